@@ -1,0 +1,3 @@
+from verilmdp.cli.app import main
+
+main()

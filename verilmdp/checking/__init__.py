@@ -1,0 +1,1 @@
+"""The trusted checker. docs/certificates.md has the soundness argument that it follows."""

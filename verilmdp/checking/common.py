@@ -1,0 +1,48 @@
+"""What the proofs of both bounds need: refusals, and the walk from choices to their edges."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verilmdp.checking.rounding import LARGEST, SMALLEST
+from verilmdp.model.edges import Floats, Indices
+from verilmdp.model.errors import CertificateError
+from verilmdp.model.lmdp import LMDP
+
+
+def require(holds: NDArray[np.bool_] | np.bool_, failure: str, *details: object) -> None:
+    """Refuse unless all `holds`. The first {} in `failure` gets the position of the first miss."""
+    if not holds.all():
+        position = int(np.unravel_index(holds.argmin(), holds.shape)[0])
+        raise CertificateError(failure.format(position, *details))
+
+
+def require_numbers(name: str, numbers: Floats, shape: tuple[int, ...]) -> None:
+    if numbers.dtype != np.float64 or numbers.shape != shape:
+        raise CertificateError(f"{name} must be floats of shape {shape}, found {numbers.shape}")
+    require(np.abs(numbers.T) <= LARGEST, "{1}: entry {0} is not a number within ±1e120", name)
+
+
+def require_masses(name: str, numbers: Floats, shape: tuple[int, ...], most: float) -> None:
+    require_numbers(name, numbers, shape)
+    allowed = (numbers == 0) | ((numbers >= SMALLEST) & (numbers <= most))
+    require(allowed.T, "{1}: entry {0} must be 0, or from 1e-100 to {2:g}", name, most)
+
+
+def next_layers(model: LMDP, layer: Indices) -> Indices:
+    """Past the end of a finite horizon this is the number of layers; an infinite one stays."""
+    last = len(model.schedule) - (model.criterion.horizon is None)
+    return np.minimum(layer + 1, last)
+
+
+def edges_of(model: LMDP, choice: Indices) -> tuple[Indices, Indices]:
+    """For all edges of these choices in turn: the position in `choice`, and the edge."""
+    first = model.edges.first[choice]
+    counts = model.edges.first[choice + 1] - first
+    owner = np.repeat(np.arange(len(choice)), counts)
+    return owner, np.arange(len(owner)) + (first - np.cumsum(counts) + counts)[owner]
+
+
+def sums(groups: Indices, terms: Floats, count: int) -> Floats:
+    return np.bincount(groups, terms, count).astype(np.float64, copy=False)

@@ -1,0 +1,1 @@
+"""The command line. Each command imports its library code only when it runs."""

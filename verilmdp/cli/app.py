@@ -1,0 +1,62 @@
+"""The `verilmdp` command: its subcommands, notices and exit status."""
+
+from __future__ import annotations
+
+import gc
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+from verilmdp.cli.check import check
+from verilmdp.cli.solve import solve
+from verilmdp.model.errors import CertificateError, InputError
+
+# Plain help, because loading Rich would double the time that --help takes.
+app = typer.Typer(
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    no_args_is_help=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(solve)
+app.command()(check)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"verilmdp {version('verilmdp')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _verilmdp(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Plans for latent MDPs, with bounds that a small checker proves."""
+
+
+def main() -> None:
+    logging.basicConfig(format="notice: %(message)s")
+    # Start-up makes many objects and little garbage; collecting it less often saves 0.1 s.
+    gc.set_threshold(200_000)
+    try:
+        app(prog_name="verilmdp")
+    except InputError as error:
+        _fail(str(error), 2)
+    except CertificateError as error:
+        _fail(f"the checker refused the plan: {error}", 1)
+    except MemoryError:
+        _fail("the machine ran out of memory; try a lower --memory-limit or a smaller model", 3)
+    finally:
+        gc.freeze()
+
+
+def _fail(message: str, status: int) -> None:
+    print(f"error: {message}", file=sys.stderr)
+    sys.exit(status)

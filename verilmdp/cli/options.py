@@ -1,0 +1,30 @@
+"""Options that mean the same in every command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+ModelFile = Annotated[
+    Path, typer.Argument(metavar="MODEL", help="A .json, .csv or .pomdpx model.", readable=False)
+]
+Horizon = Annotated[
+    str | None, typer.Option(metavar="H|inf", help="The number of actions, instead of the file's.")
+]
+Discount = Annotated[
+    str | None, typer.Option(metavar="G", help="The discount, instead of the file's.")
+]
+Rewards = Annotated[
+    str | None, typer.Option(metavar="observed|hidden", help="Whether the agent sees each reward.")
+]
+Initial = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A table of start states and probabilities.")
+]
+Normalize = Annotated[
+    bool, typer.Option("--normalize", help="Divide each distribution by its sum, whatever it is.")
+]
+Seed = Annotated[int, typer.Option(metavar="N", help="The seed of any random numbers.")]
+TimeLimit = Annotated[
+    float | None, typer.Option(metavar="SECONDS", min=0, help="For the whole command.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]

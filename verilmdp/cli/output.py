@@ -1,0 +1,24 @@
+"""How answers are printed."""
+
+from __future__ import annotations
+
+import json
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+
+
+def print_json(answer: dict[str, object]) -> None:
+    print(json.dumps(answer, allow_nan=False))
+
+
+def bracket(lower: float, upper: float) -> str:
+    """The bounds for a person: rounded outward, with enough digits to tell them apart."""
+    size = max(abs(lower), abs(upper))
+    digits = 3 + Decimal(size).adjusted() - Decimal(upper - lower).adjusted()
+    digits = min(max(digits, 7), 13)
+    ends = (
+        Context(digits, rounding).create_decimal(bound)
+        for bound, rounding in ((lower, ROUND_FLOOR), (upper, ROUND_CEILING))
+    )
+    text = " .. ".join(f"{end:g}" for end in ends)
+    # Around 0, a relative gap says nothing.
+    return text if lower <= 0 <= upper else f"{text} (gap {100 * (upper - lower) / size:.2g}%)"

@@ -1,0 +1,141 @@
+"""Read the multi-model table: a row for each state, action, next state and context."""
+
+from __future__ import annotations
+
+import logging
+import re
+from dataclasses import replace
+from fractions import Fraction
+from functools import partial
+from pathlib import Path
+
+from verilmdp.formats.files import FilePath
+from verilmdp.formats.sheets import Sheet
+from verilmdp.formats.start_file import read_start
+from verilmdp.model import limits
+from verilmdp.model.errors import InputError, located, unknown
+from verilmdp.model.labels import Labels
+from verilmdp.model.laws import Choice, Law
+from verilmdp.model.lmdp import LMDP, assemble
+from verilmdp.model.numbers import Normalizer, probability
+from verilmdp.model.options import Options, parse_options
+
+COLUMNS = {
+    "state": ("idstatefrom", "state"),
+    "action": ("idaction", "action"),
+    "next_state": ("idstateto", "nextstate"),
+    "context": ("idoutcome", "context"),
+    "probability": ("probability", "prob"),
+    "reward": ("reward",),
+    "step": ("step", "idstep"),
+}
+
+log = logging.getLogger(__name__)
+
+
+def read_table(path: FilePath, options: Options, recorded: Options, normalizer: Normalizer) -> LMDP:
+    """`recorded` stands in for initial.csv and parameters.csv where they are not beside it."""
+    sheet = Sheet(path, COLUMNS, optional=["context", "step"])
+    if "step" in sheet.columns:
+        raise InputError("the table has a step column; rules that depend on the step need JSON")
+    limits.require_size("outcomes", len(sheet.lines), limits.OUTCOMES)
+    sources, targets, taken = map(sheet.labels, ("state", "next_state", "action"))
+    owners = sheet.labels("context") if "context" in sheet.columns else ["0"] * len(taken)
+    states = _in_order("state", sources + targets)
+    actions, contexts = _in_order("action", taken), _in_order("context", owners)
+    keys = list(
+        zip(
+            map(states.position, sources),
+            map(actions.position, taken),
+            map(contexts.position, owners),
+            strict=True,
+        )
+    )
+
+    def describe(row: int) -> str:
+        state, action, context = keys[row]
+        return f" ({contexts.named(context)}, {states.named(state)}, {actions.named(action)})"
+
+    def place(rows: list[int]) -> str:
+        lines = ", ".join(str(sheet.lines[row]) for row in rows[:6]) + ", ..." * (len(rows) > 6)
+        return f"line{'s' * (len(rows) > 1)} {lines}{describe(rows[0])}"
+
+    chances = sheet.numbers("probability", probability, describe)
+    rewards = sheet.numbers("reward", describe=describe)
+    next_states = list(map(states.position, targets))
+    grouped: dict[tuple[int, int], dict[int, list[int]]] = {}
+    for row, (state, action, context) in enumerate(keys):
+        grouped.setdefault((state, action), {}).setdefault(context, []).append(row)
+
+    rules: dict[tuple[int, int], Choice] = {}
+    for pair, by_context in sorted(grouped.items()):
+        laws = []
+        for context in range(len(contexts)):
+            rows = by_context.get(context)
+            if rows is None:
+                raise InputError(
+                    f"{place(next(iter(by_context.values())))}: this state and action have no row"
+                    f" for {contexts.named(context)}; an action needs rows in all contexts or none"
+                )
+            weights = normalizer.weights([chances[row] for row in rows], partial(place, rows))
+            laws.append(
+                Law.of(
+                    [(next_states[r], rewards[r], w) for r, w in zip(rows, weights, strict=True)]
+                )
+            )
+        rules[pair] = tuple(laws)
+
+    start, parameters = (_file_beside(path, name) for name in ("initial.csv", "parameters.csv"))
+    beside = _read_parameters(parameters) if parameters else Options()
+    if start and options.initial is None:
+        beside = replace(beside, initial=read_start(start, normalizer))
+    beside = beside.over(recorded)
+    settings = options.over(beside)
+    model = assemble(
+        states,
+        actions,
+        contexts,
+        weights=[Fraction(1, len(contexts))] * len(contexts),
+        initial=[dict.fromkeys(range(len(states)), Fraction(1, len(states)))] * len(contexts),
+        rules=rules,
+        settings=settings,
+    )
+    sheet.report_other_columns()
+    if settings.initial is None:
+        log.warning("no initial.csv beside the table and no --initial: the start is uniform")
+    return replace(
+        model, beside=beside, sources=tuple(f.resolve() for f in (start, parameters) if f)
+    )
+
+
+def _in_order(kind: str, labels: list[str]) -> Labels:
+    """Sorted with numbers by value, so that the order of the rows does not matter."""
+
+    def natural(label: str) -> tuple[list[str], str]:
+        return [part.zfill(30) for part in re.split(r"([0-9]+)", label)], label
+
+    ordered = sorted(set(labels), key=natural)
+    return Labels(kind, ordered)
+
+
+def _file_beside(table: FilePath, name: str) -> Path | None:
+    any_case = "".join(f"[{letter}{letter.upper()}]" for letter in name)
+    return max(Path(table).parent.glob(any_case), default=None)
+
+
+def _read_parameters(path: Path) -> Options:
+    with located(path):
+        sheet = Sheet(path, {"parameter": ("parameter", "name"), "value": ("value",)})
+        values: dict[str, str] = {}
+        for line, given, value in zip(
+            sheet.lines, sheet.columns["parameter"], sheet.columns["value"], strict=True
+        ):
+            name = given.casefold()
+            if name not in ("discount", "horizon"):
+                raise unknown("parameter", given, ("discount", "horizon")).at(f"line {line}")
+            if name in values:
+                raise InputError(f"line {line}: the {name} is given twice")
+            values[name] = value
+        # A discount is at most 1, so a comma in it can only be a decimal mark.
+        discount = values["discount"].replace(",", ".") if "discount" in values else None
+        return parse_options(values.get("horizon"), discount)

@@ -1,0 +1,1 @@
+"""The vocabulary: models, policies and certificates."""

@@ -1,0 +1,118 @@
+"""The float view of a model, derived once from its exact numbers.
+
+Each float is the exact number rounded to nearest, once: Python's int / int guarantees that.
+The checker's error bounds rest on it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verilmdp.model import limits
+from verilmdp.model.laws import Choice
+from verilmdp.model.numbers import ZERO, Ratio
+from verilmdp.model.options import Criterion
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
+
+
+class Observation(NamedTuple):
+    """What the agent sees after an action. `reward` is None where rewards are hidden."""
+
+    state: int
+    reward: Fraction | None
+
+
+@dataclass(frozen=True, eq=False)
+class Edges:
+    """An edge leads from a choice to an observation that some context allows."""
+
+    first: Indices
+    """Choice i owns the edges first[i] to first[i + 1], ordered by observation."""
+    target: Indices
+    """[edge] the next state."""
+    observation: Indices
+    """[edge] a position in `observations`."""
+    observations: tuple[Observation, ...]
+    passed: Floats
+    """[context, edge] discount times probability."""
+    reward: Floats
+    """[context, choice] the expected reward."""
+    start: Floats
+    """[context, state] prior weight times start probability."""
+    opening: Indices
+    """The states in which some context can start, in order."""
+    terminal: Floats
+    """[context, state]."""
+    widest: int
+    """The most edges of any choice."""
+
+
+def derive_edges(
+    choices: Sequence[Choice],
+    criterion: Criterion,
+    weights: Sequence[Fraction],
+    initial: Sequence[dict[int, Fraction]],
+    terminal: Sequence[dict[int, Fraction]],
+    state_count: int,
+) -> Edges:
+    observed = criterion.rewards_observed
+    seen = [_observations(choice, observed) for choice in choices]
+    first = [0, *accumulate(map(len, seen))]
+    context_count = len(weights)
+    size = max(first[-1], state_count) * context_count
+    limits.require_size("edges times contexts", size, limits.TABLE_ENTRIES)
+
+    above, below = criterion.discount.as_integer_ratio()
+    passed = np.zeros((context_count, first[-1]))
+    reward = np.empty((context_count, len(choices)))
+    for context in range(context_count):
+        row, means = [], []
+        for choice, keys in zip(choices, seen, strict=True):
+            law = choice[context]
+            masses = dict.fromkeys(keys, 0)
+            for state, paid, weight in zip(*law, strict=True):
+                masses[state, paid if observed else ZERO] += weight
+            total = below * sum(law.weights)
+            row += [above * mass / total for mass in masses.values()]
+            numerator, denominator = law.mean_reward()
+            means.append(numerator / denominator)
+        passed[context], reward[context] = row, means
+
+    start, final = np.zeros((2, context_count, state_count))
+    for context, prior in enumerate(weights):
+        for state, chance in initial[context].items():
+            start[context, state] = float(prior * chance)
+        for state, value in terminal[context].items():
+            final[context, state] = float(value)
+
+    in_order = [key for keys in seen for key in keys]
+    numbering = {key: number for number, key in enumerate(sorted(set(in_order)))}
+    return Edges(
+        first=np.array(first, dtype=np.int64),
+        target=np.array([state for state, _ in in_order], dtype=np.int64),
+        observation=np.array([numbering[key] for key in in_order], dtype=np.int64),
+        observations=tuple(
+            Observation(state, Fraction(*paid) if observed else None) for state, paid in numbering
+        ),
+        passed=passed,
+        reward=reward,
+        start=start,
+        opening=np.array(sorted({state for row in initial for state in row}), dtype=np.int64),
+        terminal=final,
+        widest=max(map(len, seen), default=0),
+    )
+
+
+def _observations(choice: Choice, observed: bool) -> list[tuple[int, Ratio]]:
+    if observed:
+        return sorted({key for law in choice for key in zip(*law[:2], strict=True)})
+    return [(state, ZERO) for state in sorted({s for law in choice for s in law.next_states})]

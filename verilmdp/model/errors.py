@@ -1,0 +1,48 @@
+"""Every error that verilmdp raises on purpose, and how a message gets its place."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from itertools import islice
+
+
+class VerilmdpError(Exception):
+    """The root of verilmdp's errors."""
+
+
+class InputError(VerilmdpError):
+    """A file, array or option breaks a rule. The message names the place and the value."""
+
+    def at(self, place: object) -> InputError:
+        return InputError(f"{place}: {self}")
+
+
+class CertificateError(VerilmdpError):
+    """A certificate does not prove what it claims about the model."""
+
+
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    """Put `place` in front of any InputError raised inside."""
+    try:
+        yield
+    except InputError as error:
+        raise error.at(place) from None
+
+
+def shown(value: object) -> str:
+    """A user's value, quoted and short enough for a one-line message."""
+    text = repr(value)
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+def unknown(kind: str, found: object, known: Iterable[str]) -> InputError:
+    """The error for a name that is not among `known`, with the nearest one."""
+    names = {name.casefold(): name for name in islice(known, 10_000)}
+    nearest = get_close_matches(str(found)[:100].casefold(), names, n=1)
+    if nearest:
+        return InputError(f"unknown {kind} {shown(found)}; did you mean {names[nearest[0]]!r}?")
+    listed = ", ".join(map(shown, islice(names.values(), 8))) + (", ..." if len(names) > 8 else "")
+    return InputError(f"unknown {kind} {shown(found)}; expected one of {listed}")

@@ -1,0 +1,39 @@
+"""Names of states, actions and contexts. A label is text, even when it looks like a number."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+
+from verilmdp.model.errors import InputError, shown, unknown
+
+
+class Labels(tuple[str, ...]):
+    """Distinct labels of one kind, which know their positions."""
+
+    kind: str
+    _positions: dict[str, int]
+
+    def __new__(cls, kind: str, labels: Iterable[object]) -> Labels:
+        self = super().__new__(cls, map(str, labels))
+        self.kind = kind
+        self._positions = {label: position for position, label in enumerate(self)}
+        if not self:
+            raise InputError(f"a model needs at least one {kind}")
+        if len(self._positions) < len(self):
+            repeated = Counter(self).most_common(1)[0][0]
+            raise InputError(f"the {kind} {shown(repeated)} is listed twice")
+        return self
+
+    def __getnewargs__(self) -> tuple[str, tuple[str, ...]]:
+        return self.kind, tuple(self)
+
+    def position(self, label: object) -> int:
+        try:
+            return self._positions[str(label)]
+        except KeyError:
+            raise unknown(self.kind, label, self) from None
+
+    def named(self, position: int) -> str:
+        """Such as "state 'ill'", for messages."""
+        return f"{self.kind} {shown(self[position])}"

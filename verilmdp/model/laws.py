@@ -1,0 +1,84 @@
+"""What one action does in one state: an exact joint law of next state and reward, by context."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from fractions import Fraction
+from math import lcm
+from operator import mul
+from typing import NamedTuple
+
+from verilmdp.model.numbers import Ratio, common_denominator, lowest_terms
+
+
+class Law(NamedTuple):
+    """Outcome i is (next_states[i], rewards[i]), with probability weights[i] / sum(weights).
+
+    Build one with `Law.of`, so that equal laws compare equal.
+    """
+
+    next_states: tuple[int, ...]
+    rewards: tuple[Ratio, ...]
+    weights: tuple[int, ...]
+
+    @staticmethod
+    def of(outcomes: Iterable[tuple[int, Ratio, int]]) -> Law:
+        """The law of (next state, reward, weight) triples; repeated outcomes add up."""
+        merged: dict[tuple[int, Ratio], int] = {}
+        for state, reward, weight in sorted(outcomes):
+            if weight:
+                merged[state, reward] = merged.get((state, reward), 0) + weight
+        states, rewards = zip(*merged, strict=True)
+        return Law(states, rewards, lowest_terms(list(merged.values())))
+
+    @staticmethod
+    def paying(
+        moves: Sequence[tuple[int, int]], pays: Sequence[Sequence[tuple[Ratio, int]]]
+    ) -> Law:
+        """The law of weighted next states, with weighted rewards for each or for all at once."""
+        if len(pays) == 1:
+            return Law.of([(to, r, w * share) for to, w in moves for r, share in pays[0]])
+        totals = [sum(share for _, share in pay) for pay in pays]
+        common = lcm(*totals)
+        return Law.of(
+            (to, reward, weight * share * common // total)
+            for (to, weight), pay, total in zip(moves, pays, totals, strict=True)
+            for reward, share in pay
+        )
+
+    def outcomes(self) -> Iterator[tuple[int, Fraction, Fraction]]:
+        """Each (next state, reward, probability)."""
+        total = sum(self.weights)
+        for state, reward, weight in zip(*self, strict=True):
+            yield state, Fraction(*reward), Fraction(weight, total)
+
+    def mean_reward(self) -> tuple[int, int]:
+        """The expected reward, as a numerator and a denominator."""
+        if self.rewards.count(self.rewards[0]) == len(self.rewards):
+            return self.rewards[0]
+        rewards, denominator = common_denominator(self.rewards)
+        return sum(map(mul, rewards, self.weights)), denominator * sum(self.weights)
+
+    def rewards_by_next_state(self) -> dict[int, dict[Ratio, int]]:
+        """Next state -> reward -> weight."""
+        grouped: dict[int, dict[Ratio, int]] = {}
+        for state, reward, weight in zip(*self, strict=True):
+            grouped.setdefault(state, {})[reward] = weight
+        return grouped
+
+
+Choice = tuple[Law, ...]
+"""An available action in a state: its law in each context."""
+
+
+def rewards_tell_contexts_apart(choice: Sequence[Law]) -> bool:
+    """Whether a reward can say more about the context than the next state does."""
+    if len({reward for law in choice for reward in law.rewards}) == 1:
+        return False
+    seen: dict[int, object] = {}
+    for law in choice:
+        for state, rewards in law.rewards_by_next_state().items():
+            shape = (tuple(rewards), lowest_terms(list(rewards.values())))
+            if seen.setdefault(state, shape) != shape:
+                return True
+    return False

@@ -1,0 +1,19 @@
+"""Sizes past which input is refused. docs/models.md lists them for users."""
+
+from verilmdp.model.errors import InputError
+
+FILE_BYTES = 2**30
+NUMBER_CHARACTERS = 1000
+EXPONENT = 400
+MAGNITUDE = 10**100
+DENOMINATOR_BITS = 10_000
+HORIZON = 1_000_000
+# Nearer to 1, rounding allowances outgrow the contraction that an infinite horizon needs.
+ENDLESS_DISCOUNT = "0.999999"
+OUTCOMES = 20_000_000
+TABLE_ENTRIES = 100_000_000
+
+
+def require_size(what: str, size: int, limit: int) -> None:
+    if size > limit:
+        raise InputError(f"too large: {size:,} {what}, and the limit is {limit:,}")

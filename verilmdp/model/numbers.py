@@ -1,0 +1,133 @@
+"""Exact numbers: reading them, writing them, and turning them into distributions.
+
+Bulk data holds a number as a pair of integers, which is many times faster than `Fraction`.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Sequence
+from decimal import Decimal, InvalidOperation
+from fractions import Fraction
+from functools import lru_cache
+from math import gcd, lcm
+
+from verilmdp.model import limits
+from verilmdp.model.errors import InputError, shown
+
+Ratio = tuple[int, int]
+"""Numerator and positive denominator, in lowest terms."""
+
+Number = int | float | str | Fraction | Decimal
+
+ZERO: Ratio = (0, 1)
+ONE: Ratio = (1, 1)
+
+log = logging.getLogger(__name__)
+
+
+def ratio(value: object) -> Ratio:
+    """The exact number that `value` spells. The float 0.1 means 1/10."""
+    return _parse(str(value))
+
+
+@lru_cache(maxsize=1 << 14)
+def _parse(text: str) -> Ratio:
+    limits.require_size("characters in a number", len(text), limits.NUMBER_CHARACTERS)
+    if "/" in text:
+        above, _, below = text.partition("/")
+        (a, b), (c, d) = _decimal(above, text), _decimal(below, text)
+        if c == 0:
+            raise InputError(f"{shown(text)} divides by zero")
+        numerator, denominator = Fraction(a * d, b * c).as_integer_ratio()
+    else:
+        numerator, denominator = _decimal(text, text)
+    if abs(numerator) > denominator and abs(numerator) > limits.MAGNITUDE * denominator:
+        raise InputError(f"{shown(text)} is too large; the limit is {limits.MAGNITUDE:.0e}")
+    return numerator, denominator
+
+
+def _decimal(part: str, text: str) -> Ratio:
+    try:
+        number = Decimal(part)
+    except InvalidOperation:
+        raise InputError(f"expected a number, found {shown(text)}") from None
+    if not number.is_finite():
+        raise InputError(f"expected a finite number, found {shown(text)}")
+    if abs(number.adjusted()) > limits.EXPONENT:
+        raise InputError(f"the exponent of {shown(text)} is beyond ±{limits.EXPONENT}")
+    return number.as_integer_ratio()
+
+
+def probability(value: object) -> Ratio:
+    number = ratio(value)
+    if number[0] < 0:
+        raise InputError(f"a probability cannot be negative, found {value}")
+    return number
+
+
+def spelled(number: Fraction) -> str:
+    """The number as a decimal if it has a short one, or else as a fraction."""
+    digits = number.denominator.bit_length()
+    if number.denominator == 1 or digits > 200 or 10**digits % number.denominator:
+        return str(number)
+    scaled = number.numerator * 10**digits // number.denominator
+    return format(Decimal(f"{scaled}e-{digits}"), "f").rstrip("0")
+
+
+def common_denominator(numbers: Sequence[Ratio]) -> tuple[list[int], int]:
+    """The numerators of `numbers` over their least common denominator."""
+    common = 1
+    for _, denominator in numbers:
+        if common % denominator:
+            common = lcm(common, denominator)
+            limits.require_size(
+                "bits in a common denominator", common.bit_length(), limits.DENOMINATOR_BITS
+            )
+    return [above * (common // below) for above, below in numbers], common
+
+
+def lowest_terms(weights: Sequence[int]) -> tuple[int, ...]:
+    divisor = gcd(*weights)
+    return tuple(weights) if divisor == 1 else tuple(weight // divisor for weight in weights)
+
+
+class Normalizer:
+    """Applies the rule on sums to each distribution of one model."""
+
+    def __init__(self, always: bool = False) -> None:
+        self._always = always
+        self._repaired = 0
+        self._first = ""
+
+    def weights(self, probabilities: Sequence[Ratio], place: Callable[[], str]) -> list[int]:
+        """Integers in proportion to `probabilities`, whose sum must be near enough to 1."""
+        weights, one = common_denominator(probabilities)
+        total = sum(weights)
+        miss = abs(total - one)
+        if miss * 10**9 > one:
+            found = f"{place()}: the probabilities sum to {total / one:.12g}"
+            if total == 0:
+                raise InputError(f"{found}; at least one must be positive")
+            if miss * 10**4 > one and not self._always:
+                raise InputError(f"{found}, not 1 (--normalize divides them by their sum)")
+            self._first = self._first or found
+            self._repaired += 1
+        return weights
+
+    def fractions(
+        self, probabilities: Sequence[Ratio], place: Callable[[], str]
+    ) -> tuple[Fraction, ...]:
+        weights = self.weights(probabilities, place)
+        total, zero = sum(weights), Fraction(0)
+        return tuple(Fraction(weight, total) if weight else zero for weight in weights)
+
+    def report(self, source: object) -> None:
+        """Give the one notice that covers all repairs."""
+        if self._repaired:
+            log.warning(
+                "%s: divided %d distribution(s) by their sums; the first is at %s",
+                source,
+                self._repaired,
+                self._first,
+            )

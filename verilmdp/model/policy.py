@@ -1,0 +1,140 @@
+"""A history-dependent policy as a graph, and one episode of running it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from verilmdp.model.edges import Indices, Observation
+from verilmdp.model.errors import InputError
+from verilmdp.model.labels import Labels
+from verilmdp.model.numbers import Number, ratio, spelled
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Policy:
+    """Each node takes an action, and links to a node for each observation that may follow.
+
+    Nodes of the last step have no links. With an infinite horizon the graph has cycles.
+    """
+
+    states: Labels
+    actions: Labels
+    observations: tuple[Observation, ...]
+    entry: Indices
+    """The first node for each state in which an episode can start."""
+    layer: Indices
+    """[node] the step, counted from 0."""
+    state: Indices
+    """[node]"""
+    action: Indices
+    """[node]"""
+    first_link: Indices
+    """Node i owns the links first_link[i] to first_link[i + 1]."""
+    link_observation: Indices
+    """[link] a position in `observations`."""
+    link_node: Indices
+    """[link]"""
+
+    def require_well_formed(self) -> None:
+        nodes, links = len(self.layer), len(self.link_node)
+        require_indices("policy", "entry", self.entry, None, nodes)
+        require_indices("policy", "layer", self.layer, nodes, None)
+        require_indices("policy", "state", self.state, nodes, len(self.states))
+        require_indices("policy", "action", self.action, nodes, len(self.actions))
+        require_indices("policy", "link_node", self.link_node, links, nodes)
+        require_indices(
+            "policy", "link_observation", self.link_observation, links, len(self.observations)
+        )
+        require_offsets("policy", "first_link", self.first_link, nodes, links)
+
+    def __len__(self) -> int:
+        return len(self.layer)
+
+    def __repr__(self) -> str:
+        return f"<Policy: {len(self)} nodes>"
+
+    def start(self, state: object) -> Run:
+        """Begin an episode in the state with this label."""
+        position = self.states.position(state)
+        nodes = self.entry[self.state[self.entry] == position]
+        if not len(nodes):
+            raise InputError(f"no context starts in {self.states.named(position)}")
+        return Run(self, int(nodes[0]))
+
+
+class Run:
+    """One episode: read `action`, take it, then call `observe` with what happened."""
+
+    def __init__(self, policy: Policy, node: int) -> None:
+        self._policy = policy
+        self._node: int | None = node
+        self.step = 1
+
+    @property
+    def done(self) -> bool:
+        """Whether the horizon has been reached."""
+        return self._node is None
+
+    @property
+    def action(self) -> str:
+        """The label of the action to take now."""
+        return self._policy.actions[int(self._policy.action[self._current()])]
+
+    def observe(self, state: object, reward: Number | None = None) -> None:
+        """Move on, given the next state's label and, if rewards are observed, the reward."""
+        policy, node = self._policy, self._current()
+        position = policy.states.position(state)
+        links = range(policy.first_link[node], policy.first_link[node + 1])
+        self._node = self._follow(links, position, reward) if links else None
+        self.step += 1
+
+    def _current(self) -> int:
+        if self._node is None:
+            raise InputError(f"the episode ended after step {self.step - 1}")
+        return self._node
+
+    def _follow(self, links: range, state: int, reward: Number | None) -> int:
+        policy = self._policy
+        nodes: dict[Fraction | None, int] = {}
+        for link in links:
+            seen = policy.observations[policy.link_observation[link]]
+            if seen.state == state:
+                nodes[seen.reward] = int(policy.link_node[link])
+        if None in nodes:
+            return nodes[None]
+        event = f"step {self.step}: {policy.states.named(state)} after action {self.action!r}"
+        if not nodes:
+            raise InputError(f"{event} is impossible in every context")
+        if reward is None:
+            raise InputError(f"{event}: this policy observes rewards, so pass the reward too")
+        exact = Fraction(*ratio(reward))
+        for paid, node in nodes.items():
+            # A float stands for any exact reward that rounds to it, such as 1/3.
+            if paid == exact or (isinstance(reward, float) and float(paid or 0) == reward):
+                return node
+        raise InputError(f"{event} with reward {spelled(exact)} is impossible in every context")
+
+
+def require_indices(
+    part: str, name: str, array: Indices, length: int | None, bound: int | None
+) -> None:
+    """Require a vector of integers from 0 to below `bound`; None allows any length or bound."""
+    if array.dtype != np.int64 or array.ndim != 1:
+        raise InputError(f"{part}: {name} must be a list of integers")
+    if length is not None and len(array) != length:
+        raise InputError(f"{part}: {name} has {len(array)} entries, expected {length}")
+    # Read as unsigned, a negative number is huge, so one pass tests both ends.
+    ceiling = 2**62 if bound is None else bound
+    if len(array) and array.view(np.uint64).max() >= ceiling:
+        at = int(array.view(np.uint64).argmax())
+        raise InputError(f"{part}: {name}[{at}] is {array[at]}, which is out of range")
+
+
+def require_offsets(part: str, name: str, array: Indices, owners: int, owned: int) -> None:
+    """Require offsets that split `owned` items, in order, among `owners`."""
+    require_indices(part, name, array, owners + 1, owned + 1)
+    if array[0] != 0 or array[-1] != owned or (array[1:] < array[:-1]).any():
+        raise InputError(f"{part}: {name} must rise from 0 to {owned}")

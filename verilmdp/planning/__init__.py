@@ -1,0 +1,1 @@
+"""Searches for plans. Nothing here is trusted: every answer goes through the checker."""

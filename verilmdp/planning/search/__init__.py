@@ -1,0 +1,1 @@
+"""The anytime search over history-dependent policies. docs/planner.md describes it."""

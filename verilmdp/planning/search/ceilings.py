@@ -1,0 +1,98 @@
+"""Set-up: the cells that can be reached, and what an agent told the context earns in each."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from verilmdp.checking.rounding import TINY
+from verilmdp.model.edges import Floats, Indices
+from verilmdp.planning.search.compiled import entry, inlined
+from verilmdp.planning.search.tables import NONE, Records, Unrolled
+
+
+@entry
+def number_cells(
+    menu: Indices,
+    schedule: Indices,
+    first_edge: Indices,
+    target: Indices,
+    endless: bool,
+    cell_at: Indices,
+    found: Indices,
+    count: int,
+) -> int:
+    """Extend the `count` positions of `cell_at` in `found` to all that can follow them."""
+    layers, states = len(schedule), menu.shape[1]
+    done = 0
+    while done < count:
+        layer, state = found[done] // states, found[done] % states
+        done += 1
+        if layer + 1 == layers and not endless:
+            continue
+        row = min(layer + 1, layers - 1) * states
+        for action in range(menu.shape[2]):
+            choice = menu[schedule[layer], state, action]
+            if choice == NONE:
+                continue
+            for edge in range(first_edge[choice], first_edge[choice + 1]):
+                if cell_at[row + target[edge]] == NONE:
+                    cell_at[row + target[edge]], found[count] = count, row + target[edge]
+                    count += 1
+    return count
+
+
+@inlined
+def successor(model: Unrolled, cell: int, edge: int) -> int:
+    return model.cell_at[np.uint64(model.next_row[cell] + model.target[edge])]  # type: ignore[no-any-return]
+
+
+@inlined
+def outward(number: float, margin: float) -> float:
+    """Up for a positive margin and down for a negative one, further than the checker moves it."""
+    return number + (abs(number) * margin + (4 * TINY if margin > 0 else -4 * TINY))
+
+
+@inlined
+def has_settled(old: float, new: float, margin: float, unit: float) -> bool:
+    return abs(old - new) <= margin * (abs(new) + unit)
+
+
+@entry
+def lower_ceilings(model: Unrolled, control: Records, unit: float, sizes: Floats) -> None:
+    """Bring the ceilings down to the known-context values, and set each action's cost.
+
+    An infinite horizon starts from ceilings that are too high, and each pass keeps them valid.
+    `sizes` gets the same values with all signs dropped, which says how much rounding adds up.
+    """
+    state = control[0]
+    margin, ceiling, cost = state["value_margin"], model.ceiling, model.cost
+    cells, actions, contexts = cost.shape
+    settled = False
+    while not settled:
+        settled = True
+        for cell in range(cells - 1, -1, -1):
+            for action in range(actions):
+                choice, earned = model.choice[cell, action], cost[cell, action]
+                for m in range(contexts):
+                    earned[m] = outward(model.reward[choice, m], margin) if choice >= 0 else -np.inf
+                if choice == NONE:
+                    continue
+                for edge in range(model.first_edge[choice], model.first_edge[choice + 1]):
+                    later, passed = ceiling[successor(model, cell, edge)], model.passed[edge]
+                    for m in range(contexts):
+                        earned[m] += passed[m] * outward(later[m], margin)
+            for m in range(contexts):
+                best = 0
+                for action in range(1, actions):
+                    if cost[cell, action, m] > cost[cell, best, m]:
+                        best = action
+                most, choice = cost[cell, best, m], model.choice[cell, best]
+                settled &= has_settled(ceiling[cell, m], most, margin, unit)
+                ceiling[cell, m] = most
+                for action in range(actions):
+                    cost[cell, action, m] = most - cost[cell, action, m]
+                size = abs(model.reward[choice, m])
+                for edge in range(model.first_edge[choice], model.first_edge[choice + 1]):
+                    size += model.passed[edge, m] * sizes[successor(model, cell, edge), m]
+                sizes[cell, m] = size
+        settled |= not state["endless"] or state["stop"] != 0

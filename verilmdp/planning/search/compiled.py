@@ -1,0 +1,125 @@
+"""How the search's loops are compiled and cached."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+from numba.extending import intrinsic
+
+Function = TypeVar("Function", bound=Callable[..., object])
+
+log = logging.getLogger(__name__)
+
+# Loops allocate nothing, so they can do without Numba's reference counts, which cost more than
+# the arithmetic. Sums may be reordered and fused: the rounding margins hold for any order.
+_OPTIONS = {
+    "_nrt": False,
+    "error_model": "numpy",
+    "fastmath": {"contract", "reassoc", "nsz"},
+    "no_cfunc_wrapper": True,
+}
+
+
+def _callee(function: Function, **options: object) -> Function:
+    dispatcher = numba.njit(no_cpython_wrapper=True, **_OPTIONS, **options)(function)
+    resolve = dispatcher.get_call_template
+
+    # Numba would compile it again for each width of integer, and for each constant passed.
+    def resolve_widened(arguments: tuple[object, ...], keywords: object) -> object:
+        widened = [numba.int64 if isinstance(a, numba.types.Integer) else a for a in arguments]
+        return resolve(tuple(widened), keywords)
+
+    dispatcher.get_call_template = resolve_widened
+    return cast("Function", dispatcher)
+
+
+def kernel(function: Function) -> Function:
+    """A loop that only other compiled code calls."""
+    return _callee(function)
+
+
+def inlined(function: Function) -> Function:
+    """A kernel so short that a call would cost more than its work."""
+    return _callee(function, forceinline=True)
+
+
+def pasted(function: Function) -> Function:
+    """Code compiled only as part of its callers: it has just one, or it returns a view."""
+    return _callee(function, inline="always")
+
+
+def entry(function: Function) -> Function:
+    """A loop that Python calls. It is cached on disk with all that it calls."""
+    # Numba only notices changes to the function's own file, so the name carries the others.
+    here = Path(__file__).parent
+    sources = [*sorted(here.glob("*.py")), here.parent.parent / "checking" / "rounding.py"]
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources))
+    function.__qualname__ += "_" + digest.hexdigest()[:12]
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    try:
+        dispatcher.enable_caching()
+    except RuntimeError:
+        log.warning(
+            "no folder can hold the compiled planner; set NUMBA_CACHE_DIR to a writable one"
+        )
+    return cast("Function", dispatcher)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def matrix_at(_: Any, memory: Any, offset: Any, height: Any, width: Any) -> Any:
+    """A matrix laid over `memory`; Numba's `reshape` is a call into C, too slow for inner loops."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        source = context.make_array(memory)(context, builder, arguments[0])
+        matrix = context.make_array(memory)(context, builder)
+        context.populate_array(
+            matrix,
+            data=builder.gep(source.data, [arguments[1]]),
+            shape=arguments[2:],
+            strides=[builder.mul(arguments[3], source.itemsize), source.itemsize],
+            itemsize=source.itemsize,
+            meminfo=None,
+        )
+        return matrix._getvalue()
+
+    return memory(memory, numba.int64, numba.int64, numba.int64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def lesser(_: Any, left: Any, right: Any) -> Any:
+    """`min` for numbers that are not NaN, in the form that LLVM vectorises."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        flags = ("nnan", "nsz")
+        is_less = builder.fcmp_ordered("<", *arguments, flags=flags)
+        return builder.select(is_less, *arguments, flags=flags)
+
+    return numba.float64(numba.float64, numba.float64), generate
+
+
+class _CompilationNotice(event.Listener):  # type: ignore[misc]
+    """Says once that compilation has begun."""
+
+    given = False
+
+    def on_start(self, _: object) -> None:
+        if not self.given:
+            self.given = True
+            log.warning("compiling the planner, which takes some seconds; later runs reuse it")
+
+    def on_end(self, _: object) -> None:
+        """Numba requires this method."""
+
+
+def has_to_compile(run: Callable[[], object]) -> bool:
+    """Call `run`, and say whether it compiled anything."""
+    notice = _CompilationNotice()
+    with event.install_listener("numba:compile", notice):
+        run()
+    return notice.given

@@ -1,0 +1,171 @@
+"""Turn the search's tables into a certificate, keeping only what the start depends on."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from verilmdp.model.certificate import Ceilings, Certificate, Covers, Opening, Points
+from verilmdp.model.edges import Floats, Indices
+from verilmdp.model.policy import Policy
+from verilmdp.planning.search.compiled import entry, inlined
+from verilmdp.planning.search.policies import link_count
+from verilmdp.planning.search.tables import (
+    COVERS,
+    LINKS,
+    NODES,
+    NONE,
+    POINTS,
+    TERMS,
+    Plans,
+    Proof,
+    Unrolled,
+)
+from verilmdp.planning.search.workspace import Workspace
+
+
+@inlined
+def _keep(old: int, number: Indices, kept: Indices, count: int) -> int:
+    """Give `old` a number in the certificate if it has none, and return the new count."""
+    if number[old] != NONE:
+        return count
+    number[old], kept[count] = count, old
+    return count + 1
+
+
+@entry
+def _collect_nodes(
+    model: Unrolled,
+    plans: Plans,
+    number: Indices,
+    kept: Indices,
+    count: int,
+    first_link: Indices,
+    links: Indices,
+) -> int:
+    done = first_link[0] = 0
+    while done < count:
+        node, at = plans.nodes[kept[done]], first_link[done]
+        first_edge = model.first_edge[model.choice[node["cell"], node["action"]]]
+        size = link_count(model, node["cell"], node["action"])
+        for link in range(size):
+            after = plans.links[node["first_link"] + link]
+            count = _keep(after, number, kept, count)
+            links[0, at + link], links[1, at + link] = first_edge + link, number[after]
+        done += 1
+        first_link[done] = at + size
+    return count
+
+
+@entry
+def _collect_points(
+    model: Unrolled,
+    proof: Proof,
+    number: Indices,
+    kept: Indices,
+    count: int,
+    covers: Indices,
+    term_point: Indices,
+    term_weight: Floats,
+    margin: float,
+) -> tuple[int, int]:
+    done = cover_count = term_count = covers[3, 0] = 0
+    while done < count:
+        point = proof.points[kept[done]]
+        # The checker wants the regret with a little to spare; once it is there, the rest can go.
+        needed = point["regret"] * (1 + 2 * margin)
+        for action in range(proof.claims.shape[1]):
+            claim = proof.claims[kept[done], action]
+            proved = claim["cost"]
+            if claim["first_cover"] == NONE:
+                continue
+            for link in range(link_count(model, point["cell"], action)):
+                cover = proof.covers[claim["first_cover"] + link]
+                if cover["size"] == 0 or proved >= needed:
+                    continue
+                for index in range(cover["first_term"], cover["first_term"] + cover["size"]):
+                    after, weight = proof.terms[index]["point"], proof.terms[index]["weight"]
+                    count = _keep(after, number, kept, count)
+                    term_point[term_count], term_weight[term_count] = number[after], weight
+                    term_count += 1
+                    proved += weight * proof.points[after]["regret"]
+                covers[0, cover_count], covers[1, cover_count] = done, action
+                covers[2, cover_count], covers[3, cover_count + 1] = link, term_count
+                cover_count += 1
+        done += 1
+    return count, cover_count
+
+
+def extract_certificate(work: Workspace) -> Certificate:
+    lmdp, cells = work.lmdp, len(work.layer)
+    policy, values = _policy(work)
+    points, covers = _points(work)
+    weight = work.masses * (1 - work.control[0]["regret_margin"])
+    useful = np.flatnonzero(weight > 1e-90)
+    return Certificate(
+        criterion=lmdp.criterion,
+        contexts=lmdp.contexts,
+        options=lmdp.options,
+        beside=lmdp.beside,
+        policy=policy,
+        values=values,
+        ceilings=Ceilings(work.layer, work.state, work.model.ceiling[:cells].T.copy()),
+        points=points,
+        covers=covers,
+        opening=Opening(useful, weight[useful]),
+    )
+
+
+def _numbering(size: int, first: Indices) -> tuple[Indices, Indices]:
+    number, kept = np.full(size, NONE), np.empty(size, np.int64)
+    number[first], kept[: len(first)] = np.arange(len(first)), first
+    return number, kept
+
+
+def _policy(work: Workspace) -> tuple[Policy, Floats]:
+    lmdp, plans, used, roots = work.lmdp, work.plans, work.pools["used"], len(work.starts)
+    number, kept = _numbering(used[NODES], work.proof.points["node"][:roots])
+    first_link, links = np.empty(used[NODES] + 1, np.int64), np.empty((2, used[LINKS]), np.int64)
+    count = _collect_nodes(work.model, plans, number, kept, roots, first_link, links)
+    kept, (edge, node) = kept[:count], links[:, : first_link[count]]
+    cell = plans.nodes["cell"][kept]
+    policy = Policy(
+        states=lmdp.states,
+        actions=lmdp.actions,
+        observations=lmdp.edges.observations,
+        entry=np.arange(roots),
+        layer=work.layer[cell],
+        state=work.state[cell],
+        action=plans.nodes["action"][kept].astype(np.int64),
+        first_link=first_link[: count + 1],
+        link_observation=lmdp.edges.observation[edge],
+        link_node=node,
+    )
+    return policy, plans.values.take(kept, axis=0).T.copy()
+
+
+def _points(work: Workspace) -> tuple[Points, Covers]:
+    proof, used, roots = work.proof, work.pools["used"], len(work.starts)
+    number, kept = _numbering(used[POINTS], np.arange(roots))
+    covers = np.empty((4, used[COVERS] + 1), np.int64)
+    point, weight = np.empty(used[TERMS], np.int64), np.empty(used[TERMS])
+    count, size = _collect_points(
+        work.model,
+        proof,
+        number,
+        kept,
+        roots,
+        covers,
+        point,
+        weight,
+        work.control[0]["regret_margin"],
+    )
+    kept, terms = kept[:count], covers[3, size]
+    source, action, outcome = covers[:3, :size]
+    return (
+        Points(
+            proof.points["cell"][kept].astype(np.int64),
+            proof.belief.take(kept, axis=0).T.copy(),
+            proof.points["regret"][kept],
+        ),
+        Covers(source, action, outcome, covers[3, : size + 1], point[:terms], weight[:terms]),
+    )

@@ -1,0 +1,185 @@
+"""The packing problem: the most regret that a cell's points prove for a belief c.
+
+    maximise  sum_j weight_j * regret_j   subject to   sum_j weight_j * belief_j <= c,  weight >= 0
+
+This is a revised simplex from the empty packing. Each row is divided by its c, so errors are
+relative even for a context that is nearly ruled out. Only the columns of the inverse basis that
+differ from the identity are kept, so a pivot costs the number of contexts times the number of
+rows that have been tight, and pricing reads only the rows that are tight now.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from verilmdp.model.edges import Floats
+from verilmdp.planning.search.compiled import kernel, pasted
+from verilmdp.planning.search.shelves import BLOCK, column_sum, least_column
+from verilmdp.planning.search.tables import (
+    BARRED,
+    BASIC,
+    BELIEF,
+    DIRECTION,
+    DUAL,
+    EXTRA_ROWS,
+    INVERSE,
+    LEVEL,
+    NONE,
+    PRICE,
+    PRICED,
+    SCALE,
+    SCORES,
+    SLOT,
+    TOUCHED,
+    WEIGHT,
+    Scratch,
+)
+
+MOST_TIGHT_ROWS = 64
+MOST_PIVOTS = 256
+_PIVOT = 1e-9
+_FORBIDDING = 1e200
+_LIGHTEST = 1e-90
+
+
+@kernel
+def pack(
+    matrix: Floats,
+    count: int,
+    objective: int,
+    known: int,
+    tolerance: float,
+    margin: float,
+    scratch: Scratch,
+) -> tuple[int, float]:
+    """Pack points under the BELIEF row, trying the first `known` in the SLOT row before the rest.
+
+    Returns the size and worth of the packing, which it leaves in the SLOT and WEIGHT rows.
+    """
+    reals, whole, contexts = scratch.reals, scratch.whole, len(matrix) - EXTRA_ROWS
+    whole[PRICED, 0], reals[PRICE, 0] = objective, -1.0
+    whole[PRICED, 1], reals[PRICE, 1] = contexts + BARRED, _FORBIDDING
+    fixed = 1
+    for m in range(contexts):
+        reals[LEVEL, m], whole[BASIC, m], reals[SCALE, m] = 1.0, NONE, 0.0
+        if reals[BELIEF, m] > 0:
+            reals[SCALE, m] = 1 / reals[BELIEF, m]
+            continue
+        # A point that holds a context which the belief has ruled out cannot fit at all.
+        for slot in range(count):
+            barred = matrix[np.uint64(contexts + BARRED), slot] if fixed == 2 else 0.0
+            matrix[np.uint64(contexts + BARRED), slot] = barred + matrix[m, slot]
+        fixed = 2
+
+    # Blocks are priced in turn, newest first, until a whole round finds nothing.
+    blocks = (count + BLOCK - 1) // BLOCK
+    block, tight = blocks - 1, 0
+    for _ in range(MOST_PIVOTS):
+        # Reduced costs are negated, so the entering column is the least.
+        least, entering, freed, terms = -tolerance, NONE, NONE, fixed
+        for i in range(tight):
+            row, dual = whole[TOUCHED, i], reals[DUAL, i]
+            whole[PRICED, terms], reals[PRICE, terms] = row, dual * reals[SCALE, np.uint64(row)]
+            terms += dual != 0
+            if dual < least:
+                least, freed = dual, i
+        if freed == NONE:
+            for i in range(known):
+                score = column_sum(matrix, whole[SLOT, i], terms, scratch)
+                if score < least:
+                    least, entering = score, whole[SLOT, i]
+            for _ in range(blocks if entering == NONE else 0):
+                begin, end = block * BLOCK, min(count, (block + 1) * BLOCK)
+                entering, least = least_column(matrix, begin, end, least, terms, scratch)
+                block = (block or blocks) - 1
+                if entering != NONE:
+                    whole[SLOT, known] = entering
+                    known += blocks > 1
+                    break
+            if entering == NONE:
+                break
+            _express(matrix, entering, tight, scratch)
+        else:
+            for m in range(contexts):
+                reals[DIRECTION, m] = reals[INVERSE + freed, m]
+        after = _pivot(contexts, entering, least, tight, scratch)
+        if after == NONE:
+            break
+        tight = after
+        if freed != NONE:
+            reals[DUAL, freed] = 0.0
+    return _make_fit(matrix, objective, margin, scratch)
+
+
+@pasted
+def _express(matrix: Floats, slot: int, tight: int, scratch: Scratch) -> None:
+    """Put the column, in terms of the basis, in the DIRECTION row."""
+    reals, contexts = scratch.reals, len(matrix) - EXTRA_ROWS
+    for m in range(contexts):
+        reals[DIRECTION, m] = matrix[m, np.uint64(slot)] * reals[SCALE, m]
+    for i in range(tight):
+        row = np.uint64(scratch.whole[TOUCHED, i])
+        reals[SCORES, i], reals[DIRECTION, row] = reals[DIRECTION, row], 0.0
+    for i in range(tight):
+        share = reals[SCORES, i]
+        for m in range(contexts):
+            reals[DIRECTION, m] += share * reals[np.uint64(INVERSE + i), m]
+
+
+@pasted
+def _pivot(contexts: int, entering: int, reduced: float, tight: int, scratch: Scratch) -> int:
+    """Move along DIRECTION as far as fits. Returns how many rows have been tight, or NONE."""
+    reals, whole = scratch.reals, scratch.whole
+    leaving, rise, run = 0, 1.0, 0.0
+    for m in range(contexts):
+        level, direction = reals[LEVEL, m], reals[DIRECTION, m]
+        if (direction > _PIVOT) & (level * run < rise * direction):
+            leaving, rise, run = m, level, direction
+    is_new = True
+    for i in range(tight):
+        is_new &= whole[TOUCHED, i] != leaving
+    if run == 0 or (is_new and tight == MOST_TIGHT_ROWS):
+        return NONE
+    if is_new:
+        for m in range(contexts):
+            reals[np.uint64(INVERSE + tight), m] = m == leaving
+        whole[TOUCHED, tight], reals[DUAL, tight] = leaving, 0.0
+        tight += 1
+    row, reciprocal = np.uint64(leaving), 1 / run
+    step = rise * reciprocal
+    for m in range(contexts):
+        reals[LEVEL, m] = max(0.0, reals[LEVEL, m] - step * reals[DIRECTION, m])
+    reals[LEVEL, row], whole[BASIC, row] = step, entering
+    for i in range(tight):
+        column = np.uint64(INVERSE + i)
+        share = reals[column, row] * reciprocal
+        for m in range(contexts):
+            reals[column, m] -= share * reals[DIRECTION, m]
+        reals[column, row] = share
+        reals[DUAL, i] -= reduced * share
+    return tight
+
+
+@pasted
+def _make_fit(matrix: Floats, objective: int, margin: float, scratch: Scratch) -> tuple[int, float]:
+    """Read off the packing. Whatever the simplex got wrong, one common factor makes it fit."""
+    reals, whole, contexts = scratch.reals, scratch.whole, len(matrix) - EXTRA_ROWS
+    size, worth, fullest = 0, 0.0, 0.0
+    for m in range(contexts):
+        slot, weight = whole[BASIC, m], reals[LEVEL, m]
+        if slot != NONE and weight > _LIGHTEST:
+            whole[SLOT, size], reals[WEIGHT, size] = slot, weight
+            worth += weight * matrix[objective, np.uint64(slot)]
+            size += 1
+    for m in range(contexts):
+        used = 0.0
+        for i in range(size):
+            used += reals[WEIGHT, i] * matrix[m, np.uint64(whole[SLOT, i])]
+        is_barred = (used > 0) & (reals[SCALE, m] == 0)
+        fullest = max(fullest, np.inf if is_barred else used * reals[SCALE, m])
+    if not (0.5 < fullest < 1e6):
+        return 0, 0.0
+    factor = (1 - margin) / fullest
+    for i in range(size):
+        reals[WEIGHT, i] *= factor
+    return size, worth * factor

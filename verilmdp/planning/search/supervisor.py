@@ -1,0 +1,72 @@
+"""Running compiled loops so that a deadline or Ctrl-C can stop them, two at a time if long."""
+
+from __future__ import annotations
+
+import math
+import signal
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from time import perf_counter
+from types import FrameType
+from typing import Self, TypeVar
+
+import numpy as np
+
+from verilmdp.planning.results import Limit
+from verilmdp.planning.search.tables import CONTROL
+
+Result = TypeVar("Result")
+
+# Not every platform interrupts a wait to run a signal handler.
+_POLL_SECONDS = 0.05
+
+
+class Supervisor:
+    """Owns the flag that the loops watch. A first Ctrl-C sets it, and a second one raises."""
+
+    def __init__(self) -> None:
+        self.control = np.zeros(1, CONTROL)
+        self.deadline = math.inf
+        self.stopped_by: Limit | None = None
+        self._threads = ThreadPoolExecutor(2, thread_name_prefix="verilmdp")
+        self._handles_interrupts = False
+
+    def __enter__(self) -> Self:
+        # A program with a handler of its own keeps it.
+        self._handles_interrupts = (
+            threading.current_thread() is threading.main_thread()
+            and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        )
+        if self._handles_interrupts:
+            signal.signal(signal.SIGINT, self._interrupt)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._handles_interrupts:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+        self.control["stop"] = 1
+        self._threads.shutdown()
+
+    def _interrupt(self, _signal: int, _frame: FrameType | None) -> None:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        self.stop(Limit.INTERRUPT)
+
+    def stop(self, reason: Limit) -> None:
+        self.stopped_by = self.stopped_by or reason
+        self.control["stop"] = 1
+
+    def has_stopped(self) -> bool:
+        if perf_counter() >= self.deadline:
+            self.stop(Limit.TIME)
+        return self.stopped_by is not None
+
+    def run(self, *tasks: Callable[[], Result], long: bool) -> list[Result]:
+        """Run independent tasks; short ones stay in this thread, as a handover would cost more."""
+        if not long:
+            return [task() for task in tasks]
+        futures = [self._threads.submit(task) for task in tasks]
+        while True:
+            left = math.inf if self.has_stopped() else self.deadline - perf_counter()
+            if not wait(futures, min(left, _POLL_SECONDS)).not_done:
+                return [future.result() for future in futures]

@@ -1,0 +1,229 @@
+"""Allocating the search's tables, and growing them within the memory limit."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verilmdp.checking.rounding import TINY, shares
+from verilmdp.model.edges import Floats, Indices
+from verilmdp.model.errors import InputError
+from verilmdp.model.lmdp import LMDP
+from verilmdp.planning.search import tables
+from verilmdp.planning.search.ceilings import lower_ceilings, number_cells
+from verilmdp.planning.search.packing import MOST_PIVOTS, MOST_TIGHT_ROWS
+from verilmdp.planning.search.policies import add_markov_policies
+from verilmdp.planning.search.shelves import BLOCK
+from verilmdp.planning.search.tables import (
+    COVERS,
+    HULL,
+    LINKS,
+    MENU,
+    NODES,
+    NONE,
+    POINTS,
+    TERMS,
+    Plans,
+    Proof,
+    Records,
+    Scratch,
+    Shelves,
+    Unrolled,
+)
+
+# The search leaves room for the checker's allowance and for the rounding of both.
+MARGIN = 4
+# The rest of the memory limit is for moving tables, and for the certificate and its check.
+TABLE_SHARE = 0.5
+# What the Markov policies of single contexts may take: numbers stored, and multiplications.
+MARKOV_VALUES = 1_000_000
+MARKOV_WORK = 100_000_000
+FIRST_BYTES = 1 << 19
+GROWTH = 4
+
+_Layout = tuple[Any, tuple[int, ...]]
+
+
+class Workspace:
+    """The tables of one search, set up with ceilings and Markov policies."""
+
+    def __init__(self, lmdp: LMDP, control: Records, memory_limit: int) -> None:
+        self.lmdp, self.control = lmdp, control
+        edges, state = lmdp.edges, control[0]
+        self.endless = lmdp.criterion.horizon is None
+        state["value_margin"], state["regret_margin"] = (MARGIN * share for share in shares(lmdp))
+        state["endless"] = self.endless
+        contexts, actions = len(lmdp.contexts), len(lmdp.actions)
+        self.starts = np.ascontiguousarray(edges.start[:, edges.opening].T)
+        self.masses = self.starts.sum(axis=1)
+        # A state where only contexts of weight 0 start still needs a policy, so any belief will do.
+        self.roots = np.full_like(self.starts, 1 / contexts)
+        np.divide(self.starts, self.masses[:, None], self.roots, where=self.masses[:, None] > 0)
+        self.layer, self.state, cell_at = self._find_cells()
+        cells = len(self.layer)
+
+        self._layouts: dict[int, list[_Layout]] = {
+            POINTS: [
+                (tables.POINT, ()),
+                (np.float64, (contexts,)),
+                (tables.CLAIM, (actions,)),
+                (np.int32, ()),
+            ],
+            COVERS: [(tables.COVER, ())],
+            TERMS: [(tables.TERM, ())],
+            HULL: [(np.float64, (contexts + tables.EXTRA_ROWS,)), (np.int32, ())],
+            NODES: [(tables.NODE, ()), (np.float64, (contexts,))],
+            LINKS: [(np.int32, ())],
+            MENU: [(np.float64, (contexts,)), (np.int32, ())],
+        }
+        self._row_bytes = [
+            sum(np.dtype(kind).itemsize * (shape[0] if shape else 1) for kind, shape in layouts)
+            for _, layouts in sorted(self._layouts.items())
+        ]
+        self._budget = int(memory_limit * TABLE_SHARE) - 8 * cells * contexts * (actions + 2)
+        priors, rows = self._plan_markov_policies(cells, memory_limit)
+        self.pools = np.zeros(len(rows), tables.POOL)
+        self._arrays: dict[int, list[NDArray[Any]]] = {}
+        spare = min(FIRST_BYTES, (self._budget - self._bytes(rows)) // len(rows))
+        for pool, size in enumerate(self._row_bytes):
+            self._resize(pool, rows[pool] + spare // size)
+        self._hull, self._menu = np.zeros((2, cells), tables.SHELF)
+        self._bundle()
+        self.scratches = [self._scratch(), self._scratch()]
+        self._set_up(cell_at, priors)
+
+    def _find_cells(self) -> tuple[Indices, Indices, Indices]:
+        lmdp, edges = self.lmdp, self.lmdp.edges
+        states, layers = len(lmdp.states), len(lmdp.schedule)
+        cell_at = np.full((layers + 1) * states, NONE)
+        found = np.empty(layers * states, np.int64)
+        count = len(edges.opening)
+        cell_at[edges.opening], found[:count] = np.arange(count), edges.opening
+        count = number_cells(
+            lmdp.menu, lmdp.schedule, edges.first, edges.target, self.endless, cell_at, found, count
+        )
+        cell_at[layers * states :] = np.arange(count, count + states)
+        layer, state = np.divmod(found[:count], states)
+        return layer, state, cell_at
+
+    def _plan_markov_policies(self, cells: int, memory_limit: int) -> tuple[Floats, list[int]]:
+        """The priors whose policies start the search, and the rows that each pool needs for it."""
+        prior, roots = self.starts.sum(axis=0), len(self.starts)
+        passes = 30 / float(1 - self.lmdp.criterion.discount) if self.endless else 1
+        values, edges = cells * len(prior), self.lmdp.edges
+        work = values * passes * len(edges.target) / len(edges.first)
+        count = int(min(int(np.count_nonzero(prior)), MARKOV_VALUES / values, MARKOV_WORK / work))
+        while True:
+            nodes = (count + 1) * cells
+            rows = [roots, 0, 0, 4 * roots, nodes, nodes * self.lmdp.edges.widest, 4 * nodes]
+            if self._bytes(rows) <= self._budget * (0.5 if count else 1):
+                break
+            if count == 0:
+                needed = memory_limit + (self._bytes(rows) - self._budget) / TABLE_SHARE
+                raise InputError(
+                    f"the model has {cells:,} reachable pairs of step and state, and even a first"
+                    f" plan needs --memory-limit {int(needed / 2**20) + 1} (in MB) or more"
+                )
+            count //= 2
+        priors = np.zeros((count + 1, len(prior)))
+        priors[0] = prior
+        priors[np.arange(1, count + 1), np.argsort(-prior, kind="stable")[:count]] = 1
+        return priors, rows
+
+    def _set_up(self, cell_at: Indices, priors: Floats) -> None:
+        lmdp, edges, cells = self.lmdp, self.lmdp.edges, len(self.layer)
+        states, contexts = len(lmdp.states), len(lmdp.contexts)
+        ceiling, sizes = np.zeros((2, cells + states, contexts))
+        ceiling[cells:], sizes[cells:] = edges.terminal.T, np.abs(edges.terminal.T)
+        reach = unit = 0.0
+        if self.endless:
+            paid = np.abs(edges.reward[edges.reward != 0])
+            unit = float(paid.min()) if len(paid) else TINY
+            reach = 2 * (paid.max(initial=0) + 16 * TINY) / float(1 - lmdp.criterion.discount)
+            ceiling[:cells] = reach
+        self.model = Unrolled(
+            first_edge=edges.first,
+            target=edges.target,
+            passed=edges.passed.T.copy(),
+            reward=edges.reward.T.copy(),
+            choice=lmdp.menu[lmdp.schedule[self.layer], self.state],
+            next_row=np.minimum(self.layer + 1, len(lmdp.schedule) - self.endless) * states,
+            cell_at=cell_at,
+            ceiling=ceiling,
+            cost=np.empty((cells, len(lmdp.actions), contexts)),
+        )
+        lower_ceilings(self.model, self.control, unit, sizes)
+        add_markov_policies(
+            self.model,
+            self.plans,
+            self.pools,
+            self.control,
+            priors,
+            -reach,
+            unit,
+            np.empty(cells, np.int64),
+            self.scratches[0],
+        )
+        roots = len(self.starts)
+        self.known_context = float(np.vdot(self.starts, ceiling[:roots]))
+        self.size_of_terms = float(np.vdot(self.starts, sizes[:roots])) + unit
+
+    def _scratch(self) -> Scratch:
+        contexts = len(self.lmdp.contexts)
+        rows = tables.INVERSE + min(contexts, MOST_TIGHT_ROWS)
+        return Scratch(
+            np.zeros((rows, max(contexts, BLOCK) + 8)),
+            np.zeros(
+                (tables.WHOLE_ROWS, max(contexts + MOST_PIVOTS, self.lmdp.edges.widest) + 8),
+                np.int64,
+            ),
+        )
+
+    def _bytes(self, rows: list[int]) -> int:
+        return sum(count * size for count, size in zip(rows, self._row_bytes, strict=True))
+
+    def _resize(self, pool: int, capacity: int) -> None:
+        used = self.pools["used"][pool]
+        arrays = [np.empty((capacity, *shape), kind) for kind, shape in self._layouts[pool]]
+        for new, old in zip(arrays, self._arrays.get(pool, ()), strict=False):
+            # As bytes, records are copied in one block and not field by field.
+            new[:used].view(np.uint8)[:] = old[:used].view(np.uint8)
+        self._arrays[pool], self.pools["capacity"][pool] = arrays, capacity
+
+    def _bundle(self) -> None:
+        arrays = self._arrays
+        points, belief, claims, order = arrays[POINTS]
+        hull = Shelves(self._hull, *arrays[HULL])
+        self.proof = Proof(points, belief, claims, arrays[COVERS][0], arrays[TERMS][0], order, hull)
+        nodes, values = arrays[NODES]
+        self.plans = Plans(nodes, values, arrays[LINKS][0], Shelves(self._menu, *arrays[MENU]))
+
+    def make_room(self) -> bool:
+        """Grow the pools that are filling up. False if one is full and cannot grow."""
+        pools = self.pools.tolist()
+        tight = [n for n, (used, room, refused) in enumerate(pools) if refused or 2 * used > room]
+        if not tight:
+            return True
+        rows = [capacity for _, capacity, _ in pools]
+        wanted = [0] * len(pools)
+        for pool in tight:
+            used, capacity, refused = pools[pool]
+            wanted[pool] = max(0, min(GROWTH * (used + refused), 2**31 - 1) - capacity)
+        # Taking at most half of what is left keeps some for the pools that fill later.
+        granted = min(1.0, 0.5 * (self._budget - self._bytes(rows)) / max(1, self._bytes(wanted)))
+        has_room = True
+        for pool in tight:
+            used, capacity, refused = pools[pool]
+            extra = int(wanted[pool] * granted)
+            if extra >= max(refused, capacity // 16):
+                self._resize(pool, capacity + extra)
+            elif refused:
+                has_room = False
+        self.pools["refused"] = 0
+        self._bundle()
+        return has_room
+
+    def bytes_used(self) -> int:
+        return self._bytes(self.pools["used"].tolist())
