@@ -20,5 +20,6 @@ def bracket(lower: float, upper: float) -> str:
         for bound, rounding in ((lower, ROUND_FLOOR), (upper, ROUND_CEILING))
     )
     text = " .. ".join(f"{end:g}" for end in ends)
-    # Around 0, a relative gap says nothing.
-    return text if lower <= 0 <= upper else f"{text} (gap {100 * (upper - lower) / size:.2g}%)"
+    # Around 0, or when only rounding is left, a relative gap says nothing.
+    is_telling = not lower <= 0 <= upper and upper - lower > 1e-10 * size
+    return f"{text} (gap {100 * (upper - lower) / size:.2g}%)" if is_telling else text

@@ -14,13 +14,12 @@ from verilmdp.formats.plans import write_certificate
 from verilmdp.model.arrays import from_arrays
 from verilmdp.model.errors import InputError
 from verilmdp.model.lmdp import LMDP
-from verilmdp.planning.results import Progress, Seconds, Solution, Status
+from verilmdp.planning.results import Limit, Progress, Seconds, Solution, Status
 from verilmdp.planning.search.compiled import has_to_compile
 from verilmdp.planning.search.supervisor import Supervisor
 from verilmdp.planning.search.sweeps import Search
 
-# What a time limit holds back for each byte of the search's tables, to check and to write.
-CHECK_SECONDS_PER_BYTE = 3e-9
+# What a time limit holds back for writing, for each byte of the search's tables.
 WRITE_SECONDS_PER_BYTE = 3e-9
 FIRST_PROGRESS_SECONDS = 0.05
 
@@ -52,7 +51,7 @@ def solve(
             raise InputError(f"the {name} must be a finite number from 0, found {number}")
     if out is not None:
         require_writable(out, model.sources)
-    reserve = CHECK_SECONDS_PER_BYTE + (out is not None) * WRITE_SECONDS_PER_BYTE
+    per_byte = 0 if out is None else WRITE_SECONDS_PER_BYTE
 
     with Supervisor() as supervisor:
         called, compiled, began = perf_counter(), load_planner(), perf_counter()
@@ -61,7 +60,9 @@ def solve(
         search = Search(model, supervisor, int(memory_limit * 2**20))
         checking, next_report = 0.0, began + FIRST_PROGRESS_SECONDS
         while not search.is_within(gap):
-            supervisor.deadline = deadline - reserve * search.work.bytes_used()
+            if time_limit is not None:
+                reserve = search.check_seconds() + per_byte * search.work.bytes_used()
+                supervisor.deadline = deadline - reserve
             if supervisor.has_stopped():
                 break
             if progress and (now := perf_counter()) >= next_report:
@@ -85,7 +86,8 @@ def solve(
         return Solution(Status.OPTIMAL, lower, upper, certificate, seconds)
     if upper - lower <= gap * max(abs(lower), abs(upper)):
         return Solution(Status.WITHIN_GAP, lower, upper, certificate, seconds)
-    return Solution(Status.LIMIT, lower, upper, certificate, seconds, supervisor.stopped_by)
+    reason = supervisor.stopped_by or Limit.PRECISION
+    return Solution(Status.LIMIT, lower, upper, certificate, seconds, reason)
 
 
 @cache

@@ -5,11 +5,13 @@ from __future__ import annotations
 import hashlib
 import logging
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., object])
@@ -54,20 +56,35 @@ def pasted(function: Function) -> Function:
     return _callee(function, inline="always")
 
 
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: object, context: object) -> object:
+        # Numba first loads its whole compiler, 0.3 s that code with no runtime calls can skip.
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+        return None
+
+
+@cache
+def _source_digest() -> str:
+    here = Path(__file__).parent
+    sources = [*sorted(here.glob("*.py")), here.parent.parent / "checking" / "rounding.py"]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+
+
+@cache
+def _report_no_cache() -> None:
+    log.warning("no folder can hold the compiled planner; set NUMBA_CACHE_DIR to a writable one")
+
+
 def entry(function: Function) -> Function:
     """A loop that Python calls. It is cached on disk with all that it calls."""
     # Numba only notices changes to the function's own file, so the name carries the others.
-    here = Path(__file__).parent
-    sources = [*sorted(here.glob("*.py")), here.parent.parent / "checking" / "rounding.py"]
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources))
-    function.__qualname__ += "_" + digest.hexdigest()[:12]
+    function.__qualname__ += "_" + _source_digest()
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     try:
-        dispatcher.enable_caching()
+        dispatcher._cache = _Cache(function)
     except RuntimeError:
-        log.warning(
-            "no folder can hold the compiled planner; set NUMBA_CACHE_DIR to a writable one"
-        )
+        _report_no_cache()
     return cast("Function", dispatcher)
 
 

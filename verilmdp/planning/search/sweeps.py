@@ -14,7 +14,7 @@ from verilmdp.planning.search.flow import push_flow
 from verilmdp.planning.search.policies import improve_policies
 from verilmdp.planning.search.regrets import SIMPLEX_NOISE, raise_regrets
 from verilmdp.planning.search.supervisor import Supervisor
-from verilmdp.planning.search.tables import POINTS
+from verilmdp.planning.search.tables import LINKS, POINTS, TERMS
 from verilmdp.planning.search.workspace import Workspace
 
 FIRST_THRESHOLD = 0.005
@@ -23,6 +23,12 @@ FASTEST_FALL, SLOWEST_FALL = 0.4, 0.8
 FALL_EXPONENT = 2.5
 # While less of the gap than this is tolerated error, backups are behind and the threshold waits.
 TOLERATED_SHARE = 0.7
+# It falls all the same once a sweep adds few points, or after so many sweeps that gain nothing.
+SETTLED_GROWTH = 0.1
+PATIENCE = 10
+# This many such sweeps mean that floats cannot see what is left of the gap.
+STALLED = 1000
+CHECK_SECONDS_PER_TERM = 3e-9
 LONG_SWEEP_SECONDS = 0.002
 LONG_SET_UP_WORK = 1_000_000
 
@@ -38,7 +44,7 @@ class Search:
             lambda: Workspace(model, supervisor.control, memory_limit), long=work > LONG_SET_UP_WORK
         )
         self.supervisor, self.state = supervisor, supervisor.control[0]
-        self._is_long = False
+        self._is_long, self._idle = False, 0
         self.state["threshold"] = math.inf
         self._flow()
         self._measure()
@@ -63,14 +69,24 @@ class Search:
         if self.is_within(gap):
             return
         remaining, was_cramped = self.upper - self.lower, work.pools["refused"].any()
-        is_settled = work.pools["used"][POINTS] - points <= 0.1 * state["visits"]
+        self._idle = 0 if width - remaining > self.rounding / 100 else self._idle + 1
+        is_settled = work.pools["used"][POINTS] - points <= SETTLED_GROWTH * state["visits"]
+        is_ripe = (
+            is_settled or self._idle > PATIENCE or state["tolerated"] >= TOLERATED_SHARE * remaining
+        )
         if not work.make_room():
             supervisor.stop(Limit.MEMORY)
-        elif state["threshold"] < 1e-12 * self.rounding and remaining >= width:
+        elif self._idle >= STALLED:
             supervisor.stop(Limit.PRECISION)
-        elif not was_cramped and (is_settled or state["tolerated"] >= TOLERATED_SHARE * remaining):
-            fall = 0.9 * (self.allowed_gap(gap) / remaining) ** FALL_EXPONENT
+        elif is_ripe and not was_cramped and state["threshold"] > 1e-9 * self.rounding:
+            fall = 0.9 * min(1.0, self.allowed_gap(gap) / remaining) ** FALL_EXPONENT
             state["threshold"] *= min(SLOWEST_FALL, max(FASTEST_FALL, fall))
+
+    def check_seconds(self) -> float:
+        """A cautious guess at how long the certificate would take to make and check."""
+        work, used = self.work, self.work.pools["used"]
+        edges = work.model.choice.size * work.lmdp.edges.widest + int(used[LINKS] + used[TERMS])
+        return CHECK_SECONDS_PER_TERM * edges * (len(work.lmdp.contexts) + 5)
 
     def certificate(self) -> Certificate:
         return extract_certificate(self.work)

@@ -1,0 +1,45 @@
+"""Run a command in the project's own environment, setting that up first if need be.
+
+python3 scripts/run.py verilmdp solve instances/cases/two-drugs.json
+python3 scripts/run.py pytest
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+ENVIRONMENT = ROOT / ".venv"
+PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
+EXTRAS = {"pytest": "[test]", "ruff": "[lint]", "mypy": "[lint]", "lint-imports": "[lint]"}
+
+
+def install(extra: str) -> None:
+    project = (ROOT / "pyproject.toml").read_bytes()
+    stamp = ENVIRONMENT / f"installed{extra}.toml"
+    if stamp.exists() and stamp.read_bytes() == project:
+        return
+    print(f"installing verilmdp{extra} into {ENVIRONMENT}", file=sys.stderr)
+    if not any(PROGRAMS.glob("pip*")):
+        venv.create(ENVIRONMENT, with_pip=True)
+    pip = [str(PROGRAMS / "python"), "-m", "pip", "install", "--quiet", "--editable", f".{extra}"]
+    if subprocess.call(pip, cwd=ROOT, stdout=sys.stderr):
+        sys.exit("the installation failed")
+    stamp.write_bytes(project)
+
+
+def main(arguments: list[str]) -> int:
+    if not arguments:
+        sys.exit(__doc__)
+    install(EXTRAS.get(arguments[0], ""))
+    with subprocess.Popen([str(PROGRAMS / arguments[0]), *arguments[1:]]) as command:
+        # Ctrl-C reaches the command too, and a solve still has its answer to print.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        return command.wait()
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

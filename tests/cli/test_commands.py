@@ -1,0 +1,112 @@
+import json
+import signal
+import subprocess
+import sys
+from decimal import Decimal
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.files import BENCH, CASES, OPTIMA, TWO_DRUGS, two_drugs
+from verilmdp.cli.output import bracket
+
+COMMAND = [sys.executable, "-m", "verilmdp"]
+
+
+def run(*arguments, command=COMMAND):
+    return subprocess.run([*command, *map(str, arguments)], capture_output=True, text=True)
+
+
+def test_solve_then_check(tmp_path):
+    plan = tmp_path / "plan.json"
+    solved = run("solve", TWO_DRUGS, "--json", "--seed", 1, "--out", plan)
+    answer = json.loads(solved.stdout)
+    assert solved.returncode == 0
+    assert answer["lower"] <= OPTIMA["two-drugs.json"] <= answer["upper"]
+    assert (answer["assurance"], answer["exact"]) == ("checked", None)
+    assert set(answer["seconds"]) == {"read", "search", "check"}
+    assert answer["criterion"] == {"horizon": 4, "discount": "1", "rewards": "hidden"}
+    assert "compiling" not in solved.stderr
+
+    checked = run("check", TWO_DRUGS, plan, "--json")
+    assert checked.returncode == 0
+    assert json.loads(checked.stdout) == {
+        "valid": True,
+        **{key: answer[key] for key in ("lower", "upper", "exact", "assurance", "criterion")},
+    }
+    refused = run("check", CASES / "mixed-1.json", plan, "--json")
+    assert (refused.returncode, json.loads(refused.stdout)["valid"]) == (1, False)
+
+
+def test_the_answer_for_a_person_has_the_criterion_and_the_labels():
+    text = run("solve", TWO_DRUGS, "--horizon", "inf", "--discount", "0.9").stdout
+    assert "an infinite horizon, discount 0.9, rewards hidden" in text
+    assert "starting in 'ill', take 'new drug'" in text
+
+
+def modules_loaded_by(*arguments):
+    lines = run(*arguments, command=[sys.executable, "-X", "importtime", *COMMAND[1:]]).stderr
+    return {line.rpartition("|")[2].strip() for line in lines.splitlines()}
+
+
+def test_checking_loads_no_search_code_and_help_loads_no_numpy(tmp_path):
+    run("solve", TWO_DRUGS, "--out", tmp_path / "plan.json")
+    loaded = modules_loaded_by("check", TWO_DRUGS, tmp_path / "plan.json")
+    assert "verilmdp.checking.upper" in loaded
+    assert not loaded & {"numba", "llvmlite", "ortools", "scipy", "verilmdp.planning"}
+    assert not modules_loaded_by("--help") & {"numpy", "rich"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["solve", "missing.json"], "missing.json: cannot read it"),
+        (["solve", "model.xlsx"], "must end in .json, .csv or .pomdpx"),
+        (["solve", TWO_DRUGS, "--horizon", "inf"], "discount 1 with no horizon"),
+        (["solve", TWO_DRUGS, "--rewards", "seen"], "found 'seen'"),
+        (["solve", TWO_DRUGS, "--out", "no/such/plan.json"], "cannot write it"),
+        (["check", TWO_DRUGS, TWO_DRUGS], "verilmdp-plan/1"),
+    ],
+)
+def test_bad_input_gets_one_line_and_exit_2(arguments, message):
+    result = run(*arguments, "--json")
+    assert (result.returncode, result.stdout) == (2, "")
+    (line,) = result.stderr.splitlines()
+    assert message in line
+
+
+def test_notices_go_to_standard_error(saved):
+    file = saved(two_drugs(contexts={"responder": 0.33333, "resistant": 0.66666}))
+    result = run("solve", file, "--json")
+    assert json.loads(result.stdout)["status"] != "limit"
+    assert result.stderr.startswith("notice: ")
+
+
+def test_a_time_limit_exits_0():
+    result = run("solve", BENCH / "bandit-M6.json", "--gap", 0, "--time-limit", 0.5, "--json")
+    assert (result.returncode, json.loads(result.stdout)["stopped_by"]) == (0, "time")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="no SIGINT for another process")
+def test_ctrl_c_gives_a_plan_that_checks(tmp_path):
+    model, plan = BENCH / "bandit-M6.json", tmp_path / "plan.json"
+    with subprocess.Popen(
+        [*COMMAND, "solve", model, "--gap", "0", "--json", "--out", plan],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        assert ".." in process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        answer = json.loads(process.communicate()[0])
+    assert (process.returncode, answer["status"], answer["stopped_by"]) == (0, "limit", "interrupt")
+    assert json.loads(run("check", model, plan, "--json").stdout)["upper"] == answer["upper"]
+
+
+@given(st.lists(st.floats(-1e100, 1e100), min_size=2, max_size=2).map(sorted))
+def test_printed_bounds_are_rounded_outward(bounds):
+    low, _, high, *_ = bracket(*bounds).split()
+    assert Decimal(low) <= Decimal(bounds[0])
+    assert Decimal(bounds[1]) <= Decimal(high)
