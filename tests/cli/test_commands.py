@@ -45,6 +45,12 @@ def test_the_answer_for_a_person_has_the_criterion_and_the_labels():
     assert "starting in 'ill', take 'new drug'" in text
 
 
+def test_labels_print_on_a_terminal_that_lacks_their_letters(saved, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    file = saved(json.dumps(two_drugs()).replace("ill", "g\u00ebst"))
+    assert "starting in 'g\\xebst'" in run("solve", file).stdout
+
+
 def modules_loaded_by(*arguments):
     lines = run(*arguments, command=[sys.executable, "-X", "importtime", *COMMAND[1:]]).stderr
     return {line.rpartition("|")[2].strip() for line in lines.splitlines()}

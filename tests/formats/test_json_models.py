@@ -68,6 +68,7 @@ ROW = r"transitions, rule 4 \(context 'resistant', state 'ill', action 'new drug
         (json.dumps(two_drugs())[:-1] + ', "rewards": []}', "the key 'rewards' appears twice"),
         ('{\n"format": }', "line 2, column 11: not valid JSON"),
         ("[" * 100_000, "nested too deeply"),
+        (two_drugs(actions=["\ud800"]), "actions: a label has the broken character"),
         ("[]", "expected an object"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "",

@@ -64,6 +64,11 @@ def test_repeated_rows_with_different_rewards_make_the_reward_random(table):
     assert solve(model).lower == pytest.approx(3 * 7)
 
 
+def test_a_label_may_start_like_a_comment(table):
+    model = table("action,state,next_state,prob,reward\n#1,s,s,1,1\n# then\n#2,s,s,1,2\n")
+    assert model.actions == ("#1", "#2")
+
+
 PLACE = r"\(context '0', state '0', action '0'\)"
 
 
@@ -80,6 +85,7 @@ PLACE = r"\(context '0', state '0', action '0'\)"
         (TABLE.replace("reward", "cost"), "expected one column named reward"),
         (TABLE.replace("idoutcome", "step"), "step column"),
         (TABLE[: TABLE.index("\n1,0,1,0")], "state '1' can be reached at step 1 but has no action"),
+        (TABLE + "0,go,0,0,1,0\n0,Go,0,1,1,0\n", "'go' and 'Go' are different labels"),
         (HEADER, "no rows"),
         ("", "no header"),
     ],
@@ -112,7 +118,7 @@ def test_files_beside_the_table(table, saved, caplog):
     ("name", "text", "message"),
     [
         ("initial.csv", "idstate,probability\n0,0\n1,0\n", r"initial\.csv: .* sum to 0"),
-        ("initial.csv", "idstate,probability\n7,1\n", "the start: unknown state '7'"),
+        ("initial.csv", "idstate,probability\n7,1\n", "initial.csv: unknown state '7'"),
         ("parameters.csv", "parameter,value\ndiscont,1\n", "line 2: .*did you mean 'discount'"),
     ],
 )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import io
 import logging
 import sys
 from typing import Annotated
@@ -43,6 +44,8 @@ def _verilmdp(
 
 def main() -> None:
     logging.basicConfig(format="notice: %(message)s")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Start-up makes many objects and little garbage; collecting it less often saves 0.1 s.
     gc.set_threshold(200_000)
     try:

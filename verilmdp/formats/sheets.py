@@ -50,7 +50,10 @@ class Sheet:
         rows = []
         width, needed = len(header), max(i for i, name in enumerate(found) if name) + 1
         for line, row in _rows(text, self.separator):
-            if line <= header_line or not any(row) or row == header or row[0].startswith("#"):
+            if line <= header_line or not any(row) or row == header:
+                continue
+            # Only a row too short to be data is a comment: "#1" is a fine label.
+            if row[0].startswith("#") and len(row) < needed:
                 continue
             if len(row) < needed or any(row[width:]):
                 raise InputError(

@@ -8,12 +8,13 @@ from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
+from unicodedata import normalize
 
 from verilmdp.formats.files import FilePath
 from verilmdp.formats.sheets import Sheet
 from verilmdp.formats.start_file import read_start
 from verilmdp.model import limits
-from verilmdp.model.errors import InputError, located, unknown
+from verilmdp.model.errors import InputError, located, shown, unknown
 from verilmdp.model.labels import Labels
 from verilmdp.model.laws import Choice, Law
 from verilmdp.model.lmdp import LMDP, assemble
@@ -36,6 +37,26 @@ log = logging.getLogger(__name__)
 def read_table(path: FilePath, options: Options, recorded: Options, normalizer: Normalizer) -> LMDP:
     """`recorded` stands in for initial.csv and parameters.csv where they are not beside it."""
     sheet = Sheet(path, COLUMNS, optional=["context", "step"])
+    try:
+        return _model(path, sheet, options, recorded, normalizer)
+    except InputError as error:
+        raise InputError(f"{error}{_look_alikes(sheet)}") from None
+
+
+def _look_alikes(sheet: Sheet) -> str:
+    """A hint for when one label, typed in two ways, may be the cause of an error."""
+    for names in (("state", "next_state"), ("action",), ("context",)):
+        seen: dict[str, str] = {}
+        for label in dict.fromkeys(cell for name in names for cell in sheet.columns.get(name, ())):
+            plain = " ".join(normalize("NFKC", label).casefold().rstrip(".").split())
+            if seen.setdefault(plain, label) != label:
+                return f" (note that {shown(seen[plain])} and {shown(label)} are different labels)"
+    return ""
+
+
+def _model(
+    path: FilePath, sheet: Sheet, options: Options, recorded: Options, normalizer: Normalizer
+) -> LMDP:
     if "step" in sheet.columns:
         raise InputError("the table has a step column; rules that depend on the step need JSON")
     limits.require_size("outcomes", len(sheet.lines), limits.OUTCOMES)

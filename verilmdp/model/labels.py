@@ -23,6 +23,12 @@ class Labels(tuple[str, ...]):
         if len(self._positions) < len(self):
             repeated = Counter(self).most_common(1)[0][0]
             raise InputError(f"the {kind} {shown(repeated)} is listed twice")
+        try:
+            "".join(self).encode()
+        except UnicodeEncodeError as error:
+            raise InputError(
+                f"a label has the broken character {error.object[error.start]!r}"
+            ) from None
         return self
 
     def __getnewargs__(self) -> tuple[str, tuple[str, ...]]:

@@ -108,7 +108,7 @@ def assemble(
         _require_uninformative_rewards(choices, menu, states, actions)
 
     if settings.initial is not None:
-        with located("the start"):
+        with located("the start in --initial or initial.csv"):
             given = {states.position(label): p for label, p in settings.initial.items() if p}
         starts = (given,) * len(contexts)
     elif initial is None:
