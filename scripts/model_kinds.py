@@ -68,6 +68,18 @@ def experts(seed: int, contexts: int = 4, actions: int = 4) -> LMDP:
     )
 
 
+def clauses(seed: int, contexts: int = 100, steps: int = 20) -> LMDP:
+    """Deterministic: step h sets variable h, and each context pays 1 once its 3 literals allow."""
+    random, satisfied = np.random.default_rng(seed), steps
+    wanted = np.full((contexts, steps + 1), -1)
+    for row in wanted:
+        row[random.choice(steps, 3, replace=False)] = random.integers(0, 2, 3)
+    pays = wanted[..., None] == np.arange(2)
+    target = np.where(pays, satisfied, np.minimum(np.arange(1, steps + 2), satisfied)[:, None])
+    states = np.eye(steps + 1)
+    return from_arrays(states[target], pays, states[0], horizon=steps, rewards_observed=False)
+
+
 KINDS: dict[str, Callable[[int], LMDP]] = {
     "dense-L4": partial(mixed_transitions, contexts=4, states=4, actions=4, reach=4, horizon=8),
     "many-L12": partial(mixed_transitions, contexts=12, states=10, actions=3, reach=3, horizon=10),

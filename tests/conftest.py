@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from verilmdp import read_model
-from verilmdp.planning.solve import load_planner
+from verilmdp.planning.search import sweeps
 
 settings.register_profile(
     "seeded",
@@ -18,7 +18,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def _compiled_planner():
-    load_planner()
+    sweeps.load()
 
 
 @pytest.fixture

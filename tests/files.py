@@ -17,6 +17,7 @@ needs_public_data = pytest.mark.skipif(not DATA.is_dir(), reason="the public dat
 
 _ANSWERS = [line.split("\t") for line in (CASES / "answers.tsv").read_text().splitlines()[1:]]
 OPTIMA = {name: Fraction(optimum) for name, optimum, _ in _ANSWERS}
+MARKOV_OPTIMA = {name: Fraction(best) for name, _, best in _ANSWERS if best}
 
 
 def two_drugs(**changes):

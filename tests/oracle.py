@@ -5,6 +5,7 @@ It shares no code with the product.
 
 from collections import defaultdict
 from fractions import Fraction
+from itertools import product
 
 
 def exact(number):
@@ -24,6 +25,9 @@ class Oracle:
             if all(rule.get(key, value) == value for key, value in place.items()):
                 found = rule[field]
         return found
+
+    def weights(self):
+        return {m: exact(weight) for m, weight in self.document["contexts"].items()}
 
     def openings(self):
         """State -> context -> joint probability."""
@@ -77,14 +81,47 @@ class Oracle:
     def value_of(self, policy):
         """What a policy earns, found by running it through its public interface."""
 
-        def value(history, state, belief):
-            run = policy.start(history[0])
+        def value(part, history, state, belief):
+            run = part.start(history[0])
             for observation in history[1:]:
                 run.observe(*observation)
             assert run.done == (len(history) > self.horizon)
             if run.done:
                 return self.terminal(state, belief)
             earned, beliefs = self.act(run.step, state, belief, run.action)
-            return earned + sum(value([*history, seen], seen[0], b) for seen, b in beliefs.items())
+            return earned + sum(value(part, [*history, o], o[0], b) for o, b in beliefs.items())
 
-        return sum(value([state], state, belief) for state, belief in self.openings().items())
+        return sum(
+            chance * value(part, [state], state, belief)
+            for chance, part in policy.mixture()
+            for state, belief in self.openings().items()
+        )
+
+    def told(self, context):
+        """The same problem when the context is certain."""
+        return Oracle({**self.document, "contexts": {context: 1}})
+
+    def markov_optimum(self, tables=None):
+        """The best over all tables, or over the one in `tables`: by step, state -> action."""
+
+        def value(step, beliefs):
+            if step > self.horizon:
+                return sum(self.terminal(state, belief) for state, belief in beliefs.items())
+            options = [
+                [
+                    self.act(step, state, belief, a)
+                    for a in ([tables[step - 1][state]] if tables else self.actions(step, state))
+                ]
+                for state, belief in beliefs.items()
+            ]
+            return max(outcome(step, results) for results in product(*options))
+
+        def outcome(step, results):
+            merged = defaultdict(lambda: defaultdict(Fraction))
+            for _, beliefs in results:
+                for (to, _), belief in beliefs.items():
+                    for m, mass in belief.items():
+                        merged[to][m] += mass
+            return sum(earned for earned, _ in results) + value(step + 1, merged)
+
+        return value(1, self.openings())

@@ -8,6 +8,7 @@ from importlib import import_module
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from verilmdp.checking.plan import Bounds, check
+    from verilmdp.formats.markov_table import write_markov_table
     from verilmdp.formats.models import read_model, write_model
     from verilmdp.formats.plans import (
         check_files,
@@ -21,11 +22,21 @@ if TYPE_CHECKING:
     from verilmdp.model.errors import CertificateError, InputError, VerilmdpError
     from verilmdp.model.lmdp import LMDP
     from verilmdp.model.policy import Policy, Run
-    from verilmdp.planning.results import Progress, Solution, Status
+    from verilmdp.planning.results import (
+        Limit,
+        LpDetails,
+        MarkovDetails,
+        Progress,
+        RobustDetails,
+        ShortMemoryDetails,
+        Solution,
+        Status,
+    )
     from verilmdp.planning.solve import solve
 
 _HOMES = {
     "checking.plan": "Bounds check",
+    "formats.markov_table": "write_markov_table",
     "formats.models": "read_model write_model",
     "formats.plans": "check_files read_certificate read_policy write_certificate write_policy",
     "model.arrays": "from_arrays",
@@ -33,7 +44,8 @@ _HOMES = {
     "model.errors": "CertificateError InputError VerilmdpError",
     "model.lmdp": "LMDP",
     "model.policy": "Policy Run",
-    "planning.results": "Progress Solution Status",
+    "planning.results": "Limit Progress Solution Status LpDetails MarkovDetails RobustDetails "
+    "ShortMemoryDetails",
     "planning.solve": "solve",
 }
 
@@ -43,9 +55,14 @@ __all__ = [
     "Certificate",
     "CertificateError",
     "InputError",
+    "Limit",
+    "LpDetails",
+    "MarkovDetails",
     "Policy",
     "Progress",
+    "RobustDetails",
     "Run",
+    "ShortMemoryDetails",
     "Solution",
     "Status",
     "VerilmdpError",
@@ -57,6 +74,7 @@ __all__ = [
     "read_policy",
     "solve",
     "write_certificate",
+    "write_markov_table",
     "write_model",
     "write_policy",
 ]

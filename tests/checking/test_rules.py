@@ -55,7 +55,7 @@ def put(index, value):
         ("policy.link_observation", lambda a: 1 - a, "state observed"),
         ("policy.first_link", put(1, 1), "one link for each observation"),
         ("policy.first_link", put(1, 5), "must rise"),
-        ("policy.entry", lambda a: a[:0], "one entry for each state"),
+        ("policy.entry", lambda a: a[:0], "entry_share"),
         ("policy.entry", put(0, 1), "not a node of the first step"),
         ("ceilings.value", lambda a: a - 1e-12, "below what an action earns"),
         ("ceilings.value", put((0, 0), np.inf), "not a number"),

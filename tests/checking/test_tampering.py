@@ -2,7 +2,6 @@
 
 import copy
 import json
-import math
 
 import pytest
 from hypothesis import given, settings
@@ -10,6 +9,7 @@ from hypothesis import strategies as st
 
 from tests.oracle import Oracle
 from tests.random_models import random_document
+from tests.tampering import SEEDS, change
 from verilmdp import (
     CertificateError,
     InputError,
@@ -19,9 +19,6 @@ from verilmdp import (
     solve,
     write_certificate,
 )
-
-# Models in which the context has to be learned, so that every part of the proof is in use.
-SEEDS = [seed for seed in range(40) if len(random_document(seed)["contexts"]) > 1][:16]
 
 
 @pytest.fixture(scope="module")
@@ -43,35 +40,6 @@ def originals(tmp_path_factory):
                 oracle = Oracle(document)
                 made[seed, endless] = model, plan, oracle, (oracle.optimum(),) * 2
     return made
-
-
-def arrays_of(plan):
-    for part in ("policy", "ceilings", "points", "covers", "opening"):
-        for name, array in plan[part].items():
-            if name not in ("states", "actions", "observations"):
-                yield from array if name in ("value", "belief") else [array]
-    yield from plan["values"]
-
-
-def change(data, plan):
-    array = data.draw(st.sampled_from([array for array in arrays_of(plan) if array] or [[0]]))
-    at = data.draw(st.integers(0, len(array) - 1))
-    match data.draw(st.sampled_from(["number", "number", "all", "drop", "repeat", "swap"])):
-        case "drop":
-            del array[at]
-        case "repeat":
-            array.insert(at, array[at])
-        case "swap":
-            array[at], array[0] = array[0], array[at]
-        case _ if isinstance(array[at], int):
-            array[at] = data.draw(st.sampled_from([array[at] + 1, array[at] - 1, 0, -1, 2**62]))
-        case kind:
-            factor = data.draw(
-                st.sampled_from([1 + 1e-9, 1 - 1e-9, 1.5, 0.5, 0, -1, 1e200, math.nan])
-            )
-            shift = data.draw(st.sampled_from([0, 0, 0.1, -0.1]))
-            for position in range(len(array)) if kind == "all" else [at]:
-                array[position] = array[position] * factor + shift
 
 
 @settings(max_examples=1500)

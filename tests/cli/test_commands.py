@@ -26,17 +26,29 @@ def test_solve_then_check(tmp_path):
     assert answer["lower"] <= OPTIMA["two-drugs.json"] <= answer["upper"]
     assert (answer["assurance"], answer["exact"]) == ("checked", None)
     assert set(answer["seconds"]) == {"read", "search", "check"}
-    assert answer["criterion"] == {"horizon": 4, "discount": "1", "rewards": "hidden"}
+    assert answer["criterion"] == {
+        "objective": "mean",
+        "horizon": 4,
+        "discount": "1",
+        "rewards": "hidden",
+    }
     assert "compiling" not in solved.stderr
 
     checked = run("check", TWO_DRUGS, plan, "--json")
     assert checked.returncode == 0
     assert json.loads(checked.stdout) == {
         "valid": True,
+        "options": {},
         **{key: answer[key] for key in ("lower", "upper", "exact", "assurance", "criterion")},
     }
     refused = run("check", CASES / "mixed-1.json", plan, "--json")
     assert (refused.returncode, json.loads(refused.stdout)["valid"]) == (1, False)
+
+
+def test_check_shows_a_start_that_the_certificate_brought(saved, tmp_path):
+    start, plan = saved("state,probability\nwell,1\n", "start.csv"), tmp_path / "plan.json"
+    run("solve", TWO_DRUGS, "--initial", start, "--out", plan)
+    assert '{"initial": {"well": "1"}}' in run("check", TWO_DRUGS, plan).stdout
 
 
 def test_the_answer_for_a_person_has_the_criterion_and_the_labels():
@@ -116,3 +128,29 @@ def test_printed_bounds_are_rounded_outward(bounds):
     low, _, high, *_ = bracket(*bounds).split()
     assert Decimal(low) <= Decimal(bounds[0])
     assert Decimal(bounds[1]) <= Decimal(high)
+
+
+@pytest.mark.parametrize(
+    ("options", "key", "text"),
+    [
+        ("--method exact", "exact", "Exactly:      1120861/480000"),
+        ("--method short-memory --window 2", "decoding_error", "own estimate"),
+        ("--method lp --window 2 --max-decoding-error 0.3", "solver_value", "decoding error"),
+        ("--policies markov", "table", "the upper rests on a branch and bound"),
+        ("--objective regret", "least_favourable_prior", "loses at most the upper bound"),
+    ],
+)
+def test_every_planner_from_the_command_line(tmp_path, options, key, text):
+    plan = tmp_path / "plan.json"
+    answer = json.loads(run("solve", TWO_DRUGS, *options.split(), "--json", "--out", plan).stdout)
+    checked = json.loads(run("check", TWO_DRUGS, plan, "--json").stdout)
+    assert answer[key]
+    assert (checked["upper"], checked["exact"]) == (answer["checked_upper"], answer["exact"])
+    assert text in run("solve", TWO_DRUGS, *options.split()).stdout
+
+
+def test_a_markov_table_keeps_labels_as_text(saved, tmp_path):
+    file = saved(json.dumps(two_drugs()).replace("new drug", "=1+1").replace("well", "-1"))
+    run("solve", file, "--policies", "markov", "--table", tmp_path / "table.csv")
+    rows = (tmp_path / "table.csv").read_text().splitlines()
+    assert rows[:3] == ["step,ill,-1", "1,'=1+1,", "2,old drug,'=1+1"]

@@ -50,6 +50,12 @@ def test_files_of_format_version_1_still_open():
     assert Oracle(two_drugs()).value_of(policy) == OPTIMA["two-drugs.json"]
 
 
+@pytest.mark.parametrize(("kind", "exact"), [("exact", OPTIMA["mixed-2.json"]), ("regret", None)])
+def test_the_other_proofs_of_format_version_1_still_open(kind, exact):
+    proved = check_files(SAMPLES / "model-1.json", SAMPLES / f"plan-1-{kind}.json")
+    assert (proved.exact, proved.objective == "regret") == (exact, kind == "regret")
+
+
 def test_a_damaged_certificate_fails_and_another_file_is_bad_input(saved):
     with pytest.raises(CertificateError, match="not valid JSON"):
         read_certificate(saved((SAMPLES / "plan-1.json").read_text()[:-100]))

@@ -69,6 +69,12 @@ def test_a_label_may_start_like_a_comment(table):
     assert model.actions == ("#1", "#2")
 
 
+def test_labels_with_decimals_stay_apart(table):
+    rows = "".join(f"s,{action},s,1,0\n" for action in ("1.05", "15", "2.0", "1.000", "1"))
+    model = table("state,action,next_state,prob,reward\n" + rows)
+    assert model.actions == ("1", "1.000", "1.05", "2", "15")
+
+
 PLACE = r"\(context '0', state '0', action '0'\)"
 
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from ortools.linear_solver import pywraplp
 
 from tests.files import BENCH, CASES, DATA, OPTIMA, needs_public_data
 from tests.oracle import Oracle
 from tests.random_models import random_document
+from tests.solver_oracle import TreeProgram
 from verilmdp import from_arrays, read_model, solve
 
 seeds = st.integers(0, 10**9)
@@ -53,27 +53,9 @@ def test_an_infinite_horizon_agrees_with_a_long_finite_one(load, seed):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_an_outside_solver_agrees(load, seed):
-    """GLOP solves the linear program of the history tree: how likely each action sequence is."""
     document = random_document(seed)
-    oracle, program = Oracle(document), pywraplp.Solver.CreateSolver("GLOP")
-
-    def earned(step, state, belief, reached):
-        if step > oracle.horizon:
-            return float(oracle.terminal(state, belief)) * reached
-        taken = {action: program.NumVar(0, 1, "") for action in oracle.actions(step, state)}
-        program.Add(sum(taken.values()) == reached)
-        total = 0
-        for action, chance in taken.items():
-            reward, beliefs = oracle.act(step, state, belief, action)
-            total += float(reward) * chance
-            total += sum(earned(step + 1, to, b, chance) for (to, _), b in beliefs.items())
-        return total
-
-    program.Maximize(sum(earned(1, state, b, 1) for state, b in oracle.openings().items()))
-    assert program.Solve() == pywraplp.Solver.OPTIMAL
-    assert solve(load(document), gap=0).lower == pytest.approx(
-        program.Objective().Value(), abs=1e-7
-    )
+    optimum = TreeProgram(Oracle(document)).best_mean()
+    assert solve(load(document), gap=0).lower == pytest.approx(optimum, abs=1e-7)
 
 
 def doors(count, **options):

@@ -18,7 +18,8 @@ from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
 
 
-def prove_lower(model: LMDP, policy: Policy, values: Floats) -> float:
+def prove_lower(model: LMDP, policy: Policy, values: Floats) -> Floats:
+    """[context] the least that the policy earns."""
     edges, nodes, share = model.edges, len(policy), shares(model).value
     require_numbers("values", values, (len(model.contexts), nodes))
     require(policy.layer < len(model.schedule), "node {} lies past the horizon")
@@ -38,8 +39,10 @@ def prove_lower(model: LMDP, policy: Policy, values: Floats) -> float:
         & (policy.layer[policy.link_node] == following[linked]),
         "link {} does not lead to the next step in the state observed",
     )
-    if not np.array_equal(policy.state[policy.entry], edges.opening):
-        raise CertificateError("the policy needs one entry for each state that can come first")
+    first = policy.state[policy.entry]
+    if not np.array_equal(np.unique(first), edges.opening):
+        raise CertificateError("the policy needs an entry for each state that can come first")
+    require(np.diff(first) >= 0, "the entries are out of the states' order after {}")
     require(policy.layer[policy.entry] == 0, "entry {} is not a node of the first step")
 
     # After the last step, the terminal rewards stand where the successors' claims would.
@@ -51,4 +54,6 @@ def prove_lower(model: LMDP, policy: Policy, values: Floats) -> float:
         later = edges.passed[context][edge] * claims[context][successor]
         earned = rewards[context][choice] + sums(owner, later, nodes)
         require(values[context] <= earned, "node {} claims too much in context {!r}", label)
-    return fsum((edges.start[:, edges.opening] * claims[:, policy.entry]).ravel().tolist())
+    chances = np.array([float(chance) for chance in policy.entry_chances()])
+    terms = edges.initial[:, first] * chances * claims[:, policy.entry]
+    return np.array([fsum(row) for row in terms.tolist()])

@@ -3,22 +3,38 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from fractions import Fraction
+from math import fsum, inf, nextafter
 
+import numpy as np
+
+from verilmdp.checking.ceilings import ProvedCeilings
+from verilmdp.checking.exact import prove_exact
 from verilmdp.checking.lower import prove_lower
-from verilmdp.checking.upper import prove_upper
+from verilmdp.checking.rounding import down, shares, up
+from verilmdp.checking.upper import prove_losses, prove_upper
 from verilmdp.model.certificate import Certificate
+from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.errors import CertificateError, InputError
 from verilmdp.model.lmdp import LMDP
-from verilmdp.model.options import Criterion
+from verilmdp.model.options import Criterion, Objective, Options
+from verilmdp.model.policy import require_indices
 
 
 @dataclass(frozen=True)
 class Bounds:
-    """The certificate's policy earns at least `lower`, and no policy earns more than `upper`."""
+    """The best that any policy can do lies from `lower` to `upper`.
+
+    The certificate's policy earns at least `lower`; for regret, it loses at most `upper`.
+    """
 
     lower: float
     upper: float
     criterion: Criterion
+    objective: Objective
+    exact: Fraction | None
+    options: Options
+    """All that was set from outside the model's file."""
 
 
 def check(model: LMDP, certificate: Certificate) -> Bounds:
@@ -36,12 +52,48 @@ def check(model: LMDP, certificate: Certificate) -> Bounds:
             raise CertificateError(f"it is for a model with other {name}")
     try:
         policy.require_well_formed()
-        lower = prove_lower(model, policy, certificate.values)
-        upper = prove_upper(model, certificate)
+        lower, upper, exact = _prove(model, certificate)
     except InputError as error:
         raise CertificateError(str(error)) from None
     if not (certificate.lower <= lower and upper <= certificate.upper):
         raise CertificateError(
             f"it states {certificate.lower} .. {certificate.upper} but proves {lower} .. {upper}"
         )
-    return Bounds(lower, upper, model.criterion)
+    options = model.options.over(model.beside)
+    return Bounds(lower, upper, model.criterion, certificate.objective, exact, options)
+
+
+def _prove(model: LMDP, certificate: Certificate) -> tuple[float, float, Fraction | None]:
+    share, objective, points = shares(model).value, certificate.objective, certificate.points
+    prior = model.edges.weights if objective == "mean" else as_prior(model, certificate.prior)
+    earned = prove_lower(model, certificate.policy, certificate.values)
+    ceilings = ProvedCeilings(model, certificate.ceilings)
+    losses = prove_losses(ceilings, points, certificate.covers)
+    most = prove_upper(ceilings, points, certificate.opening, prior)
+    if objective == "worst":
+        # A policy's worst context is no better than its mean under any prior.
+        return float(earned.min()), most, None
+    if objective == "regret":
+        told = prior * down(ceilings.at_least(), share)
+        least = nextafter(fsum([*told.tolist(), -most]), -inf)
+        return max(least, 0.0), float(up(ceilings.at_most() - earned, share).max()), None
+    if certificate.exact is None:
+        return fsum((prior * down(earned, share)).tolist()), most, None
+    low, high = prove_exact(ceilings, certificate.policy, points, losses, certificate.exact)
+    return _outward(low, -inf), _outward(high, inf), low if low == high else None
+
+
+def as_prior(model: LMDP, weights: Indices | None) -> Floats:
+    """Whole weights as shares, each rounded once."""
+    if weights is None or not weights.any():
+        raise CertificateError("this objective needs a prior with a positive weight")
+    require_indices("prior", "weights", weights, len(model.contexts), None)
+    total = sum(weights.tolist())
+    return np.array([weight / total for weight in weights.tolist()])
+
+
+def _outward(number: Fraction, towards: float) -> float:
+    """A float beyond `number`, also when it is read as the decimal that is printed for it."""
+    near = float(number)
+    is_same = number == near and number == Fraction(repr(near))
+    return near if is_same else nextafter(nextafter(near, towards), towards)

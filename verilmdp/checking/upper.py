@@ -11,105 +11,54 @@ from math import fsum
 
 import numpy as np
 
-from verilmdp.checking.common import (
-    edges_of,
-    next_layers,
-    require,
-    require_masses,
-    require_numbers,
-    sums,
-)
-from verilmdp.checking.rounding import LARGEST, down, shares, up
-from verilmdp.model.certificate import Ceilings, Certificate, Covers, Points
+from verilmdp.checking.ceilings import ProvedCeilings
+from verilmdp.checking.common import require, require_masses, sums
+from verilmdp.checking.rounding import LARGEST, SMALLEST, down, shares, up
+from verilmdp.model.certificate import Covers, Opening, Points
 from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import require_indices, require_offsets
 
-EDGES_AT_ONCE = 1 << 18
 
-
-def prove_upper(model: LMDP, certificate: Certificate) -> float:
-    ceilings, points, opening = certificate.ceilings, certificate.points, certificate.opening
-    edges, share = model.edges, shares(model)
-    cell_at = _number_cells(model, ceilings)
-    menu = model.menu[model.schedule[ceilings.layer], ceilings.state]
-    require((menu >= 0).any(axis=1), "cell {} has no action")
-    following = next_layers(model, ceilings.layer)
-    costs = _prove_costs(model, ceilings, cell_at, menu, following)
-
-    count = len(points.cell)
-    require_indices("points", "cell", points.cell, count, len(menu))
+def prove_losses(ceilings: ProvedCeilings, points: Points, covers: Covers) -> Floats:
+    """Prove each point's regret. Returns [point, action] the least regret of starting so."""
+    model, count = ceilings.model, len(points.cell)
+    require_indices("points", "cell", points.cell, count, len(ceilings.menu))
     require_masses("beliefs", points.belief, (len(model.contexts), count), 1)
     require_masses("regrets", points.regret, (count,), LARGEST)
     require(points.belief.any(axis=0), "point {} has an empty belief")
-    losses = _prove_covers(model, points, certificate.covers, cell_at, menu, following)
-    for belief, cost in zip(points.belief, costs, strict=True):
+    losses = _prove_covers(ceilings, points, covers)
+    for belief, cost in zip(points.belief, ceilings.costs, strict=True):
         losses += belief[:, None] * cost.take(points.cell, axis=0)
+    losses *= 1 - shares(model).regret
+    losses[losses < SMALLEST] = 0
     require(
-        (points.regret[:, None] <= losses * (1 - share.regret)) | (menu[points.cell] < 0),
+        (points.regret[:, None] <= losses) | (ceilings.menu[points.cell] < 0),
         "point {} claims more regret than one of its actions has",
     )
+    return losses
 
-    require_indices("opening", "point", opening.point, None, count)
+
+def prove_upper(ceilings: ProvedCeilings, points: Points, opening: Opening, prior: Floats) -> float:
+    """The most that any policy earns under `prior`, once the points' regrets are proved."""
+    model, share = ceilings.model, shares(ceilings.model).value
+    require_indices("opening", "point", opening.point, None, len(points.cell))
     require_masses("opening weights", opening.weight, (len(opening.point),), 2)
-    require(cell_at[0, edges.opening] >= 0, "start state number {} has no ceiling")
     cell = points.cell[opening.point]
     state = ceilings.state[cell]
-    require(cell_at[0, state] == cell, "opening term {} is not a point of the first step")
+    require(ceilings.cell_at[0, state] == cell, "opening term {} is not a point of the first step")
     fit = _Fit("the opening in state", model, points, state, opening.point, opening.weight)
-    for context, start in enumerate(edges.start):
+    for context, start in enumerate(prior[:, None] * model.edges.initial):
         fit.require_under(start, context)
-
-    first = up(ceilings.value[:, cell_at[0, edges.opening]], share.value)
-    gains = (edges.start[:, edges.opening] * first).ravel()
-    regrets = opening.weight * down(points.regret[opening.point], share.value)
+    gains = prior * up(ceilings.at_most(), share)
+    regrets = opening.weight * down(points.regret[opening.point], share)
     return fsum([*gains.tolist(), *(-regrets).tolist()])
 
 
-def _number_cells(model: LMDP, ceilings: Ceilings) -> Indices:
-    """[layer, state] the cell, or -1. Past the horizon, terminal rewards follow the cells."""
-    count, layers, states = len(ceilings.layer), len(model.schedule), len(model.states)
-    require_indices("ceilings", "layer", ceilings.layer, count, layers)
-    require_indices("ceilings", "state", ceilings.state, count, states)
-    require_numbers("ceilings", ceilings.value, (len(model.contexts), count))
-    cell_at = np.full((layers + 1, states), -1)
-    cell_at[ceilings.layer, ceilings.state] = np.arange(count)
-    cell_at[layers] = count + np.arange(states)
-    return cell_at
-
-
-def _prove_costs(
-    model: LMDP, ceilings: Ceilings, cell_at: Indices, menu: Indices, following: Indices
-) -> Floats:
-    """[context, cell, action] at most the true cost, which is shown not to be negative."""
-    edges, share = model.edges, shares(model).value
-    claims = up(np.hstack([ceilings.value, edges.terminal]), share)
-    rewards = up(edges.reward, share)
-    costs = np.zeros((len(model.contexts), menu.size))
-    available = np.flatnonzero(menu >= 0)
-    batch = EDGES_AT_ONCE // edges.widest + 1
-    for begin in range(0, len(available), batch):
-        pairs = available[begin : begin + batch]
-        cell, choice = pairs // menu.shape[1], menu.ravel()[pairs]
-        owner, edge = edges_of(model, choice)
-        successor = cell_at.ravel()[
-            (following[cell] * len(model.states))[owner] + edges.target[edge]
-        ]
-        require(successor >= 0, "a state that can be reached has no ceiling")
-        for context, ceiling in enumerate(ceilings.value):
-            later = edges.passed[context][edge] * claims[context][successor]
-            earned = rewards[context][choice] + sums(owner, later, len(pairs))
-            costs[context][pairs] = ceiling[cell] - earned
-    costs = costs.reshape(-1, *menu.shape)
-    require((costs >= 0).swapaxes(0, 1), "the ceiling of cell {} is below what an action earns")
-    return costs
-
-
-def _prove_covers(
-    model: LMDP, points: Points, covers: Covers, cell_at: Indices, menu: Indices, following: Indices
-) -> Floats:
+def _prove_covers(ceilings: ProvedCeilings, points: Points, covers: Covers) -> Floats:
     """[point, action] the regret that the covers prove for the steps after the action."""
-    edges, count, actions = model.edges, len(covers.source), len(model.actions)
+    model, count = ceilings.model, len(covers.source)
+    edges, actions = model.edges, len(model.actions)
     require_indices("covers", "source", covers.source, count, len(points.cell))
     require_indices("covers", "action", covers.action, count, actions)
     require_indices("covers", "outcome", covers.outcome, count, edges.widest)
@@ -119,13 +68,13 @@ def _prove_covers(
 
     pair, cell = covers.source * actions + covers.action, points.cell[covers.source]
     require(np.diff(pair * edges.widest + covers.outcome) > 0, "covers repeat or go back after {}")
-    choice = menu[cell, covers.action]
+    choice = ceilings.menu[cell, covers.action]
     edge = edges.first[choice] + covers.outcome
     require(
         (choice >= 0) & (edge < edges.first[choice + 1]), "cover {} is for no edge of the model"
     )
     cover = np.repeat(np.arange(count), np.diff(covers.first_term))
-    successor = cell_at[following[cell], edges.target[edge]]
+    successor = ceilings.cell_at[ceilings.following[cell], edges.target[edge]]
     require(points.cell[covers.point] == successor[cover], "term {} is a point of another cell")
 
     fit = _Fit("cover", model, points, cover, covers.point, covers.weight)

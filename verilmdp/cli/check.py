@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
+from textwrap import shorten
 from typing import Annotated
 
 import typer
 
 from verilmdp.cli import options
-from verilmdp.cli.output import bracket, print_json
+from verilmdp.cli.output import bracket, print_json, print_lines, proof_fields
 from verilmdp.model.errors import CertificateError
 
 
@@ -21,6 +23,8 @@ def check(
 ) -> None:
     """Prove a certificate's bounds again, with no search code. Exits 1 if it fails."""
     from verilmdp.formats.plans import check_files
+    from verilmdp.model.numbers import as_fraction_text
+    from verilmdp.model.options import OBJECTIVES
 
     try:
         proved = check_files(model_file, certificate)
@@ -31,18 +35,22 @@ def check(
         else:
             print(f"Invalid certificate: {error}")
         raise typer.Exit(1) from None
+    read_with = proved.options.as_json()
     if as_json:
-        print_json(
-            {
-                "valid": True,
-                "lower": proved.lower,
-                "upper": proved.upper,
-                "exact": None,
-                "assurance": "checked",
-                "criterion": proved.criterion.as_json(),
-            }
-        )
-    else:
-        print("Valid certificate")
-        print(f"Criterion:  {proved.criterion}")
-        print(f"Optimum:    {bracket(proved.lower, proved.upper)}, checked")
+        bounds = {
+            "valid": True,
+            "lower": proved.lower,
+            "upper": proved.upper,
+            "assurance": "checked",
+        }
+        proof = proof_fields(proved.criterion, proved.objective, proved.exact)
+        print_json({**bounds, **proof, "options": read_with})
+        return
+    lines = [("Criterion", f"{OBJECTIVES[proved.objective]}, {proved.criterion}")]
+    if read_with:
+        lines.append(("Read with", shorten(json.dumps(read_with, ensure_ascii=False), 200)))
+    lines.append(("Optimum", f"{bracket(proved.lower, proved.upper)}, checked"))
+    if proved.exact is not None:
+        lines.append(("Exactly", as_fraction_text(proved.exact)))
+    print("Valid certificate")
+    print_lines(lines)

@@ -3,11 +3,30 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fractions import Fraction
+
+    from verilmdp.model.options import Criterion
 
 
 def print_json(answer: dict[str, object]) -> None:
-    print(json.dumps(answer, allow_nan=False))
+    """Fractions become strings such as "217/218"."""
+    from verilmdp.model.numbers import as_fraction_text
+
+    print(json.dumps(answer, allow_nan=False, default=as_fraction_text))
+
+
+def print_lines(lines: Iterable[tuple[str, str]]) -> None:
+    for heading, text in lines:
+        print(f"{heading + ':' * bool(heading):14}{text}")
+
+
+def proof_fields(criterion: Criterion, objective: str, exact: Fraction | None) -> dict[str, object]:
+    return {"exact": exact, "criterion": {"objective": objective, **criterion.as_json()}}
 
 
 def bracket(lower: float, upper: float) -> str:

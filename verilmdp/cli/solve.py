@@ -11,12 +11,11 @@ import typer
 
 import verilmdp
 from verilmdp.cli import options
-from verilmdp.cli.output import bracket, print_json
+from verilmdp.cli.output import bracket, print_json, print_lines
+from verilmdp.model.errors import InputError
 
 if TYPE_CHECKING:
-    from verilmdp import LMDP, Progress, Solution
-
-STARTS_SHOWN = 5
+    from verilmdp import Progress
 
 
 def solve(
@@ -24,6 +23,29 @@ def solve(
     gap: Annotated[
         float, typer.Option(metavar="REL", min=0, help="Stop at this relative gap between bounds.")
     ] = 0.001,
+    method: Annotated[
+        str, typer.Option(metavar="search|exact|short-memory|lp", help="How to plan.")
+    ] = "search",
+    policies: Annotated[
+        str,
+        typer.Option(
+            metavar="history|markov", help="What a policy may use: all it saw, or step and state."
+        ),
+    ] = "history",
+    objective: Annotated[
+        str,
+        typer.Option(metavar="mean|worst|regret", help="How the contexts' values are combined."),
+    ] = "mean",
+    window: Annotated[
+        int | None, typer.Option(metavar="W", help="The step at which the context is decoded.")
+    ] = None,
+    epsilon: Annotated[
+        float | None,
+        typer.Option(metavar="LOSS", help="Choose a window that loses at most this value."),
+    ] = None,
+    max_decoding_error: Annotated[
+        float | None, typer.Option(metavar="P", help="A constraint for --method lp.")
+    ] = None,
     horizon: options.Horizon = None,
     discount: options.Discount = None,
     rewards: options.Rewards = None,
@@ -37,6 +59,9 @@ def solve(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the policy and its certificate.")
     ] = None,
+    table: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a Markov policy as a CSV table.")
+    ] = None,
     quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress.")] = False,
     as_json: options.Json = False,
 ) -> None:
@@ -45,7 +70,12 @@ def solve(
     A time limit, the memory limit or Ctrl-C still gives a plan with bounds that hold.
     """
     started = perf_counter()
-    read_model = verilmdp.read_model
+    from verilmdp.cli import answers
+    from verilmdp.formats.files import require_writable
+    from verilmdp.formats.models import read_model
+
+    if table is not None and policies != "markov":
+        raise InputError("--table is supported only with --policies markov")
     reading = perf_counter()
     model = read_model(
         model_file,
@@ -56,54 +86,34 @@ def solve(
         normalize=normalize,
     )
     read = perf_counter() - reading
+    if table is not None:
+        require_writable(table, model.sources)
+        if out is not None and table.resolve() == out.resolve():
+            raise InputError(f"{table}: --table and --out need different files")
     solution = verilmdp.solve(
         model,
         gap=gap,
+        method=method,
+        policies=policies,
+        objective=objective,
+        window=window,
+        epsilon=epsilon,
+        max_decoding_error=max_decoding_error,
         time_limit=time_limit and max(time_limit - (perf_counter() - started), 0),
         memory_limit=memory_limit,
         seed=seed,
         out=out,
         progress=None if quiet else _show_progress,
     )
+    if table is not None and isinstance(solution.details, verilmdp.MarkovDetails):
+        verilmdp.write_markov_table(solution.details.table, table)
     if as_json:
-        print_json(_as_json(model, solution, read))
+        print_json(answers.as_json(solution, read))
     else:
-        _describe(model, solution, out)
+        written = [("Written to", str(file)) for file in (out, table) if file is not None]
+        print_lines([*answers.as_lines(model, solution), *written])
 
 
 def _show_progress(progress: Progress) -> None:
     bounds = bracket(progress.lower, progress.upper)
     print(f"{progress.seconds:7.2f} s  {bounds}", file=sys.stderr, flush=True)
-
-
-def _as_json(model: LMDP, solution: Solution, read: float) -> dict[str, object]:
-    return {
-        "status": solution.status,
-        "lower": solution.lower,
-        "upper": solution.upper,
-        "exact": None if solution.exact is None else str(solution.exact),
-        "assurance": solution.assurance,
-        "stopped_by": solution.stopped_by,
-        "criterion": model.criterion.as_json(),
-        "policy_nodes": len(solution.policy),
-        "seconds": {"read": read, **solution.seconds._asdict()},
-    }
-
-
-def _describe(model: LMDP, solution: Solution, out: Path | None) -> None:
-    policy, seconds = solution.policy, solution.seconds
-    print(f"Model:      {model.sizes}")
-    print(f"Criterion:  {model.criterion}")
-    print(f"Optimum:    {bracket(solution.lower, solution.upper)}, {solution.assurance}")
-    print(
-        f"Status:     {solution.status}" + f" ({solution.stopped_by})" * bool(solution.stopped_by)
-    )
-    print(f"Policy:     earns at least the lower bound, with {len(policy):,} nodes")
-    for node in policy.entry[:STARTS_SHOWN]:
-        state, action = policy.states[policy.state[node]], policy.actions[policy.action[node]]
-        print(f"            starting in {state!r}, take {action!r}")
-    if len(policy.entry) > STARTS_SHOWN:
-        print(f"            and so on for {len(policy.entry) - STARTS_SHOWN} more start states")
-    print(f"Time:       {seconds.search:.3f} s to search, {seconds.check:.3f} s to check")
-    if out is not None:
-        print(f"Written to: {out}")

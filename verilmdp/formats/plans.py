@@ -22,12 +22,12 @@ from verilmdp.formats.json_values import (
     with_keys,
 )
 from verilmdp.formats.models import read_model_as_solved
-from verilmdp.model.certificate import Ceilings, Certificate, Covers, Opening, Points
+from verilmdp.model.certificate import Ceilings, Certificate, Covers, Expansion, Opening, Points
 from verilmdp.model.edges import Observation
-from verilmdp.model.errors import CertificateError, InputError, located, shown
+from verilmdp.model.errors import CertificateError, InputError, located, shown, unknown
 from verilmdp.model.labels import Labels
 from verilmdp.model.numbers import Normalizer, probability, ratio, spelled
-from verilmdp.model.options import Criterion, Options, parse_options
+from verilmdp.model.options import OBJECTIVES, Criterion, Objective, Options, parse_options
 from verilmdp.model.policy import Policy
 
 CERTIFICATE_FORMAT = "verilmdp-plan/1"
@@ -37,6 +37,7 @@ Part = TypeVar("Part")
 
 _POLICY_ARRAYS = (
     "entry",
+    "entry_share",
     "layer",
     "state",
     "action",
@@ -44,7 +45,13 @@ _POLICY_ARRAYS = (
     "link_observation",
     "link_node",
 )
-_PROOF_PARTS = {"ceilings": Ceilings, "points": Points, "covers": Covers, "opening": Opening}
+_PROOF_PARTS = {
+    "ceilings": Ceilings,
+    "points": Points,
+    "covers": Covers,
+    "opening": Opening,
+    "exact": Expansion,
+}
 _FLOAT_FIELDS = ("value", "belief", "regret", "weight")
 
 
@@ -66,12 +73,14 @@ def write_certificate(certificate: Certificate, path: FilePath) -> None:
             "lower": certificate.lower,
             "upper": certificate.upper,
             "criterion": certificate.criterion.as_json(),
-            "options": _option_fields(certificate.options),
-            "beside": _option_fields(certificate.beside),
+            "objective": certificate.objective,
+            "prior": certificate.prior,
+            "options": certificate.options.as_json(),
+            "beside": certificate.beside.as_json(),
             "contexts": list(certificate.contexts),
             "policy": _policy_fields(certificate.policy),
             "values": certificate.values,
-            **{name: vars(getattr(certificate, name)) for name in _PROOF_PARTS},
+            **{name: (part := getattr(certificate, name)) and vars(part) for name in _PROOF_PARTS},
         },
     )
 
@@ -83,18 +92,6 @@ def _write(path: FilePath, document: dict[str, Any]) -> None:
         text = orjson.dumps(value, np.ndarray.tolist, orjson.OPT_SERIALIZE_NUMPY)
         pieces += [b",\n" if pieces else b"{\n", orjson.dumps(key), b": ", text]
     write_bytes(path, *pieces, b"\n}\n")
-
-
-def _option_fields(options: Options) -> dict[str, Any]:
-    start = {state: spelled(chance) for state, chance in (options.initial or {}).items()}
-    given = {
-        "horizon": options.horizon,
-        "discount": None if options.discount is None else spelled(options.discount),
-        "rewards": options.rewards,
-        "initial": start or None,
-        "normalize": options.normalize or None,
-    }
-    return {name: value for name, value in given.items() if value is not None}
 
 
 def _policy_fields(policy: Policy) -> dict[str, Any]:
@@ -147,6 +144,8 @@ def _certificate(document: dict[str, Any]) -> Certificate:
     with_keys(document, ["format", *(field.name for field in fields(Certificate))])
     proof: dict[str, Any] = {}
     for name, kind in _PROOF_PARTS.items():
+        if name == "exact" and document[name] is None:
+            continue
         with located(name):
             given = with_keys(document[name], [field.name for field in fields(kind)])
             proof[name] = kind(
@@ -162,6 +161,8 @@ def _certificate(document: dict[str, Any]) -> Certificate:
         beside=_part(document, "beside", _options),
         policy=_part(document, "policy", _policy),
         values=_part(document, "values", _floats),
+        objective=_part(document, "objective", _objective),
+        prior=None if document["prior"] is None else _part(document, "prior", _integers),
         lower=_part(document, "lower", _bound),
         upper=_part(document, "upper", _bound),
         **proof,
@@ -174,6 +175,13 @@ def _criterion(value: object) -> Criterion:
         raise InputError("the discount is missing")
     horizon = given.horizon if isinstance(given.horizon, int) else None
     return Criterion(horizon, given.discount, given.rewards == "observed")
+
+
+def _objective(value: object) -> Objective:
+    for objective in OBJECTIVES:
+        if value == objective:
+            return objective
+    raise unknown("objective", value, OBJECTIVES)
 
 
 def _options(value: object) -> Options:

@@ -89,7 +89,7 @@ class _Writer:
         return f"s{context + tick * len(self.model.contexts) * (self.clock == 'hidden')}"
 
     def _start(self) -> Iterator[str]:
-        start = self.edges.start
+        start = self.edges.weights[:, None] * self.edges.initial
         chance = start.sum(axis=0)
         opening = [(f"s{self.visible.index(s)}", s) for s in np.flatnonzero(chance).tolist()]
         yield _factor("CondProb", "x0", "null", [(x, chance[state]) for x, state in opening])
@@ -116,7 +116,6 @@ class _Writer:
         model, edges = self.model, self.edges
         size = self.layers * len(self.visible) * len(model.actions) * len(model.contexts)
         limits.require_size("outcomes", size * edges.widest, limits.OUTCOMES)
-        probabilities = edges.passed / float(model.criterion.discount)
         final = edges.passed * edges.terminal[:, edges.target]
         moves: list[tuple[str, float]] = []
         pays: list[tuple[str, float]] = []
@@ -138,7 +137,7 @@ class _Writer:
                             (f"a{action} {where} {self._seen(after, seen)}", p)
                             for seen, p in zip(
                                 edges.observation[own].tolist(),
-                                probabilities[context, own].tolist(),
+                                edges.probability[context, own].tolist(),
                                 strict=True,
                             )
                             if p

@@ -21,7 +21,7 @@ NUMBER_COLUMNS = ("probability", "reward")
 # "1,234" and "1.234" are each a whole number in one country and a decimal in another.
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+|\s*%)?")
-_WHOLE_AS_DECIMAL = re.compile(r"(-?\d+)[.,]0+")
+_WHOLE_AS_DECIMAL = re.compile(r"\A(-?\d+)\.00?\Z")
 
 log = logging.getLogger(__name__)
 
@@ -69,12 +69,10 @@ class Sheet:
                 raise InputError(f"line {self.lines[cells.index('')]}: the {name} is empty")
 
     def labels(self, name: str) -> list[str]:
-        """A column of labels. Where all are whole numbers, a spreadsheet's "3.0" is "3"."""
+        """A column of labels, in which a spreadsheet's "3.0" is "3"."""
         cells = self.columns[name]
-        whole = {cell: _WHOLE_AS_DECIMAL.sub(r"\1", cell) for cell in set(cells)}
-        if all(re.fullmatch(r"-?\d+", label) for label in whole.values()):
-            return [whole[cell] for cell in cells]
-        return cells
+        plain = {cell: _WHOLE_AS_DECIMAL.sub(r"\1", cell) for cell in set(cells)}
+        return [plain[cell] for cell in cells]
 
     def numbers(
         self,

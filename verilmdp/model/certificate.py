@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.labels import Labels
-from verilmdp.model.options import Criterion, Options
+from verilmdp.model.lmdp import LMDP
+from verilmdp.model.options import Criterion, Objective, Options
 from verilmdp.model.policy import Policy
 
 
@@ -57,6 +58,16 @@ class Opening:
     weight: Floats
 
 
+@dataclass(frozen=True, eq=False)
+class Expansion:
+    """How to run an exact backward induction. The checker derives the beliefs itself."""
+
+    point: Indices
+    """[belief] a point that bounds its actions, or -1."""
+    expanded: Indices
+    """belief * actions + action, for each action that is followed instead of bounded."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Certificate:
     criterion: Criterion
@@ -70,8 +81,26 @@ class Certificate:
     points: Points
     covers: Covers
     opening: Opening
+    objective: Objective = "mean"
+    prior: Indices | None = None
+    """For the worst case and regret: whole weights of the prior that the opening is for."""
+    exact: Expansion | None = None
     lower: float = -float("inf")
     upper: float = float("inf")
+
+    @staticmethod
+    def about(
+        model: LMDP,
+        *,
+        policy: Policy,
+        values: Floats,
+        ceilings: Ceilings,
+        points: Points,
+        covers: Covers,
+        opening: Opening,
+    ) -> Certificate:
+        problem = model.criterion, model.contexts, model.options, model.beside
+        return Certificate(*problem, policy, values, ceilings, points, covers, opening)
 
     def __repr__(self) -> str:
         return f"<Certificate: {len(self.policy)} nodes, {len(self.points.cell)} points>"

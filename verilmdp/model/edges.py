@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verilmdp.model import limits
-from verilmdp.model.laws import Choice
+from verilmdp.model.laws import Choice, Law
 from verilmdp.model.numbers import ZERO, Ratio
 from verilmdp.model.options import Criterion
 
@@ -42,12 +42,16 @@ class Edges:
     observation: Indices
     """[edge] a position in `observations`."""
     observations: tuple[Observation, ...]
+    probability: Floats
+    """[context, edge]"""
     passed: Floats
     """[context, edge] discount times probability."""
     reward: Floats
     """[context, choice] the expected reward."""
-    start: Floats
-    """[context, state] prior weight times start probability."""
+    weights: Floats
+    """[context] the prior."""
+    initial: Floats
+    """[context, state]"""
     opening: Indices
     """The states in which some context can start, in order."""
     terminal: Floats
@@ -65,34 +69,37 @@ def derive_edges(
     state_count: int,
 ) -> Edges:
     observed = criterion.rewards_observed
-    seen = [_observations(choice, observed) for choice in choices]
+    seen = [edge_keys(choice, observed) for choice in choices]
     first = [0, *accumulate(map(len, seen))]
     context_count = len(weights)
     size = max(first[-1], state_count) * context_count
     limits.require_size("edges times contexts", size, limits.TABLE_ENTRIES)
 
     above, below = criterion.discount.as_integer_ratio()
-    passed = np.zeros((context_count, first[-1]))
+    probability = np.zeros((context_count, first[-1]))
+    passed = probability if above == below else np.zeros_like(probability)
     reward = np.empty((context_count, len(choices)))
     for context in range(context_count):
-        row, means = [], []
+        chances, discounted, means = [], [], []
         for choice, keys in zip(choices, seen, strict=True):
             law = choice[context]
-            masses = dict.fromkeys(keys, 0)
-            for state, paid, weight in zip(*law, strict=True):
-                masses[state, paid if observed else ZERO] += weight
-            total = below * sum(law.weights)
-            row += [above * mass / total for mass in masses.values()]
+            masses, total = edge_weights(law, keys, observed), sum(law.weights)
+            chances += [mass / total for mass in masses]
+            if passed is not probability:
+                discounted += [above * mass / (below * total) for mass in masses]
             numerator, denominator = law.mean_reward()
             means.append(numerator / denominator)
-        passed[context], reward[context] = row, means
+        probability[context], passed[context], reward[context] = (
+            chances,
+            discounted or chances,
+            means,
+        )
 
     start, final = np.zeros((2, context_count, state_count))
-    for context, prior in enumerate(weights):
-        for state, chance in initial[context].items():
-            start[context, state] = float(prior * chance)
-        for state, value in terminal[context].items():
-            final[context, state] = float(value)
+    for context in range(context_count):
+        for table, numbers in ((start, initial), (final, terminal)):
+            for state, number in numbers[context].items():
+                table[context, state] = float(number)
 
     in_order = [key for keys in seen for key in keys]
     numbering = {key: number for number, key in enumerate(sorted(set(in_order)))}
@@ -103,16 +110,27 @@ def derive_edges(
         observations=tuple(
             Observation(state, Fraction(*paid) if observed else None) for state, paid in numbering
         ),
+        probability=probability,
         passed=passed,
         reward=reward,
-        start=start,
+        weights=np.array([float(weight) for weight in weights]),
+        initial=start,
         opening=np.array(sorted({state for row in initial for state in row}), dtype=np.int64),
         terminal=final,
         widest=max(map(len, seen), default=0),
     )
 
 
-def _observations(choice: Choice, observed: bool) -> list[tuple[int, Ratio]]:
+def edge_weights(law: Law, keys: Sequence[tuple[int, Ratio]], observed: bool) -> list[int]:
+    """The law's whole weight on each edge."""
+    masses = dict.fromkeys(keys, 0)
+    for state, paid, weight in zip(*law, strict=True):
+        masses[state, paid if observed else ZERO] += weight
+    return list(masses.values())
+
+
+def edge_keys(choice: Choice, observed: bool) -> list[tuple[int, Ratio]]:
+    """The next state and the reward seen on each edge of the choice."""
     if observed:
         return sorted({key for law in choice for key in zip(*law[:2], strict=True)})
     return [(state, ZERO) for state in sorted({s for law in choice for s in law.next_states})]

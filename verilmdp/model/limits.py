@@ -12,6 +12,8 @@ HORIZON = 1_000_000
 ENDLESS_DISCOUNT = "0.999999"
 OUTCOMES = 20_000_000
 TABLE_ENTRIES = 100_000_000
+EXACT_BYTES = 500_000_000
+EXACT_WORK = 10_000_000_000
 
 
 def require_size(what: str, size: int, limit: int) -> None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
 
@@ -68,6 +68,20 @@ class LMDP:
             f"{len(labels)} {labels.kind}{'s' * (len(labels) != 1)}"
             for labels in (self.contexts, self.states, self.actions)
         )
+
+    def with_rewards_hidden(self) -> LMDP:
+        """The model for an agent that sees no rewards; itself if they would tell nothing."""
+        if not (
+            self.criterion.rewards_observed and any(map(rewards_tell_contexts_apart, self.choices))
+        ):
+            return self
+        criterion = replace(self.criterion, rewards_observed=False)
+        parts = self.weights, self.initial, self.terminal, len(self.states)
+        edges, options = (
+            derive_edges(self.choices, criterion, *parts),
+            replace(self.options, rewards="hidden"),
+        )
+        return replace(self, criterion=criterion, edges=edges, options=options)
 
     def law(self, context: object, state: object, action: object, step: int = 1) -> Law | None:
         """The law for these labels, or None where the action is unavailable."""

@@ -75,6 +75,12 @@ def spelled(number: Fraction) -> str:
     return format(Decimal(f"{scaled}e-{digits}"), "f").rstrip("0")
 
 
+def as_fraction_text(number: Fraction) -> str:
+    """Such as "217/218", at any length: `str` refuses integers of over 4,300 digits."""
+    above, below = (format(Decimal(part), "f") for part in number.as_integer_ratio())
+    return above if below == "1" else f"{above}/{below}"
+
+
 def common_denominator(numbers: Sequence[Ratio]) -> tuple[list[int], int]:
     """The numerators of `numbers` over their least common denominator."""
     common = 1

@@ -14,6 +14,13 @@ from verilmdp.model.numbers import ratio, spelled
 
 Horizon = int | Literal["inf"]
 Rewards = Literal["observed", "hidden"]
+Objective = Literal["mean", "worst", "regret"]
+
+OBJECTIVES: dict[Objective, str] = {
+    "mean": "expected total reward",
+    "worst": "expected total reward in the worst context",
+    "regret": "the largest regret over contexts (to be minimised)",
+}
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,18 @@ class Options:
             other.initial if self.initial is None else self.initial,
             self.normalize or other.normalize,
         )
+
+    def as_json(self) -> dict[str, object]:
+        """Those that are set."""
+        start = {state: spelled(chance) for state, chance in (self.initial or {}).items()}
+        given = {
+            "horizon": self.horizon,
+            "discount": None if self.discount is None else spelled(self.discount),
+            "rewards": self.rewards,
+            "initial": start or None,
+            "normalize": self.normalize or None,
+        }
+        return {name: value for name, value in given.items() if value is not None}
 
 
 def parse_options(
@@ -84,7 +103,7 @@ def _rewards(value: object) -> Rewards:
 
 @dataclass(frozen=True)
 class Criterion:
-    """What is maximised, and what the agent sees. A horizon of None is infinite."""
+    """How rewards add up, and what the agent sees. A horizon of None is infinite."""
 
     horizon: int | None
     discount: Fraction
@@ -99,10 +118,7 @@ class Criterion:
 
     def __str__(self) -> str:
         span = "an infinite horizon" if self.horizon is None else f"horizon {self.horizon}"
-        return (
-            f"expected total reward, {span}, discount {spelled(self.discount)},"
-            f" rewards {self.rewards}"
-        )
+        return f"{span}, discount {spelled(self.discount)}, rewards {self.rewards}"
 
     def as_json(self) -> dict[str, object]:
         horizon = self.horizon or "inf"

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from itertools import pairwise
 
 import numpy as np
 
@@ -24,7 +26,9 @@ class Policy:
     actions: Labels
     observations: tuple[Observation, ...]
     entry: Indices
-    """The first node for each state in which an episode can start."""
+    """The first nodes, ordered by state. Where a state has several, one is drawn."""
+    entry_share: Indices
+    """[entry] whole numbers, in proportion to the chances within each state."""
     layer: Indices
     """[node] the step, counted from 0."""
     state: Indices
@@ -41,6 +45,7 @@ class Policy:
     def require_well_formed(self) -> None:
         nodes, links = len(self.layer), len(self.link_node)
         require_indices("policy", "entry", self.entry, None, nodes)
+        require_indices("policy", "entry_share - 1", self.entry_share - 1, len(self.entry), None)
         require_indices("policy", "layer", self.layer, nodes, None)
         require_indices("policy", "state", self.state, nodes, len(self.states))
         require_indices("policy", "action", self.action, nodes, len(self.actions))
@@ -56,13 +61,38 @@ class Policy:
     def __repr__(self) -> str:
         return f"<Policy: {len(self)} nodes>"
 
-    def start(self, state: object) -> Run:
-        """Begin an episode in the state with this label."""
+    def entry_chances(self) -> list[Fraction]:
+        """[entry] the chance of being drawn, given the start state."""
+        pairs = list(zip(self.state[self.entry].tolist(), self.entry_share.tolist(), strict=True))
+        totals: Counter[int] = Counter()
+        for state, share in pairs:
+            totals[state] += share
+        return [Fraction(share, totals[state]) for state, share in pairs]
+
+    def start(self, state: object, seed: int | np.random.Generator | None = None) -> Run:
+        """Begin an episode in the state with this label. Only a mixture uses `seed`."""
         position = self.states.position(state)
-        nodes = self.entry[self.state[self.entry] == position]
+        own = self.state[self.entry] == position
+        nodes, shares = self.entry[own], self.entry_share[own].astype(np.float64)
         if not len(nodes):
             raise InputError(f"no context starts in {self.states.named(position)}")
-        return Run(self, int(nodes[0]))
+        if len(nodes) == 1:
+            return Run(self, int(nodes[0]))
+        return Run(self, int(np.random.default_rng(seed).choice(nodes, p=shares / shares.sum())))
+
+    def mixture(self) -> list[tuple[Fraction, Policy]]:
+        """The same policy as one draw, before the episode, among policies that use no chance."""
+        # Lay each state's entries along [0, 1], and cut wherever one of them ends.
+        ends: dict[int, list[tuple[Fraction, int]]] = {}
+        for node, chance in zip(self.entry.tolist(), self.entry_chances(), strict=True):
+            own = ends.setdefault(int(self.state[node]), [])
+            own.append((chance + (own[-1][0] if own else 0), node))
+        cuts = sorted({Fraction(0), *(end for own in ends.values() for end, _ in own)})
+        parts = []
+        for low, high in pairwise(cuts):
+            entry = np.array([next(n for end, n in own if end >= high) for own in ends.values()])
+            parts.append((high - low, replace(self, entry=entry, entry_share=np.ones_like(entry))))
+        return parts
 
 
 class Run:

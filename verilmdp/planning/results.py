@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import StrEnum
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from verilmdp.model.certificate import Certificate
 from verilmdp.model.policy import Policy
@@ -16,7 +16,7 @@ class Status(StrEnum):
     """The bounds meet, or differ by rounding alone."""
     WITHIN_GAP = "within-gap"
     LIMIT = "limit"
-    """The search was cut short. The bounds hold all the same."""
+    """The planner stopped short. The bounds hold all the same."""
 
 
 class Limit(StrEnum):
@@ -24,6 +24,7 @@ class Limit(StrEnum):
     MEMORY = "memory"
     INTERRUPT = "interrupt"
     PRECISION = "precision"
+    WINDOW = "window"
 
 
 class Progress(NamedTuple):
@@ -41,9 +42,47 @@ class Seconds(NamedTuple):
     check: float
 
 
+class ShortMemoryDetails(NamedTuple):
+    """The algorithm's own figures, in floats and not checked."""
+
+    window: int
+    estimate: float
+    decoding_error: float
+    history_nodes: int
+
+
+class LpDetails(NamedTuple):
+    """`solver_value` is None if the solver was cut short."""
+
+    solver_value: float | None
+    history_nodes: int
+    decoding_error: float | None
+
+
+class MarkovDetails(NamedTuple):
+    starts: dict[str, float]
+    """The value of each heuristic's policy, in floats and not checked."""
+    context_known: float
+    branches: int
+    table: list[dict[str, str]]
+    """For each step: state -> action, in the states that some policy can reach."""
+
+
+class RobustDetails(NamedTuple):
+    least_favourable_prior: dict[str, Fraction]
+    mixture: list[Fraction]
+    """The chance of each policy in `Policy.mixture()`."""
+
+
+Details = ShortMemoryDetails | LpDetails | MarkovDetails | RobustDetails
+
+
 @dataclass(frozen=True)
 class Solution:
-    """`policy` earns at least `lower`, and no policy earns more than `upper`."""
+    """The best that any policy of the class asked for can do lies from `lower` to `upper`.
+
+    `policy` earns at least `lower`; with the regret objective, it loses at most `upper`.
+    """
 
     status: Status
     lower: float
@@ -52,8 +91,14 @@ class Solution:
     seconds: Seconds
     stopped_by: Limit | None = None
     exact: Fraction | None = None
-    assurance: str = "checked"
+    upper_rests_on: str | None = None
+    """Whose word `upper` is, if not the checker's. `certificate.upper` is always checked."""
+    details: Details | None = None
 
     @property
     def policy(self) -> Policy:
         return self.certificate.policy
+
+    @property
+    def assurance(self) -> Literal["checked", "solver"]:
+        return "solver" if self.upper_rests_on else "checked"

@@ -20,7 +20,7 @@ from verilmdp.planning.search.tables import (
     Proof,
     Unrolled,
 )
-from verilmdp.planning.search.workspace import Workspace
+from verilmdp.planning.search.workspace import Roots, Workspace
 
 
 @inlined
@@ -63,6 +63,7 @@ def _collect_points(
     number: Indices,
     kept: Indices,
     count: int,
+    in_full: int,
     covers: Indices,
     term_point: Indices,
     term_weight: Floats,
@@ -72,7 +73,7 @@ def _collect_points(
     while done < count:
         point = proof.points[kept[done]]
         # The checker wants the regret with a little to spare; once it is there, the rest can go.
-        needed = point["regret"] * (1 + 2 * margin)
+        needed = np.inf if done < in_full else point["regret"] * (1 + 2 * margin)
         for action in range(proof.claims.shape[1]):
             claim = proof.claims[kept[done], action]
             proved = claim["cost"]
@@ -95,23 +96,23 @@ def _collect_points(
     return count, cover_count
 
 
-def extract_certificate(work: Workspace) -> Certificate:
+def extract_certificate(
+    work: Workspace, roots: Roots, entry: Indices, entry_share: Indices, in_full: Indices
+) -> Certificate:
+    """The points `in_full` come first, with all that is proved about each of their actions."""
     lmdp, cells = work.lmdp, len(work.layer)
-    policy, values = _policy(work)
-    points, covers = _points(work)
-    weight = work.masses * (1 - work.control[0]["regret_margin"])
+    policy, values = extract_policy(work, entry, entry_share)
+    points, covers = _points(work, np.concatenate([in_full, roots.points]), len(in_full))
+    weight = roots.masses * (1 - work.control[0]["regret_margin"])
     useful = np.flatnonzero(weight > 1e-90)
-    return Certificate(
-        criterion=lmdp.criterion,
-        contexts=lmdp.contexts,
-        options=lmdp.options,
-        beside=lmdp.beside,
+    return Certificate.about(
+        lmdp,
         policy=policy,
         values=values,
         ceilings=Ceilings(work.layer, work.state, work.model.ceiling[:cells].T.copy()),
         points=points,
         covers=covers,
-        opening=Opening(useful, weight[useful]),
+        opening=Opening(len(in_full) + useful, weight[useful]),
     )
 
 
@@ -121,18 +122,20 @@ def _numbering(size: int, first: Indices) -> tuple[Indices, Indices]:
     return number, kept
 
 
-def _policy(work: Workspace) -> tuple[Policy, Floats]:
-    lmdp, plans, used, roots = work.lmdp, work.plans, work.pools["used"], len(work.starts)
-    number, kept = _numbering(used[NODES], work.proof.points["node"][:roots])
+def extract_policy(work: Workspace, entry: Indices, entry_share: Indices) -> tuple[Policy, Floats]:
+    """The policy that starts from these distinct nodes, and its values by context and node."""
+    lmdp, plans, used = work.lmdp, work.plans, work.pools["used"]
+    number, kept = _numbering(used[NODES], entry)
     first_link, links = np.empty(used[NODES] + 1, np.int64), np.empty((2, used[LINKS]), np.int64)
-    count = _collect_nodes(work.model, plans, number, kept, roots, first_link, links)
+    count = _collect_nodes(work.model, plans, number, kept, len(entry), first_link, links)
     kept, (edge, node) = kept[:count], links[:, : first_link[count]]
     cell = plans.nodes["cell"][kept]
     policy = Policy(
         states=lmdp.states,
         actions=lmdp.actions,
         observations=lmdp.edges.observations,
-        entry=np.arange(roots),
+        entry=np.arange(len(entry)),
+        entry_share=entry_share,
         layer=work.layer[cell],
         state=work.state[cell],
         action=plans.nodes["action"][kept].astype(np.int64),
@@ -143,21 +146,13 @@ def _policy(work: Workspace) -> tuple[Policy, Floats]:
     return policy, plans.values.take(kept, axis=0).T.copy()
 
 
-def _points(work: Workspace) -> tuple[Points, Covers]:
-    proof, used, roots = work.proof, work.pools["used"], len(work.starts)
-    number, kept = _numbering(used[POINTS], np.arange(roots))
+def _points(work: Workspace, first: Indices, in_full: int) -> tuple[Points, Covers]:
+    proof, used, margin = work.proof, work.pools["used"], work.control[0]["regret_margin"]
+    number, kept = _numbering(used[POINTS], first)
     covers = np.empty((4, used[COVERS] + 1), np.int64)
     point, weight = np.empty(used[TERMS], np.int64), np.empty(used[TERMS])
     count, size = _collect_points(
-        work.model,
-        proof,
-        number,
-        kept,
-        roots,
-        covers,
-        point,
-        weight,
-        work.control[0]["regret_margin"],
+        work.model, proof, number, kept, len(first), in_full, covers, point, weight, margin
     )
     kept, terms = kept[:count], covers[3, size]
     source, action, outcome = covers[:3, :size]

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from verilmdp.model.edges import Floats
+from verilmdp.model.edges import Floats, Indices
 from verilmdp.planning.search.ceilings import successor
 from verilmdp.planning.search.compiled import entry, inlined, pasted
 from verilmdp.planning.search.packing import pack
@@ -21,7 +21,6 @@ from verilmdp.planning.search.tables import (
     DIRECTION,
     HOPED,
     NONE,
-    POINTS,
     SLOT,
     WEIGHT,
     Plans,
@@ -168,11 +167,11 @@ def push_flow(
     plans: Plans,
     pools: Records,
     control: Records,
-    roots: Floats,
+    roots: Indices,
     masses: Floats,
     scratch: Scratch,
 ) -> None:
-    """Leave in `order` the points that deserve a backup. Root i is point i, in cell i."""
+    """Push `masses` from the points `roots`, and leave in `order` those that deserve a backup."""
     state, (_, actions, contexts) = control[0], model.cost.shape
     sweep, queued, visits, done = state["sweep"], 0, 0, 0
     for visit in range(state["visits"]):
@@ -180,12 +179,11 @@ def push_flow(
         hoped = point["regret"] + HOPE * (point["achieved"] - point["regret"])
         rows_of(proof.hull, point["cell"])[contexts + HOPED, point["slot"]] = hoped
     for root in range(len(roots)):
-        if root == pools[POINTS]["used"]:
-            add_point(model, proof, pools, root, roots[root], 1.0)
-        point = proof.points[root]
-        point["node"], point["achieved"] = best_node(plans.menu, root, roots[root], scratch)
+        point = proof.points[roots[root]]
+        belief = proof.belief[roots[root]]
+        point["node"], point["achieved"] = best_node(plans.menu, point["cell"], belief, scratch)
         mark_needed(plans, point["node"], sweep)
-        queued = _send(proof, root, masses[root], sweep, queued)
+        queued = _send(proof, roots[root], masses[root], sweep, queued)
 
     # Mass that comes round a cycle to a point already visited waits there for the next sweep.
     state["tolerated"] = 0.0

@@ -21,7 +21,6 @@ from verilmdp.planning.search.tables import (
     BELIEF,
     DIRECTION,
     DUAL,
-    EXTRA_ROWS,
     INVERSE,
     LEVEL,
     NONE,
@@ -30,6 +29,8 @@ from verilmdp.planning.search.tables import (
     SCALE,
     SCORES,
     SLOT,
+    SUPPORT,
+    SUPPORT_BITS,
     TOUCHED,
     WEIGHT,
     Scratch,
@@ -56,23 +57,27 @@ def pack(
 
     Returns the size and worth of the packing, which it leaves in the SLOT and WEIGHT rows.
     """
-    reals, whole, contexts = scratch.reals, scratch.whole, len(matrix) - EXTRA_ROWS
+    reals, whole, contexts = scratch.reals, scratch.whole, scratch.contexts
     whole[PRICED, 0], reals[PRICE, 0] = objective, -1.0
     whole[PRICED, 1], reals[PRICE, 1] = contexts + BARRED, _FORBIDDING
     fixed = 1
     for m in range(contexts):
-        reals[LEVEL, m], whole[BASIC, m], reals[SCALE, m] = 1.0, NONE, 0.0
-        if reals[BELIEF, m] > 0:
-            reals[SCALE, m] = 1 / reals[BELIEF, m]
-            continue
-        # A point that holds a context which the belief has ruled out cannot fit at all.
-        for slot in range(count):
-            barred = matrix[np.uint64(contexts + BARRED), slot] if fixed == 2 else 0.0
-            matrix[np.uint64(contexts + BARRED), slot] = barred + matrix[m, slot]
-        fixed = 2
+        share = reals[BELIEF, m]
+        reals[LEVEL, m], whole[BASIC, m], reals[SCALE, m] = (
+            1.0,
+            NONE,
+            1 / share if share > 0 else 0.0,
+        )
+        fixed = fixed if share > 0 else 2
 
     # Blocks are priced in turn, newest first, until a whole round finds nothing.
     blocks = (count + BLOCK - 1) // BLOCK
+    if fixed == 2 and _bar_misfits(matrix, count, scratch) <= min(count // 8, MOST_PIVOTS):
+        # So few points can fit that a list of them beats pricing the rest.
+        known = blocks = 0
+        for slot in range(count):
+            whole[SLOT, np.uint64(known)] = slot
+            known += matrix[np.uint64(contexts + BARRED), slot] == 0
     block, tight = blocks - 1, 0
     for _ in range(MOST_PIVOTS):
         # Reduced costs are negated, so the entering column is the least.
@@ -112,9 +117,26 @@ def pack(
 
 
 @pasted
+def _bar_misfits(matrix: Floats, count: int, scratch: Scratch) -> int:
+    """Mark the points that hold a context which the belief rules out, and count the others."""
+    contexts, fitting = scratch.contexts, 0
+    barred = matrix[contexts + BARRED]
+    for word in range(len(matrix) - contexts - SUPPORT):
+        ruled_out, support, fitting = 0, matrix[contexts + SUPPORT + word], 0
+        for m in range(word * SUPPORT_BITS, min(contexts, (word + 1) * SUPPORT_BITS)):
+            ruled_out |= (scratch.reals[BELIEF, m] == 0) << (m - word * SUPPORT_BITS)
+        for slot in range(count):
+            is_barred = (np.float64(support[slot]).view(np.int64) & ruled_out) != 0
+            is_barred |= (word > 0) & (barred[slot] != 0)
+            barred[slot] = is_barred
+            fitting += not is_barred
+    return fitting
+
+
+@pasted
 def _express(matrix: Floats, slot: int, tight: int, scratch: Scratch) -> None:
     """Put the column, in terms of the basis, in the DIRECTION row."""
-    reals, contexts = scratch.reals, len(matrix) - EXTRA_ROWS
+    reals, contexts = scratch.reals, scratch.contexts
     for m in range(contexts):
         reals[DIRECTION, m] = matrix[m, np.uint64(slot)] * reals[SCALE, m]
     for i in range(tight):
@@ -163,7 +185,7 @@ def _pivot(contexts: int, entering: int, reduced: float, tight: int, scratch: Sc
 @pasted
 def _make_fit(matrix: Floats, objective: int, margin: float, scratch: Scratch) -> tuple[int, float]:
     """Read off the packing. Whatever the simplex got wrong, one common factor makes it fit."""
-    reals, whole, contexts = scratch.reals, scratch.whole, len(matrix) - EXTRA_ROWS
+    reals, whole, contexts = scratch.reals, scratch.whole, scratch.contexts
     size, worth, fullest = 0, 0.0, 0.0
     for m in range(contexts):
         slot, weight = whole[BASIC, m], reals[LEVEL, m]

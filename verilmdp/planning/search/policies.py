@@ -232,3 +232,25 @@ def improve_policies(
             node, achieved = new, least
         mark_needed(plans, node, sweep)
         point["node"], point["achieved"] = node, achieved
+
+
+@entry
+def add_node(
+    model: Unrolled,
+    plans: Plans,
+    pools: Records,
+    control: Records,
+    cell: int,
+    action: int,
+    links: Indices,
+) -> int:
+    """A node with these links, where NONE stands for any node that fits; or NONE for no room."""
+    node = new_node(model, plans, pools, cell, action)
+    if node != NONE:
+        first_edge = model.first_edge[model.choice[cell, action]]
+        for link in range(link_count(model, cell, action)):
+            shelf = plans.menu.shelf[successor(model, cell, first_edge + link)]
+            after = plans.menu.owner[shelf["offset"]] if links[link] == NONE else links[link]
+            plans.links[plans.nodes[node]["first_link"] + link] = after
+        earnings(model, plans, node, control[0]["value_margin"], plans.values[node])
+    return node

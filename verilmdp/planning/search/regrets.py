@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from verilmdp.checking.rounding import SMALLEST
-from verilmdp.model.edges import Floats
+from verilmdp.model.edges import Floats, Indices
 from verilmdp.planning.search.ceilings import successor
 from verilmdp.planning.search.compiled import entry, inlined, kernel, pasted
 from verilmdp.planning.search.packing import pack
@@ -20,6 +20,8 @@ from verilmdp.planning.search.tables import (
     POINTS,
     PROVED,
     SLOT,
+    SUPPORT,
+    SUPPORT_BITS,
     TERMS,
     WEIGHT,
     Proof,
@@ -53,6 +55,11 @@ def add_point(
     for m in range(contexts):
         share = min(1.0, belief[m] / total)
         proof.belief[index, m] = matrix[m, slot] = share if share > NEGLIGIBLE else 0.0
+    for word in range(len(matrix) - contexts - SUPPORT):
+        held = 0
+        for m in range(word * SUPPORT_BITS, min(contexts, (word + 1) * SUPPORT_BITS)):
+            held |= (matrix[m, slot] > 0) << (m - word * SUPPORT_BITS)
+        matrix[contexts + SUPPORT + word, slot] = np.int64(held).view(np.float64)
     matrix[contexts + PROVED, slot] = matrix[contexts + HOPED, slot] = 0.0
     point["cell"], point["slot"], point["queued"] = cell, slot, 0
     point["regret"] = point["pending"] = point["mass"] = 0.0
@@ -63,6 +70,17 @@ def add_point(
         claim["cost"] = claim["regret"] = np.inf if model.choice[cell, action] == NONE else cost
         claim["first_cover"], claim["stamp"] = NONE, 0
     return index
+
+
+@entry
+def add_points(
+    model: Unrolled, proof: Proof, pools: Records, cells: Indices, beliefs: Floats
+) -> int:
+    """Add points in turn for beliefs that sum to 1, and return how many there was room for."""
+    for index in range(len(cells)):
+        if add_point(model, proof, pools, cells[index], beliefs[index], 1.0) == NONE:
+            return index
+    return len(cells)
 
 
 @inlined

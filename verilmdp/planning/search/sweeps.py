@@ -3,19 +3,27 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import cache
 from time import perf_counter
 
+import numpy as np
+
 from verilmdp.checking.rounding import TINY
+from verilmdp.model.arrays import from_arrays
 from verilmdp.model.certificate import Certificate
+from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.lmdp import LMDP
+from verilmdp.planning.job import Draft, Job
 from verilmdp.planning.results import Limit
+from verilmdp.planning.search.compiled import has_to_compile
 from verilmdp.planning.search.extract import extract_certificate
 from verilmdp.planning.search.flow import push_flow
 from verilmdp.planning.search.policies import improve_policies
 from verilmdp.planning.search.regrets import SIMPLEX_NOISE, raise_regrets
-from verilmdp.planning.search.supervisor import Supervisor
-from verilmdp.planning.search.tables import LINKS, POINTS, TERMS
-from verilmdp.planning.search.workspace import Workspace
+from verilmdp.planning.search.tables import CONTROL, LINKS, POINTS, TERMS
+from verilmdp.planning.search.workspace import Roots, Workspace
+from verilmdp.planning.supervisor import Supervisor
 
 FIRST_THRESHOLD = 0.005
 FASTEST_FALL, SLOWEST_FALL = 0.4, 0.8
@@ -28,71 +36,132 @@ SETTLED_GROWTH = 0.1
 PATIENCE = 10
 # This many such sweeps mean that floats cannot see what is left of the gap.
 STALLED = 1000
+# Cautious guesses, for what a time limit holds back.
 CHECK_SECONDS_PER_TERM = 3e-9
+WRITE_SECONDS_PER_BYTE = 3e-9
 LONG_SWEEP_SECONDS = 0.002
 LONG_SET_UP_WORK = 1_000_000
+
+
+def plan(job: Job) -> Draft:
+    search = Search(job, job.model.edges.weights)
+    search.refine(job.allowed_gap, search.certificate)
+    return Draft(search.certificate(), search.rounding)
+
+
+@cache
+def load() -> bool:
+    """Run each of the search's loops once, to load or compile it. True if any was compiled."""
+
+    def run() -> None:
+        search = trivial_search()
+        search.sweep(lambda *_: 0)
+        search.certificate()
+
+    return has_to_compile(run)
+
+
+def trivial_search() -> Search:
+    model = from_arrays([[[1]]], [[1]], [1], horizon=1)
+    return Search(Job(model, 0, 2**20, Supervisor()), model.edges.weights)
+
+
+Allowance = Callable[[float, float], float]
+"""From the lower and the upper bound to the gap that is good enough."""
 
 
 class Search:
     """`lower` and `upper` are the search's own estimates; the checker has the last word."""
 
-    def __init__(self, model: LMDP, supervisor: Supervisor, memory_limit: int) -> None:
-        criterion = model.criterion
-        self.steps = criterion.horizon or 1 / float(1 - criterion.discount)
-        work = model.edges.passed.size * (criterion.horizon or 30 * self.steps)
-        (self.work,) = supervisor.run(
-            lambda: Workspace(model, supervisor.control, memory_limit), long=work > LONG_SET_UP_WORK
+    def __init__(self, job: Job, prior: Floats, model: LMDP | None = None) -> None:
+        model, control = model or job.model, np.zeros(1, CONTROL)
+        self.visited = 0
+        """Points backed up so far: a measure of work that, unlike time, is reproducible."""
+        self.job, self.supervisor, self.state = job, job.supervisor, control[0]
+        self.owed_seconds = 0.0
+        """What the check will take on top of the float proof."""
+        job.supervisor.on_stop(lambda: control["stop"].fill(1))
+        self.steps = model.criterion.horizon or 1 / float(1 - model.criterion.discount)
+        work = model.edges.passed.size * (model.criterion.horizon or 30 * self.steps)
+        (self.work,) = job.supervisor.run(
+            lambda: Workspace(model, prior, control, job.memory), long=work > LONG_SET_UP_WORK
         )
-        self.supervisor, self.state = supervisor, supervisor.control[0]
-        self._is_long, self._idle = False, 0
+        self.focus(self.work.add_starts(prior))
+
+    def focus(self, roots: Roots | None) -> bool:
+        """Work on these roots from now on, with all that is known already. None: out of memory."""
+        if roots is None:
+            self.supervisor.stop(Limit.MEMORY)
+            return False
+        self.roots, self._is_long, self._idle = roots, False, 0
         self.state["threshold"] = math.inf
         self._flow()
         self._measure()
         self.state["threshold"] = FIRST_THRESHOLD * (self.upper - self.lower)
+        return True
 
-    def allowed_gap(self, gap: float) -> float:
-        return max(gap * max(abs(self.lower), abs(self.upper)), self.rounding)
+    def refine(self, allowed: Allowance, certificate: Callable[[], Certificate]) -> bool:
+        """Sweep until the gap is `allowed`, or False if stopped. Progress shows `certificate`."""
+        # The checker's bounds are wider by a few more roundings.
+        while self.upper - self.lower > self._goal(allowed) - self.rounding / 2:
+            self.job.hold_back(self.proof_seconds())
+            if self.supervisor.has_stopped():
+                return False
+            self.job.report(certificate)
+            self.sweep(allowed)
+        return True
 
-    def is_within(self, gap: float) -> bool:
-        # The checker's bounds are wider by one more rounding.
-        return self.upper - self.lower <= self.allowed_gap(gap) - self.rounding / 4
+    def _goal(self, allowed: Allowance) -> float:
+        return max(allowed(self.lower, self.upper), self.rounding)
 
-    def sweep(self, gap: float) -> None:
-        """Refine both bounds once, and set the threshold for reaching `gap`."""
+    def sweep(self, allowed: Allowance) -> None:
+        """Refine both bounds once, and set the threshold for the next time."""
         work, state, supervisor = self.work, self.state, self.supervisor
         began, points, width = perf_counter(), work.pools["used"][POINTS], self.upper - self.lower
         supervisor.run(self._flow, long=self._is_long)
         # The two touch different data, so the result is the same on one core or two.
         supervisor.run(self._raise_regrets, self._improve_policies, long=self._is_long)
+        self.visited += int(state["visits"])
         self._is_long = perf_counter() - began > LONG_SWEEP_SECONDS
         self._measure()
-        if self.is_within(gap):
+        remaining, goal = self.upper - self.lower, self._goal(allowed)
+        if remaining <= goal - self.rounding / 2:
             return
-        remaining, was_cramped = self.upper - self.lower, work.pools["refused"].any()
+        was_cramped = work.pools["refused"].any()
         self._idle = 0 if width - remaining > self.rounding / 100 else self._idle + 1
-        is_settled = work.pools["used"][POINTS] - points <= SETTLED_GROWTH * state["visits"]
         is_ripe = (
-            is_settled or self._idle > PATIENCE or state["tolerated"] >= TOLERATED_SHARE * remaining
+            state["tolerated"] >= TOLERATED_SHARE * remaining
+            or work.pools["used"][POINTS] - points <= SETTLED_GROWTH * state["visits"]
+            or self._idle > PATIENCE
         )
         if not work.make_room():
             supervisor.stop(Limit.MEMORY)
         elif self._idle >= STALLED:
             supervisor.stop(Limit.PRECISION)
         elif is_ripe and not was_cramped and state["threshold"] > 1e-9 * self.rounding:
-            fall = 0.9 * min(1.0, self.allowed_gap(gap) / remaining) ** FALL_EXPONENT
+            fall = 0.9 * min(1.0, goal / remaining) ** FALL_EXPONENT
             state["threshold"] *= min(SLOWEST_FALL, max(FASTEST_FALL, fall))
 
-    def check_seconds(self) -> float:
-        """A cautious guess at how long the certificate would take to make and check."""
+    def best_nodes(self, roots: Roots) -> Indices:
+        return self.work.proof.points["node"][roots.points].astype(np.int64)
+
+    def certificate(self, starts: Roots | None = None) -> Certificate:
+        """For the beliefs at the start, which are the current roots unless given."""
+        entry = self.best_nodes(starts := starts or self.roots)
+        return extract_certificate(self.work, starts, entry, np.ones_like(entry), entry[:0])
+
+    def proof_seconds(self) -> float:
         work, used = self.work, self.work.pools["used"]
         edges = work.model.choice.size * work.lmdp.edges.widest + int(used[LINKS] + used[TERMS])
-        return CHECK_SECONDS_PER_TERM * edges * (len(work.lmdp.contexts) + 5)
-
-    def certificate(self) -> Certificate:
-        return extract_certificate(self.work)
+        checking = CHECK_SECONDS_PER_TERM * edges * (len(work.lmdp.contexts) + 5)
+        return (
+            self.owed_seconds
+            + checking
+            + self.job.writes * WRITE_SECONDS_PER_BYTE * work.bytes_used()
+        )
 
     def _flow(self) -> None:
-        work = self.work
+        work, (points, masses, *_) = self.work, self.roots
         self.state["sweep"] += 1
         push_flow(
             work.model,
@@ -100,8 +169,8 @@ class Search:
             work.plans,
             work.pools,
             work.control,
-            work.roots,
-            work.masses,
+            points,
+            masses,
             work.scratches[0],
         )
 
@@ -117,15 +186,15 @@ class Search:
             )
 
     def _measure(self) -> None:
-        work = self.work
-        roots = work.proof.points[: len(work.masses)]
-        achieved = float(work.masses @ roots["achieved"])
-        self.lower = work.known_context - achieved
-        self.upper = work.known_context - float(work.masses @ roots["regret"])
+        roots = self.roots
+        points = self.work.proof.points[roots.points[0] : roots.points[-1] + 1]
+        regret = float(roots.masses @ points["regret"])
+        self.lower = roots.known_context - float(roots.masses @ points["achieved"])
+        self.upper = roots.known_context - regret
         each_step = (
-            self.state["value_margin"] * work.size_of_terms
-            + (self.state["regret_margin"] + SIMPLEX_NOISE) * (work.known_context - self.upper)
+            self.state["value_margin"] * roots.size_of_terms
+            + (self.state["regret_margin"] + SIMPLEX_NOISE) * regret
             + 16 * TINY
         )
-        # As much of the gap as the margins for rounding can explain.
-        self.rounding = float(8 * self.steps * each_step)
+        self.rounding = float(8 * (self.steps + 1) * each_step)
+        """As much of the gap as the margins for rounding can explain."""

@@ -67,9 +67,11 @@ POINTS, COVERS, TERMS, HULL, NODES, LINKS, MENU = range(7)
 
 
 # Rows of the hull, counted from the first after the belief: the regret proved, the regret hoped
-# for once this sweep is done, and working space for marking the points that cannot fit.
-PROVED, HOPED, BARRED = range(3)
-EXTRA_ROWS = 3
+# for once this sweep is done, working space for marking the points that cannot fit, and from
+# SUPPORT on, a bit for each context that the belief holds.
+PROVED, HOPED, BARRED, SUPPORT = range(4)
+# The bits of a float that hold no exponent, so that no pattern is a NaN.
+SUPPORT_BITS = 52
 
 # Rows of Scratch.reals; the simplex's inverse basis takes those from INVERSE on.
 BELIEF, WEIGHT, SCALE, LEVEL, DIRECTION, DUAL, PRICE, SCORES, INVERSE = range(9)
@@ -122,3 +124,4 @@ class Scratch(NamedTuple):
 
     reals: Floats
     whole: Indices
+    contexts: int

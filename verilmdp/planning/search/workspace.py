@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +11,12 @@ from verilmdp.checking.rounding import TINY, shares
 from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.errors import InputError
 from verilmdp.model.lmdp import LMDP
+from verilmdp.planning.job import MARGIN
 from verilmdp.planning.search import tables
 from verilmdp.planning.search.ceilings import lower_ceilings, number_cells
 from verilmdp.planning.search.packing import MOST_PIVOTS, MOST_TIGHT_ROWS
 from verilmdp.planning.search.policies import add_markov_policies
+from verilmdp.planning.search.regrets import add_points
 from verilmdp.planning.search.shelves import BLOCK
 from verilmdp.planning.search.tables import (
     COVERS,
@@ -33,8 +35,6 @@ from verilmdp.planning.search.tables import (
     Unrolled,
 )
 
-# The search leaves room for the checker's allowance and for the rounding of both.
-MARGIN = 4
 # The rest of the memory limit is for moving tables, and for the certificate and its check.
 TABLE_SHARE = 0.5
 # What the Markov policies of single contexts may take: numbers stored, and multiplications.
@@ -46,21 +46,24 @@ GROWTH = 4
 _Layout = tuple[Any, tuple[int, ...]]
 
 
+class Roots(NamedTuple):
+    """The weighted points whose value is wanted."""
+
+    points: Indices
+    masses: Floats
+    known_context: float
+    size_of_terms: float
+
+
 class Workspace:
     """The tables of one search, set up with ceilings and Markov policies."""
 
-    def __init__(self, lmdp: LMDP, control: Records, memory_limit: int) -> None:
-        self.lmdp, self.control = lmdp, control
-        edges, state = lmdp.edges, control[0]
+    def __init__(self, lmdp: LMDP, prior: Floats, control: Records, memory_limit: int) -> None:
+        self.lmdp, self.control, state = lmdp, control, control[0]
         self.endless = lmdp.criterion.horizon is None
         state["value_margin"], state["regret_margin"] = (MARGIN * share for share in shares(lmdp))
         state["endless"] = self.endless
         contexts, actions = len(lmdp.contexts), len(lmdp.actions)
-        self.starts = np.ascontiguousarray(edges.start[:, edges.opening].T)
-        self.masses = self.starts.sum(axis=1)
-        # A state where only contexts of weight 0 start still needs a policy, so any belief will do.
-        self.roots = np.full_like(self.starts, 1 / contexts)
-        np.divide(self.starts, self.masses[:, None], self.roots, where=self.masses[:, None] > 0)
         self.layer, self.state, cell_at = self._find_cells()
         cells = len(self.layer)
 
@@ -73,7 +76,10 @@ class Workspace:
             ],
             COVERS: [(tables.COVER, ())],
             TERMS: [(tables.TERM, ())],
-            HULL: [(np.float64, (contexts + tables.EXTRA_ROWS,)), (np.int32, ())],
+            HULL: [
+                (np.float64, (contexts + tables.SUPPORT - contexts // -tables.SUPPORT_BITS,)),
+                (np.int32, ()),
+            ],
             NODES: [(tables.NODE, ()), (np.float64, (contexts,))],
             LINKS: [(np.int32, ())],
             MENU: [(np.float64, (contexts,)), (np.int32, ())],
@@ -83,7 +89,7 @@ class Workspace:
             for _, layouts in sorted(self._layouts.items())
         ]
         self._budget = int(memory_limit * TABLE_SHARE) - 8 * cells * contexts * (actions + 2)
-        priors, rows = self._plan_markov_policies(cells, memory_limit)
+        priors, rows = self._plan_markov_policies(prior, cells, memory_limit)
         self.pools = np.zeros(len(rows), tables.POOL)
         self._arrays: dict[int, list[NDArray[Any]]] = {}
         spare = min(FIRST_BYTES, (self._budget - self._bytes(rows)) // len(rows))
@@ -108,9 +114,11 @@ class Workspace:
         layer, state = np.divmod(found[:count], states)
         return layer, state, cell_at
 
-    def _plan_markov_policies(self, cells: int, memory_limit: int) -> tuple[Floats, list[int]]:
+    def _plan_markov_policies(
+        self, prior: Floats, cells: int, memory_limit: int
+    ) -> tuple[Floats, list[int]]:
         """The priors whose policies start the search, and the rows that each pool needs for it."""
-        prior, roots = self.starts.sum(axis=0), len(self.starts)
+        roots = len(self.lmdp.edges.opening)
         passes = 30 / float(1 - self.lmdp.criterion.discount) if self.endless else 1
         values, edges = cells * len(prior), self.lmdp.edges
         work = values * passes * len(edges.target) / len(edges.first)
@@ -166,20 +174,37 @@ class Workspace:
             np.empty(cells, np.int64),
             self.scratches[0],
         )
-        roots = len(self.starts)
-        self.known_context = float(np.vdot(self.starts, ceiling[:roots]))
-        self.size_of_terms = float(np.vdot(self.starts, sizes[:roots])) + unit
+        self.sizes, self.unit = sizes, unit
+
+    def add_roots(self, cells: Indices, beliefs: Floats) -> Roots | None:
+        """Make points of unnormalised beliefs, or give None if the memory limit forbids it."""
+        masses = beliefs.sum(axis=1)
+        # A state where only contexts of weight 0 start still needs a policy, so any belief will do.
+        shares = np.full(beliefs.shape, 1 / beliefs.shape[1])
+        np.divide(beliefs, masses[:, None], shares, where=masses[:, None] > 0)
+        first, done = self.pools["used"][POINTS], 0
+        while True:
+            done += add_points(self.model, self.proof, self.pools, cells[done:], shares[done:])
+            if done == len(cells):
+                break
+            if not self.make_room():
+                return None
+        known, size = (
+            float(np.vdot(beliefs, by[cells])) for by in (self.model.ceiling, self.sizes)
+        )
+        return Roots(np.arange(first, first + done), masses, known, size + self.unit)
+
+    def add_starts(self, prior: Floats) -> Roots | None:
+        """The same for the beliefs at the start, whose cells come first."""
+        edges = self.lmdp.edges
+        return self.add_roots(np.arange(len(edges.opening)), edges.initial.T[edges.opening] * prior)
 
     def _scratch(self) -> Scratch:
         contexts = len(self.lmdp.contexts)
         rows = tables.INVERSE + min(contexts, MOST_TIGHT_ROWS)
-        return Scratch(
-            np.zeros((rows, max(contexts, BLOCK) + 8)),
-            np.zeros(
-                (tables.WHOLE_ROWS, max(contexts + MOST_PIVOTS, self.lmdp.edges.widest) + 8),
-                np.int64,
-            ),
-        )
+        width = max(contexts + 2 * MOST_PIVOTS, self.lmdp.edges.widest)
+        reals = np.zeros((rows, max(contexts, BLOCK) + 8))
+        return Scratch(reals, np.zeros((tables.WHOLE_ROWS, width + 8), np.int64), contexts)
 
     def _bytes(self, rows: list[int]) -> int:
         return sum(count * size for count, size in zip(rows, self._row_bytes, strict=True))

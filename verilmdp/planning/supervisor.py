@@ -1,4 +1,4 @@
-"""Running compiled loops so that a deadline or Ctrl-C can stop them, two at a time if long."""
+"""Running long calls so that a deadline or Ctrl-C can stop them, two at a time if long."""
 
 from __future__ import annotations
 
@@ -11,10 +11,7 @@ from time import perf_counter
 from types import FrameType
 from typing import Self, TypeVar
 
-import numpy as np
-
 from verilmdp.planning.results import Limit
-from verilmdp.planning.search.tables import CONTROL
 
 Result = TypeVar("Result")
 
@@ -23,10 +20,10 @@ _POLL_SECONDS = 0.05
 
 
 class Supervisor:
-    """Owns the flag that the loops watch. A first Ctrl-C sets it, and a second one raises."""
+    """Tells the work when to stop. A first Ctrl-C does that, and a second one raises."""
 
     def __init__(self) -> None:
-        self.control = np.zeros(1, CONTROL)
+        self._alarms: list[Callable[[], object]] = []
         self.deadline = math.inf
         self.stopped_by: Limit | None = None
         self._threads = ThreadPoolExecutor(2, thread_name_prefix="verilmdp")
@@ -45,7 +42,8 @@ class Supervisor:
     def __exit__(self, *_: object) -> None:
         if self._handles_interrupts:
             signal.signal(signal.SIGINT, signal.default_int_handler)
-        self.control["stop"] = 1
+        self.stop(Limit.INTERRUPT)
+        self._alarms.clear()
         self._threads.shutdown()
 
     def _interrupt(self, _signal: int, _frame: FrameType | None) -> None:
@@ -54,7 +52,14 @@ class Supervisor:
 
     def stop(self, reason: Limit) -> None:
         self.stopped_by = self.stopped_by or reason
-        self.control["stop"] = 1
+        for alarm in self._alarms:
+            alarm()
+
+    def on_stop(self, alarm: Callable[[], object]) -> None:
+        """Have `alarm` called to cut a running call short."""
+        self._alarms.append(alarm)
+        if self.stopped_by:
+            alarm()
 
     def has_stopped(self) -> bool:
         if perf_counter() >= self.deadline:

@@ -1,0 +1,98 @@
+"""A finite-horizon model in whole numbers, for exact proofs.
+
+A value at layer h is held as that value times unit(h). For a belief of whole numbers, any policy
+that does not use chance then has a whole value. Arrays hold Python integers, of any size.
+"""
+
+from __future__ import annotations
+
+from fractions import Fraction
+from math import lcm
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verilmdp.checking.common import edges_of
+from verilmdp.model import limits
+from verilmdp.model.edges import Indices, edge_keys, edge_weights
+from verilmdp.model.lmdp import LMDP
+
+Whole = NDArray[Any]
+
+
+class IntegerModel:
+    def __init__(self, model: LMDP) -> None:
+        self.model, self.horizon = model, len(model.schedule)
+        laws = [law for choice in model.choices for law in choice]
+        finals = [value for row in model.terminal for value in row.values()]
+        chance_unit = lcm(*{sum(law.weights) for law in laws})
+        self._reward_unit = lcm(
+            *{below for law in laws for _, below in law.rewards}, *(v.denominator for v in finals)
+        )
+        above, below = model.criterion.discount.as_integer_ratio()
+        self._step_unit = chance_unit * below
+        words = (self._reward_unit.bit_length() + self.horizon * self._step_unit.bit_length()) // 30
+        stored = 4 * (words + 8) * self.horizon * model.menu[0].size * len(model.contexts)
+        limits.require_size(
+            "bytes of whole numbers for an exact answer", stored, limits.EXACT_BYTES
+        )
+        products = self.horizon * int(np.count_nonzero(model.edges.probability))
+        self.work = products * (words + 8) * (1 + self._step_unit.bit_length() // 30)
+        limits.require_size("digit products for an exact answer", self.work, limits.EXACT_WORK)
+
+        observed, passed, rewards = model.criterion.rewards_observed, [], []
+        for choice in model.choices:
+            keys = edge_keys(choice, observed)
+            weights = np.array([edge_weights(law, keys, observed) for law in choice], object).T
+            passed.append(weights * (above * chance_unit // weights.sum(axis=0)))
+            means = (law.mean_reward() for law in choice)
+            rewards.append([n * self._reward_unit * self._step_unit // d for n, d in means])
+        self.passed, self._rewards = np.vstack(passed), np.array(rewards, object)
+        self.terminal = np.zeros((len(model.states), len(model.contexts)), object)
+        for context, final in enumerate(model.terminal):
+            for state, value in final.items():
+                self.terminal[state, context] = int(value * self._reward_unit)
+
+        starts = [
+            [w * row.get(state, 0) for w, row in zip(model.weights, model.initial, strict=True)]
+            for state in model.edges.opening.tolist()
+        ]
+        self._start_unit = lcm(*(share.denominator for start in starts for share in start))
+        self.starts = np.array([[int(p * self._start_unit) for p in row] for row in starts], object)
+
+    def unit(self, layer: int) -> int:
+        return int(self._reward_unit * self._step_unit ** (self.horizon - layer))
+
+    def as_fraction(self, value_at_start: int | Fraction) -> Fraction:
+        return Fraction(value_at_start) / (self._start_unit * self.unit(0))
+
+    def rewards(self, layer: int, choice: Indices) -> Whole:
+        """[i, context] the expected reward of choice i."""
+        scaled: Whole = self._rewards[choice] * self._step_unit ** (self.horizon - layer - 1)
+        return scaled
+
+    def earnings(self, layer: int, choice: Indices, later: Whole) -> Whole:
+        """[i, context] the same with what follows, given a row of `later` for each edge."""
+        owner, edge = edges_of(self.model, choice)
+        first = np.searchsorted(owner, np.arange(len(choice)))
+        earned: Whole = self.rewards(layer, choice) + np.add.reduceat(
+            self.passed[edge] * later, first
+        )
+        return earned
+
+    def known_context(self) -> list[Whole]:
+        """By layer, [state, action, context] what an agent told the context earns, or 0."""
+        model, later, layers = self.model, self.terminal, []
+        for layer in reversed(range(self.horizon)):
+            menu = model.menu[model.schedule[layer]]
+            state, action = np.nonzero(menu >= 0)
+            choice = menu[state, action]
+            targets = model.edges.target[edges_of(model, choice)[1]]
+            earned = self.earnings(layer, choice, later[targets])
+            layers.append(np.zeros((*menu.shape, len(model.contexts)), object))
+            layers[-1][state, action] = earned
+            acting, first = np.unique(state, return_index=True)
+            later = np.zeros_like(later)
+            later[acting] = np.maximum.reduceat(earned, first)
+        return layers[::-1]

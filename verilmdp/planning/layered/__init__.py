@@ -1,0 +1,1 @@
+"""NumPy building blocks for finite horizons, with no code from the search."""

@@ -1,0 +1,134 @@
+"""A finite horizon layer by layer, and what an agent told the context earns in it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from verilmdp.checking.common import edges_of
+from verilmdp.checking.rounding import TINY, shares
+from verilmdp.model.certificate import Ceilings
+from verilmdp.model.edges import Floats, Indices
+from verilmdp.model.errors import InputError
+from verilmdp.model.lmdp import LMDP
+from verilmdp.planning.job import MARGIN
+
+Table = list[Indices]
+"""A Markov policy: by layer, an action for each state of the model."""
+
+
+class Moves(NamedTuple):
+    """Some choices, with all their edges in turn."""
+
+    choice: Indices
+    first: Indices
+    """[choice] its first position in `edge`."""
+    owner: Indices
+    edge: Indices
+
+    @staticmethod
+    def of(model: LMDP, choice: Indices) -> Moves:
+        owner, edge = edges_of(model, choice)
+        counts = model.edges.first[choice + 1] - model.edges.first[choice]
+        return Moves(choice, np.cumsum(counts) - counts, owner, edge)
+
+    def earnings(self, reward: Floats, passed: Floats, later: Floats) -> Floats:
+        """[context, choice] given [context, position in `edge`] the values that follow."""
+        return reward[:, self.choice] + np.add.reduceat(passed[:, self.edge] * later, self.first, 1)
+
+
+def with_room(model: LMDP, numbers: Floats, sign: int) -> Floats:
+    """Moved up or down by more than the checker will move them."""
+    return numbers + sign * MARGIN * (np.abs(numbers) * shares(model).value + TINY)
+
+
+class Layer(NamedTuple):
+    """The available actions of the states that some policy can reach at one step."""
+
+    states: Indices
+    state: Indices
+    action: Indices
+    moves: Moves
+
+
+class KnownContext:
+    def __init__(self, model: LMDP, memory: int) -> None:
+        self.model, edges = model, model.edges
+        each_step = (model.menu[0].size + 4 * len(model.states)) * len(model.contexts)
+        widest_stage = (
+            np.diff(edges.first, append=edges.first[-1])[model.menu].sum(axis=(1, 2)).max()
+        )
+        needed = 16 * len(model.schedule) * (each_step + 2 * int(widest_stage))
+        if needed > memory:
+            raise InputError(
+                f"even a first plan needs --memory-limit {needed // 2**20 + 1} (in MB)"
+            )
+        self.layers: list[Layer] = []
+        states = edges.opening
+        for stage in model.schedule:
+            row, action = np.nonzero(model.menu[stage, states] >= 0)
+            moves = Moves.of(model, model.menu[stage, states[row], action])
+            self.layers.append(Layer(states, states[row], action, moves))
+            states = np.unique(edges.target[moves.edge])
+
+        self.ceiling: list[Floats] = []
+        """By layer, [context, state]."""
+        self.cost: list[Floats] = []
+        """By layer, [context, state, action]; infinite where the action is unavailable."""
+        later, sizes, reward = (
+            edges.terminal,
+            np.abs(edges.terminal),
+            with_room(model, edges.reward, 1),
+        )
+        for layer in reversed(range(len(self.layers))):
+            earned = self.action_values(layer, with_room(model, later, 1), reward)
+            best = earned.argmax(axis=2)[..., None]
+            later = np.nan_to_num(earned.max(axis=2), neginf=0)
+            sizes = np.take_along_axis(self.action_values(layer, sizes, np.abs(reward)), best, 2)
+            sizes = np.maximum(sizes[..., 0], 0)
+            self.ceiling.append(later)
+            self.cost.append(later[..., None] - earned)
+        self.ceiling.reverse()
+        self.cost.reverse()
+        self.start = edges.weights[:, None] * edges.initial
+        self.value = float(np.vdot(self.start, later))
+        self.size_of_terms = float(np.vdot(self.start, sizes))
+
+    def action_values(
+        self, layer: int, later: Floats, reward: Floats | None = None, passed: Floats | None = None
+    ) -> Floats:
+        """[context, state, action] from [context, state] values; -inf where there is no action."""
+        edges, (_, state, action, moves) = self.model.edges, self.layers[layer]
+        values = np.full((len(later), *self.model.menu.shape[1:]), -np.inf)
+        values[:, state, action] = moves.earnings(
+            edges.reward if reward is None else reward,
+            edges.passed if passed is None else passed,
+            later[:, edges.target[moves.edge]],
+        )
+        return values
+
+    def cheapest_table(self, weights: Floats) -> Table:
+        """In each state, the action of least expected cost when the contexts weigh so."""
+        held = np.flatnonzero(weights)
+        return [
+            np.einsum("m,msa->sa", weights[held], cost[held]).argmin(axis=1) for cost in self.cost
+        ]
+
+    def rounding(self, regret: float) -> float:
+        """As much of a gap as the margins for rounding can explain."""
+        share = shares(self.model)
+        each_step = share.value * self.size_of_terms + share.regret * regret + 4 * TINY
+        return 8 * MARGIN * (len(self.layers) + 1) * each_step
+
+    def ceilings(self) -> tuple[Ceilings, Indices]:
+        """As a certificate has them, with [layer, state] the number of each cell."""
+        counts = [len(layer.states) for layer in self.layers]
+        layer, state = (
+            np.repeat(np.arange(len(counts)), counts),
+            np.concatenate([each.states for each in self.layers]),
+        )
+        cell_at = np.full((len(counts), len(self.model.states)), -1)
+        cell_at[layer, state] = np.arange(len(layer))
+        values = [by[:, each.states] for by, each in zip(self.ceiling, self.layers, strict=True)]
+        return Ceilings(layer, state, np.hstack(values)), cell_at

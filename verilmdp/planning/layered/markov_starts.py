@@ -1,0 +1,82 @@
+"""Good Markov policies without a proof: the three heuristics of the multi-model literature.
+
+Weight-select-update chooses actions backwards, by their value averaged over the prior. Coordinate
+ascent repeats that with the chance of being in each context and state under the current policy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from verilmdp.model.edges import Floats
+from verilmdp.planning.layered.known_context import KnownContext, Moves, Table
+
+
+def mean_model(known: KnownContext) -> Table:
+    """The best policy of the MDP whose laws are averaged over the prior."""
+    edges = known.model.edges
+    reward, passed, later = (
+        edges.weights[None] @ by for by in (edges.reward, edges.passed, edges.terminal)
+    )
+    table = []
+    for layer in reversed(range(len(known.layers))):
+        values = known.action_values(layer, later, reward, passed)
+        table.append(values[0].argmax(axis=1))
+        later = np.nan_to_num(values.max(axis=2), neginf=0)
+    return table[::-1]
+
+
+def weight_select_update(known: KnownContext) -> tuple[Table, float]:
+    return _select(known, [known.model.edges.weights[:, None]] * len(known.layers))
+
+
+def coordinate_ascent(known: KnownContext, table: Table) -> tuple[Table, float]:
+    """Improve a policy until no single backward pass can."""
+    value = value_of(known, table)
+    while True:
+        better, gained = _select(known, occupancy(known, table))
+        if gained <= value + 1e-13 * abs(value):
+            return table, value
+        table, value = better, gained
+
+
+def _select(known: KnownContext, weights: Sequence[Floats]) -> tuple[Table, float]:
+    """Choose backwards by [context, state] weights; where all are 0, by the prior."""
+    edges, table = known.model.edges, []
+    later, states = edges.terminal, np.arange(len(known.model.states))
+    for layer in reversed(range(len(known.layers))):
+        values = known.action_values(layer, later)
+        is_available, values = np.isfinite(values[0]), np.nan_to_num(values, neginf=0)
+        weight = np.where(weights[layer].any(axis=0), weights[layer], edges.weights[:, None])
+        scores = (weight[..., None] * values).sum(axis=0)
+        table.append(np.where(is_available, scores, -np.inf).argmax(axis=1))
+        later = values[:, states, table[-1]]
+    return table[::-1], float(np.vdot(known.start, later))
+
+
+def _moves(known: KnownContext, layer: int, table: Table) -> Moves:
+    model, states = known.model, known.layers[layer].states
+    return Moves.of(model, model.menu[model.schedule[layer], states, table[layer][states]])
+
+
+def occupancy(known: KnownContext, table: Table) -> list[Floats]:
+    """By layer, [context, state] the discounted chance of being there."""
+    edges, by_layer = known.model.edges, [known.start]
+    for layer, (states, *_) in enumerate(known.layers[:-1]):
+        moves, after = _moves(known, layer, table), np.zeros(known.start.shape[::-1])
+        flows = by_layer[-1][:, states[moves.owner]] * edges.passed[:, moves.edge]
+        np.add.at(after, edges.target[moves.edge], flows.T)
+        by_layer.append(after.T)
+    return by_layer
+
+
+def value_of(known: KnownContext, table: Table) -> float:
+    edges = known.model.edges
+    later = edges.terminal
+    for layer in reversed(range(len(known.layers))):
+        moves, earlier = _moves(known, layer, table), np.zeros_like(later)
+        earned = moves.earnings(edges.reward, edges.passed, later[:, edges.target[moves.edge]])
+        earlier[:, known.layers[layer].states], later = earned, earlier
+    return float(np.vdot(known.start, later))
