@@ -132,8 +132,8 @@ def _model(
 def _in_order(kind: str, labels: list[str]) -> Labels:
     """Sorted with numbers by value, so that the order of the rows does not matter."""
 
-    def natural(label: str) -> tuple[list[str], str]:
-        return [part.zfill(30) for part in re.split(r"([0-9]+)", label)], label
+    def natural(label: str) -> tuple[str, str]:
+        return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(30), label), label
 
     ordered = sorted(set(labels), key=natural)
     return Labels(kind, ordered)
