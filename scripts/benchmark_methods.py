@@ -70,7 +70,8 @@ def markov(options: argparse.Namespace) -> Iterator[Row]:
             raise SystemExit(f"{name}: the MILP's bounds contradict ours: {peer} against {ours}")
         note = f"MILP: gap {gap_of(peer.lower, peer.upper):.2%} after {peer.seconds:.3g} s"
         if ours.status != "limit":
-            note += f", {peer.seconds / sum(ours.seconds):,.0f} times ours"
+            over = "over " * (gap_of(peer.lower, peer.upper) > 0.001)
+            note += f", {over}{peer.seconds / sum(ours.seconds):,.0f} times ours"
         yield name, ours, note
 
 
