@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.files import BENCH, CASES, OPTIMA, TWO_DRUGS, two_drugs
+from tests.files import BENCH, CASES, OPTIMA, SAMPLES, TWO_DRUGS, two_drugs
+from verilmdp import read_model
 from verilmdp.cli.output import bracket
 
 COMMAND = [sys.executable, "-m", "verilmdp"]
@@ -72,7 +73,15 @@ def test_checking_loads_no_search_code_and_help_loads_no_numpy(tmp_path):
     run("solve", TWO_DRUGS, "--out", tmp_path / "plan.json")
     loaded = modules_loaded_by("check", TWO_DRUGS, tmp_path / "plan.json")
     assert "verilmdp.checking.upper" in loaded
-    assert not loaded & {"numba", "llvmlite", "ortools", "scipy", "verilmdp.planning"}
+    assert not loaded & {
+        "numba",
+        "llvmlite",
+        "ortools",
+        "pysat",
+        "flint",
+        "scipy",
+        "verilmdp.planning",
+    }
     assert not modules_loaded_by("--help") & {"numpy", "rich"}
 
 
@@ -154,3 +163,64 @@ def test_a_markov_table_keeps_labels_as_text(saved, tmp_path):
     run("solve", file, "--policies", "markov", "--table", tmp_path / "table.csv")
     rows = (tmp_path / "table.csv").read_text().splitlines()
     assert rows[:3] == ["step,ill,-1", "1,'=1+1,", "2,old drug,'=1+1"]
+
+
+def answer_of(*arguments):
+    result = run(*arguments, "--json")
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def test_sat_then_check(tmp_path):
+    file, proof = SAMPLES / "pigeons.cnf", tmp_path / "proof.json"
+    answer = answer_of("sat", file, "--width", 2, "--out", proof)
+    assert (answer["satisfiable"], answer["value"], answer["agree"]) == (False, "21/22", True)
+    assert {name: route["value"] for name, route in answer["routes"].items()} == dict.fromkeys(
+        ("formula", "encoding", "planner"), "21/22"
+    )
+    assert answer_of("check", file, proof)["satisfiable"] is False
+    assert "unsatisfiable, checked" in run("check", file, proof).stdout
+    assert "did not run; not asked for" in run("sat", file, "--routes", "formula").stdout
+    assert run("sat", file, "--time-limit", 0).returncode == 3
+
+
+def test_make_inspect_and_compare(tmp_path):
+    lock, reference, proof = (
+        tmp_path / name for name in ("lock.json", "reference.json", "tv.json")
+    )
+    assert answer_of("make", "lock", "--length", 3, "--key", "1,0", "--out", lock)["states"] == 4
+    answer_of("make", "lock", "--length", 3, "--reference", "--out", reference)
+    found = answer_of("inspect", lock)
+    assert (found["separation"], found["decodable_in"], found["rank"]) == ("0", None, 3)
+    apart = answer_of("compare", lock, reference, "--exact", "--out", proof)
+    assert (apart["equivalent"], apart["exact"], apart["assurance"]) == (False, "1/3", "checked")
+    assert answer_of("check", lock, proof, "--against", reference)["exact"] == "1/3"
+    assert "in the first and" in run("compare", lock, reference).stdout
+    assert "leaves two contexts possible" in run("inspect", lock).stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "contexts"),
+    [
+        (["decodable", "--length", 3], 3),
+        (["formula", SAMPLES / "pigeons.cnf", "--width", 3], 22),
+        (["augmented", TWO_DRUGS, "--degree", 3], 4),
+        (["prefix", TWO_DRUGS, "--steps", 2, "--delta", "1/8"], 2),
+        (["lower-bound", "--degree", 3], 5),
+        (["matching-pair", "--contexts", 3, "--half", 2], 3),
+        (["random", "--contexts", 2, "--states", 3, "--actions", 2, "--horizon", 2], 2),
+        (["reward-mixing", "--contexts", 4, "--states", 3, "--actions", 2, "--horizon", 2], 4),
+        (["bandit", "--contexts", 6, "--arms", 3, "--horizon", 2], 6),
+    ],
+)
+def test_every_model_that_make_writes_reads_back(tmp_path, arguments, contexts):
+    assert answer_of("make", *arguments, "--out", tmp_path / "m.json")["contexts"] == contexts
+    assert len(read_model(tmp_path / "m.json").contexts) == contexts
+
+
+def test_codes_families_and_claims():
+    assert run("make", "codes", "--count", 2).stdout.split() == ["++", "+-"]
+    assert answer_of("make", "family", "--degree", 3, "--draws", 3)["gamma"] == "2/9"
+    result = run("claims")
+    assert result.returncode == 0
+    assert "FAILS; H = ceil(n/w) + 1" in result.stdout

@@ -8,7 +8,7 @@ from model_kinds import clauses
 
 from tests.files import BENCH, CASES, DATA, MARKOV_OPTIMA, OPTIMA, TWO_DRUGS, needs_public_data
 from verilmdp import InputError, from_arrays, read_model, solve
-from verilmdp.planning.layered.known_context import KnownContext
+from verilmdp.claims.planning import guessing
 from verilmdp.planning.separation import decoding_error_bounds
 
 
@@ -49,18 +49,6 @@ def test_exact_tells_apart_what_floats_cannot(better):
     assert solution.policy.start(0).action == str(better)
 
 
-def guessing(win, lose, steps):
-    """Look (action 0) or not, then guess the context. Later `steps` pay for the outcome."""
-    moves = np.zeros((2, 6, 2, 6))
-    start, blank, won, lost = 0, 3, 4, 5
-    for context in range(2):
-        moves[context, start, [0, 1], [1 + context, blank]] = 1
-        moves[context, 1:4, context, won] = moves[context, 1:4, 1 - context, lost] = 1
-    moves[:, won, :, won] = moves[:, lost, :, lost] = 1
-    rewards = np.array([0, 0, 0, 0, win, lose])[:, None]
-    return from_arrays(moves, rewards, np.eye(6)[start], horizon=2 + steps)
-
-
 @pytest.mark.parametrize(
     ("model", "window", "optimum", "earned", "error"),
     [
@@ -94,9 +82,7 @@ def test_decoding_errors(initial, errors):
 
 def test_epsilon_picks_the_least_window_that_the_separation_guarantees():
     model = drifting([1, 0], horizon=8)
-    assert list(decoding_error_bounds(KnownContext(model, 2**20))) == pytest.approx(
-        0.96 ** np.arange(8) / 2
-    )
+    assert list(decoding_error_bounds(model, 8)) == pytest.approx(0.96 ** np.arange(8) / 2)
     # At most 0.64 is at stake, so the windows guarantee 0.32, 0.307, 0.295, ...
     assert solve(model, method="short-memory", epsilon=0.3).details.window == 3
     with pytest.raises(InputError, match=r"no window guarantees a loss below 0\.24"):

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from verilmdp.checking.common import edges_of
 from verilmdp.model import limits
-from verilmdp.model.edges import Indices, edge_keys, edge_weights
+from verilmdp.model.edges import Indices, whole_weights
 from verilmdp.model.lmdp import LMDP
 
 Whole = NDArray[Any]
@@ -43,8 +43,7 @@ class IntegerModel:
 
         observed, passed, rewards = model.criterion.rewards_observed, [], []
         for choice in model.choices:
-            keys = edge_keys(choice, observed)
-            weights = np.array([edge_weights(law, keys, observed) for law in choice], object).T
+            weights = whole_weights(choice, observed).T
             passed.append(weights * (above * chance_unit // weights.sum(axis=0)))
             means = (law.mean_reward() for law in choice)
             rewards.append([n * self._reward_unit * self._step_unit // d for n, d in means])

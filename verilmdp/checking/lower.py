@@ -9,19 +9,31 @@ from __future__ import annotations
 from math import fsum
 
 import numpy as np
+from numpy.typing import NDArray
 
 from verilmdp.checking.common import edges_of, next_layers, require, require_numbers, sums
 from verilmdp.checking.rounding import down, shares
-from verilmdp.model.edges import Floats
+from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.errors import CertificateError
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
 
 
-def prove_lower(model: LMDP, policy: Policy, values: Floats) -> Floats:
-    """[context] the least that the policy earns."""
-    edges, nodes, share = model.edges, len(policy), shares(model).value
-    require_numbers("values", values, (len(model.contexts), nodes))
+def require_fit(model: LMDP, policy: Policy) -> tuple[Indices, Indices, Indices, NDArray[np.bool_]]:
+    """Require a complete policy for the model.
+
+    Returns each node's choice, and for all their edges in turn the node, the edge, and whether it
+    has a link.
+    """
+    edges, nodes = model.edges, len(policy)
+    for name, theirs, ours in (
+        ("states", policy.states, model.states),
+        ("actions", policy.actions, model.actions),
+        ("observations", policy.observations, edges.observations),
+    ):
+        if theirs != ours:
+            raise CertificateError(f"it is for a model with other {name}")
+    policy.require_well_formed()
     require(policy.layer < len(model.schedule), "node {} lies past the horizon")
     choice = model.menu[model.schedule[policy.layer], policy.state, policy.action]
     require(choice >= 0, "node {} takes an action that is not available")
@@ -44,9 +56,16 @@ def prove_lower(model: LMDP, policy: Policy, values: Floats) -> Floats:
         raise CertificateError("the policy needs an entry for each state that can come first")
     require(np.diff(first) >= 0, "the entries are out of the states' order after {}")
     require(policy.layer[policy.entry] == 0, "entry {} is not a node of the first step")
+    return choice, owner, edge, linked
 
+
+def prove_lower(model: LMDP, policy: Policy, values: Floats) -> Floats:
+    """[context] the least that the policy earns."""
+    edges, nodes, share = model.edges, len(policy), shares(model).value
+    require_numbers("values", values, (len(model.contexts), nodes))
+    choice, owner, edge, linked = require_fit(model, policy)
     # After the last step, the terminal rewards stand where the successors' claims would.
-    successor = nodes + target
+    successor = nodes + edges.target[edge]
     successor[linked] = policy.link_node
     claims = down(np.hstack([values, edges.terminal]), share)
     rewards = down(edges.reward, share)
@@ -55,5 +74,5 @@ def prove_lower(model: LMDP, policy: Policy, values: Floats) -> Floats:
         earned = rewards[context][choice] + sums(owner, later, nodes)
         require(values[context] <= earned, "node {} claims too much in context {!r}", label)
     chances = np.array([float(chance) for chance in policy.entry_chances()])
-    terms = edges.initial[:, first] * chances * claims[:, policy.entry]
+    terms = edges.initial[:, policy.state[policy.entry]] * chances * claims[:, policy.entry]
     return np.array([fsum(row) for row in terms.tolist()])

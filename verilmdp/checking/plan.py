@@ -35,23 +35,17 @@ class Bounds:
     exact: Fraction | None
     options: Options
     """All that was set from outside the model's file."""
+    last_state: bool | None = None
+    """Set for a distance between two models: whether the state after the last action counts."""
 
 
 def check(model: LMDP, certificate: Certificate) -> Bounds:
     """The bounds that `certificate` proves for `model`. Raises CertificateError if it fails."""
-    policy = certificate.policy
     if certificate.criterion != model.criterion:
         raise CertificateError(f"it is for {certificate.criterion}, not {model.criterion}")
-    for name, theirs, ours in (
-        ("states", policy.states, model.states),
-        ("actions", policy.actions, model.actions),
-        ("contexts", certificate.contexts, model.contexts),
-        ("observations", policy.observations, model.edges.observations),
-    ):
-        if theirs != ours:
-            raise CertificateError(f"it is for a model with other {name}")
+    if certificate.contexts != model.contexts:
+        raise CertificateError("it is for a model with other contexts")
     try:
-        policy.require_well_formed()
         lower, upper, exact = _prove(model, certificate)
     except InputError as error:
         raise CertificateError(str(error)) from None

@@ -11,8 +11,13 @@ from typing import Annotated
 import typer
 
 from verilmdp.cli.check import check
+from verilmdp.cli.claims import claims
+from verilmdp.cli.compare import compare
+from verilmdp.cli.inspect import inspect
+from verilmdp.cli.make import make
+from verilmdp.cli.sat import sat
 from verilmdp.cli.solve import solve
-from verilmdp.model.errors import CertificateError, InputError
+from verilmdp.model.errors import CertificateError, InputError, UndecidedError
 
 # Plain help, because loading Rich would double the time that --help takes.
 app = typer.Typer(
@@ -21,8 +26,9 @@ app = typer.Typer(
     no_args_is_help=True,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(solve)
-app.command()(check)
+for command in (solve, check, inspect, compare, sat, claims):
+    app.command()(command)
+app.add_typer(make, name="make")
 
 
 def _show_version(asked: bool) -> None:
@@ -53,7 +59,9 @@ def main() -> None:
     except InputError as error:
         _fail(str(error), 2)
     except CertificateError as error:
-        _fail(f"the checker refused the plan: {error}", 1)
+        _fail(f"a check failed: {error}", 1)
+    except UndecidedError as error:
+        _fail(str(error), 3)
     except MemoryError:
         _fail("the machine ran out of memory; try a lower --memory-limit or a smaller model", 3)
     finally:

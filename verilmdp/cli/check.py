@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from pathlib import Path
 from textwrap import shorten
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -13,21 +13,29 @@ from verilmdp.cli import options
 from verilmdp.cli.output import bracket, print_json, print_lines, proof_fields
 from verilmdp.model.errors import CertificateError
 
+if TYPE_CHECKING:
+    from verilmdp.checking.drup import Verdict
+    from verilmdp.checking.plan import Bounds
+
 
 def check(
-    model_file: options.ModelFile,
-    certificate: Annotated[
-        Path, typer.Argument(metavar="CERTIFICATE", help="From solve --out.", readable=False)
+    given: Annotated[
+        Path, typer.Argument(metavar="INPUT", help="The model or formula.", readable=False)
     ],
+    certificate: Annotated[
+        Path, typer.Argument(metavar="CERTIFICATE", help="From --out.", readable=False)
+    ],
+    against: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="The second model of a comparison.")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Prove a certificate's bounds again, with no search code. Exits 1 if it fails."""
-    from verilmdp.formats.plans import check_files
-    from verilmdp.model.numbers import as_fraction_text
-    from verilmdp.model.options import OBJECTIVES
+    """Prove a certificate again, with no search code or solver. Exits 1 if it fails."""
+    from verilmdp.checking.drup import Verdict
+    from verilmdp.formats.verdicts import check_any
 
     try:
-        proved = check_files(model_file, certificate)
+        proved = check_any(given, certificate, against)
     except CertificateError as error:
         if as_json:
             nothing = dict.fromkeys(("lower", "upper", "exact"))
@@ -35,22 +43,42 @@ def check(
         else:
             print(f"Invalid certificate: {error}")
         raise typer.Exit(1) from None
-    read_with = proved.options.as_json()
+    fields, lines = _of_formula(proved) if isinstance(proved, Verdict) else _of_plan(proved)
     if as_json:
-        bounds = {
-            "valid": True,
-            "lower": proved.lower,
-            "upper": proved.upper,
-            "assurance": "checked",
-        }
-        proof = proof_fields(proved.criterion, proved.objective, proved.exact)
-        print_json({**bounds, **proof, "options": read_with})
-        return
-    lines = [("Criterion", f"{OBJECTIVES[proved.objective]}, {proved.criterion}")]
+        print_json({"valid": True, "assurance": "checked", **fields})
+    else:
+        print("Valid certificate")
+        print_lines(lines)
+
+
+def _of_formula(proved: Verdict) -> tuple[dict[str, object], list[tuple[str, str]]]:
+    satisfiable, lower, upper = proved
+    value = lower if lower == upper else None
+    lines = [
+        ("Verdict", f"{'satisfiable' if satisfiable else 'unsatisfiable'}, checked"),
+        (
+            "Value",
+            f"{lower}" + f" .. {upper}" * (value is None) + " of the clauses at best, checked",
+        ),
+    ]
+    return {"satisfiable": satisfiable, "value": value, "value_between": [lower, upper]}, lines
+
+
+def _of_plan(proved: Bounds) -> tuple[dict[str, object], list[tuple[str, str]]]:
+    from verilmdp.model.numbers import as_fraction_text
+    from verilmdp.model.options import OBJECTIVES
+
+    objective, meaning = str(proved.objective), OBJECTIVES[proved.objective]
+    if proved.last_state is not None:
+        objective = meaning = "total variation" + " without the last state" * (
+            not proved.last_state
+        )
+    read_with = proved.options.as_json()
+    lines = [("Criterion", f"{meaning}, {proved.criterion}")]
     if read_with:
         lines.append(("Read with", shorten(json.dumps(read_with, ensure_ascii=False), 200)))
     lines.append(("Optimum", f"{bracket(proved.lower, proved.upper)}, checked"))
     if proved.exact is not None:
         lines.append(("Exactly", as_fraction_text(proved.exact)))
-    print("Valid certificate")
-    print_lines(lines)
+    proof = proof_fields(proved.criterion, objective, proved.exact)
+    return {"lower": proved.lower, "upper": proved.upper, **proof, "options": read_with}, lines

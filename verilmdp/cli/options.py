@@ -1,6 +1,7 @@
 """Options that mean the same in every command."""
 
 from pathlib import Path
+from time import perf_counter
 from typing import Annotated
 
 import typer
@@ -28,3 +29,11 @@ TimeLimit = Annotated[
     float | None, typer.Option(metavar="SECONDS", min=0, help="For the whole command.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Gap = Annotated[
+    float, typer.Option(metavar="REL", min=0, help="Stop at this relative gap between bounds.")
+]
+Width = Annotated[int, typer.Option(metavar="W", help="How many variables an action sets.")]
+
+
+def time_left(limit: float | None, started: float) -> float | None:
+    return limit and max(limit - (perf_counter() - started), 0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 from collections.abc import Iterable
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from fractions import Fraction
 
+    from verilmdp import Progress
     from verilmdp.model.options import Criterion
 
 
@@ -23,6 +25,11 @@ def print_json(answer: dict[str, object]) -> None:
 def print_lines(lines: Iterable[tuple[str, str]]) -> None:
     for heading, text in lines:
         print(f"{heading + ':' * bool(heading):14}{text}")
+
+
+def show_progress(progress: Progress) -> None:
+    bounds = bracket(progress.lower, progress.upper)
+    print(f"{progress.seconds:7.2f} s  {bounds}", file=sys.stderr, flush=True)
 
 
 def proof_fields(criterion: Criterion, objective: str, exact: Fraction | None) -> dict[str, object]:

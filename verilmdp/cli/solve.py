@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
-import sys
 from pathlib import Path
 from time import perf_counter
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 import verilmdp
 from verilmdp.cli import options
-from verilmdp.cli.output import bracket, print_json, print_lines
+from verilmdp.cli.output import print_json, print_lines, show_progress
 from verilmdp.model.errors import InputError
-
-if TYPE_CHECKING:
-    from verilmdp import Progress
 
 
 def solve(
     model_file: options.ModelFile,
-    gap: Annotated[
-        float, typer.Option(metavar="REL", min=0, help="Stop at this relative gap between bounds.")
-    ] = 0.001,
+    gap: options.Gap = 0.001,
     method: Annotated[
         str, typer.Option(metavar="search|exact|short-memory|lp", help="How to plan.")
     ] = "search",
@@ -99,11 +93,11 @@ def solve(
         window=window,
         epsilon=epsilon,
         max_decoding_error=max_decoding_error,
-        time_limit=time_limit and max(time_limit - (perf_counter() - started), 0),
+        time_limit=options.time_left(time_limit, started),
         memory_limit=memory_limit,
         seed=seed,
         out=out,
-        progress=None if quiet else _show_progress,
+        progress=None if quiet else show_progress,
     )
     if table is not None and isinstance(solution.details, verilmdp.MarkovDetails):
         verilmdp.write_markov_table(solution.details.table, table)
@@ -112,8 +106,3 @@ def solve(
     else:
         written = [("Written to", str(file)) for file in (out, table) if file is not None]
         print_lines([*answers.as_lines(model, solution), *written])
-
-
-def _show_progress(progress: Progress) -> None:
-    bounds = bracket(progress.lower, progress.upper)
-    print(f"{progress.seconds:7.2f} s  {bounds}", file=sys.stderr, flush=True)

@@ -62,30 +62,31 @@ def check_files(model: FilePath, certificate: FilePath) -> Bounds:
 
 
 def write_policy(policy: Policy, path: FilePath) -> None:
-    _write(path, {"format": POLICY_FORMAT, "policy": _policy_fields(policy)})
+    write_document(path, {"format": POLICY_FORMAT, "policy": _policy_fields(policy)})
 
 
 def write_certificate(certificate: Certificate, path: FilePath) -> None:
-    _write(
-        path,
-        {
-            "format": CERTIFICATE_FORMAT,
-            "lower": certificate.lower,
-            "upper": certificate.upper,
-            "criterion": certificate.criterion.as_json(),
-            "objective": certificate.objective,
-            "prior": certificate.prior,
-            "options": certificate.options.as_json(),
-            "beside": certificate.beside.as_json(),
-            "contexts": list(certificate.contexts),
-            "policy": _policy_fields(certificate.policy),
-            "values": certificate.values,
-            **{name: (part := getattr(certificate, name)) and vars(part) for name in _PROOF_PARTS},
-        },
-    )
+    write_document(path, certificate_fields(certificate))
 
 
-def _write(path: FilePath, document: dict[str, Any]) -> None:
+def certificate_fields(certificate: Certificate) -> dict[str, Any]:
+    return {
+        "format": CERTIFICATE_FORMAT,
+        "lower": certificate.lower,
+        "upper": certificate.upper,
+        "criterion": certificate.criterion.as_json(),
+        "objective": certificate.objective,
+        "prior": certificate.prior,
+        "options": certificate.options.as_json(),
+        "beside": certificate.beside.as_json(),
+        "contexts": list(certificate.contexts),
+        "policy": _policy_fields(certificate.policy),
+        "values": certificate.values,
+        **{name: (part := getattr(certificate, name)) and vars(part) for name in _PROOF_PARTS},
+    }
+
+
+def write_document(path: FilePath, document: dict[str, Any]) -> None:
     """One top-level key to a line, so that the head of the file can be read by eye."""
     pieces: list[bytes] = []
     for key, value in document.items():
@@ -116,13 +117,19 @@ def read_policy(path: FilePath) -> Policy:
 
 def read_certificate(path: FilePath) -> Certificate:
     """Load a certificate, unchecked. A damaged one raises CertificateError."""
+    return read_proof(path, CERTIFICATE_FORMAT, certificate_from)
+
+
+def read_proof(path: FilePath, expected: str, read: Callable[[dict[str, Any]], Part]) -> Part:
     with located(path):
         content = read_bytes(path)
         # A file that says what it is and then cannot be read is a certificate that failed.
-        if CERTIFICATE_FORMAT.encode() not in content:
-            require_format(_parse(content), CERTIFICATE_FORMAT)
+        if expected.encode() not in content:
+            require_format(_parse(content), expected)
     try:
-        return _certificate(_parse(content))
+        document = _parse(content)
+        require_format(document, expected)
+        return read(document)
     except InputError as error:
         raise CertificateError(f"{path}: {error}") from None
 
@@ -139,7 +146,7 @@ def _part(document: dict[str, Any], key: str, read: Callable[[Any], Part]) -> Pa
         return read(document.get(key))
 
 
-def _certificate(document: dict[str, Any]) -> Certificate:
+def certificate_from(document: dict[str, Any]) -> Certificate:
     require_format(document, CERTIFICATE_FORMAT)
     with_keys(document, ["format", *(field.name for field in fields(Certificate))])
     proof: dict[str, Any] = {}
@@ -150,19 +157,19 @@ def _certificate(document: dict[str, Any]) -> Certificate:
             given = with_keys(document[name], [field.name for field in fields(kind)])
             proof[name] = kind(
                 **{
-                    key: _part(given, key, _floats if key in _FLOAT_FIELDS else _integers)
+                    key: _part(given, key, _floats if key in _FLOAT_FIELDS else integers_from)
                     for key in given
                 }
             )
     return Certificate(
         criterion=_part(document, "criterion", _criterion),
         contexts=_part(document, "contexts", lambda value: _labels("context", value)),
-        options=_part(document, "options", _options),
-        beside=_part(document, "beside", _options),
+        options=_part(document, "options", options_from),
+        beside=_part(document, "beside", options_from),
         policy=_part(document, "policy", _policy),
         values=_part(document, "values", _floats),
         objective=_part(document, "objective", _objective),
-        prior=None if document["prior"] is None else _part(document, "prior", _integers),
+        prior=None if document["prior"] is None else _part(document, "prior", integers_from),
         lower=_part(document, "lower", _bound),
         upper=_part(document, "upper", _bound),
         **proof,
@@ -184,7 +191,7 @@ def _objective(value: object) -> Objective:
     raise unknown("objective", value, OBJECTIVES)
 
 
-def _options(value: object) -> Options:
+def options_from(value: object) -> Options:
     given = dict(with_keys(value, (), ("horizon", "discount", "rewards", "initial", "normalize")))
     as_flag(given.get("normalize", False))
     if "initial" in given:
@@ -209,7 +216,7 @@ def _policy(value: object) -> Policy:
         states,
         _labels("action", given["actions"]),
         _part(given, "observations", lambda pairs: tuple(map(observation, as_list(pairs)))),
-        **{name: _part(given, name, _integers) for name in _POLICY_ARRAYS},
+        **{name: _part(given, name, integers_from) for name in _POLICY_ARRAYS},
     )
     policy.require_well_formed()
     return policy
@@ -225,7 +232,7 @@ def _bound(value: object) -> float:
     return value
 
 
-def _integers(value: object) -> NDArray[Any]:
+def integers_from(value: object) -> NDArray[Any]:
     return _array(value, {int}, np.int64, "whole numbers")
 
 

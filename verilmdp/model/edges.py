@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -127,6 +127,12 @@ def edge_weights(law: Law, keys: Sequence[tuple[int, Ratio]], observed: bool) ->
     for state, paid, weight in zip(*law, strict=True):
         masses[state, paid if observed else ZERO] += weight
     return list(masses.values())
+
+
+def whole_weights(choice: Choice, observed: bool) -> NDArray[Any]:
+    """[context, edge] the same for a whole choice, as Python integers."""
+    keys = edge_keys(choice, observed)
+    return np.array([edge_weights(law, keys, observed) for law in choice], object)
 
 
 def edge_keys(choice: Choice, observed: bool) -> list[tuple[int, Ratio]]:

@@ -23,6 +23,10 @@ class CertificateError(VerilmdpError):
     """A certificate does not prove what it claims about the model."""
 
 
+class UndecidedError(VerilmdpError):
+    """A limit or Ctrl-C ended the work before it had an answer."""
+
+
 @contextmanager
 def located(place: object) -> Iterator[None]:
     """Put `place` in front of any InputError raised inside."""

@@ -159,18 +159,29 @@ def _share_rules(
     size = (len(special) + 1) * shape[0] * shape[1]
     limits.require_size("states times actions times distinct steps", size, limits.TABLE_ENTRIES)
     numbering: dict[Choice, int] = {}
+    by_identity: dict[int, int] = {}
+
+    def number(choice: Choice) -> int:
+        # Hashing a large choice is slow, and builders pass the same object many times.
+        if id(choice) not in by_identity:
+            by_identity[id(choice)] = numbering.setdefault(choice, len(numbering))
+        return by_identity[id(choice)]
+
     usual = np.full(shape, UNAVAILABLE, dtype=np.int64)
     for key, choice in rules.items():
-        usual[key] = numbering.setdefault(choice, len(numbering))
+        usual[key] = number(choice)
     stages = {usual.tobytes(): 0} if len(special) < layers else {}
     schedule = np.zeros(layers, dtype=np.int64)
     for step, overrides in special.items():
         stage = usual.copy()
         for key, choice in overrides.items():
-            stage[key] = numbering.setdefault(choice, len(numbering))
+            stage[key] = number(choice)
         schedule[step - 1] = stages.setdefault(stage.tobytes(), len(stages))
     menu = np.frombuffer(b"".join(stages), dtype=np.int64).reshape(-1, *shape).copy()
-    return tuple(numbering), menu, schedule
+    # A general rule that every step overrides is no part of the model.
+    used, choices = np.unique(menu[menu != UNAVAILABLE]), list(numbering)
+    menu[menu != UNAVAILABLE] = np.searchsorted(used, menu[menu != UNAVAILABLE])
+    return tuple(choices[at] for at in used), menu, schedule
 
 
 def _require_uninformative_rewards(

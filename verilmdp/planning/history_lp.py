@@ -13,6 +13,7 @@ import numpy as np
 from verilmdp.checking.common import sums
 from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.errors import CertificateError, InputError
+from verilmdp.model.lmdp import LMDP
 from verilmdp.planning.job import Draft, Job
 from verilmdp.planning.layered.histories import Level, TreePolicies, tree_certificate
 from verilmdp.planning.layered.known_context import KnownContext, Moves
@@ -30,8 +31,8 @@ NEGLIGIBLE_CHANCE = 1e-9
 
 def plan(job: Job, request: Request) -> Draft:
     known = KnownContext(job.model, job.memory)
-    levels = _grow(job, known)
-    tree = _Tree(known, levels)
+    levels = whole_tree(job.model, job.memory)
+    tree = TreeProgram(known, levels)
     limit = request.max_decoding_error
     errors = None if request.window is None else levels[request.window - 1].decoding_errors()
     safest = None if request.window is None else tree.safest(request.window, limit or 0)
@@ -78,22 +79,22 @@ def plan(job: Job, request: Request) -> Draft:
     )
 
 
-def _grow(job: Job, known: KnownContext) -> list[Level]:
-    model, levels, count = job.model, [Level.first(known)], 0
+def whole_tree(model: LMDP, memory: int) -> list[Level]:
+    levels, count = [Level.first(model)], 0
     each = BYTES_PER_VARIABLE * len(model.actions) + 32 * len(model.contexts)
     while len(levels) < len(model.schedule):
         count += len(levels[-1].state)
-        if each * (count + levels[-1].edge_count()) > job.memory:
+        if each * (count + levels[-1].edge_count()) > memory:
             raise InputError(
                 f"the history tree of horizon {len(model.schedule)} does not fit in"
-                f" {job.memory / 2**20:g} MB; --method lp needs --horizon {len(levels)} or less,"
+                f" {memory / 2**20:g} MB; --method lp needs --horizon {len(levels)} or less,"
                 " or a higher --memory-limit"
             )
         levels.append(levels[-1].after(np.arange(len(levels[-1].pairs[0]))))
     return levels
 
 
-class _Tree:
+class TreeProgram:
     def __init__(self, known: KnownContext, levels: Sequence[Level]) -> None:
         model, edges, self.levels = known.model, known.model.edges, levels
         everything = Moves.of(model, np.arange(len(model.choices)))

@@ -1,51 +1,86 @@
-"""Choosing a window from how fast the model's contexts can be told apart.
+"""How fast contexts can be told apart, and the window that short-memory planning needs.
 
-The Bhattacharyya coefficient of contexts m and l over the first W states, at worst over policies:
-B_W = 1 and B_h(s) = max_a sum_y sqrt(p_m(y | s, a) p_l(y | s, a)) B_(h+1)(y). Under every policy,
-the likeliest context is wrong with chance at most the sum over pairs of sqrt(start_m start_l) B_1.
+The Bhattacharyya coefficient of contexts m and l over W states, at worst over policies, is B_1 in
+B_W = 1, B_h(s) = max_a sum_y sqrt(p_m(y | s, a) p_l(y | s, a)) B_(h+1)(y). Under every policy, the
+likeliest context is wrong with chance at most the sum over pairs of sqrt(start_m start_l) B_1.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from verilmdp.model import limits
-from verilmdp.model.edges import Floats
+from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.errors import InputError
+from verilmdp.model.lmdp import LMDP
 from verilmdp.planning.layered.known_context import KnownContext, Moves
 
+NUMBERS_AT_ONCE = 1 << 19
 
-def decoding_error_bounds(known: KnownContext) -> Iterator[float]:
-    """For the windows 1, 2, ... up to the horizon."""
-    model, edges = known.model, known.model.edges
-    held = np.flatnonzero(edges.weights)
-    size = len(held) * (len(held) - 1) // 2 * max(len(edges.target), len(model.states))
-    limits.require_size("pairs of contexts times edges", size, limits.TABLE_ENTRIES)
-    one, other = (held[side] for side in np.triu_indices(len(held), 1))
-    overlap = np.sqrt(edges.probability[one]) * np.sqrt(edges.probability[other])
-    start = np.sqrt(known.start[one]) * np.sqrt(known.start[other])
-    no_reward = np.zeros((len(one), len(model.choices)))
 
-    def step_back(later: Floats, stage: int) -> Floats:
-        state, action = np.nonzero(model.menu[stage] >= 0)
-        moves = Moves.of(model, model.menu[stage, state, action])
-        by_action = moves.earnings(no_reward, overlap, later[:, edges.target[moves.edge]])
-        acting, first = np.unique(state, return_index=True)
+class Offers:
+    """Each state's distinct choices in some stages of the model."""
+
+    def __init__(self, model: LMDP, stages: Indices | slice = slice(None)) -> None:
+        menu = model.menu[stages]
+        _, state, action = np.nonzero(menu >= 0)
+        choice = menu[menu >= 0]
+        _, kept = np.unique(state * len(model.choices) + choice, return_index=True)
+        self.state, self.action = state[kept], action[kept]
+        self.moves = Moves.of(model, choice[kept])
+        self.target = model.edges.target[self.moves.edge]
+        self._acting, self._first = np.unique(self.state, return_index=True)
+
+    def step_back(self, overlap: Floats, later: Floats) -> Floats:
+        """[pair, state] the most over choices, given `overlap` for each of `moves.edge`."""
+        terms = later.take(self.target, axis=1)
+        terms *= overlap
         earlier = np.zeros_like(later)
-        earlier[:, acting] = np.maximum.reduceat(by_action, first, axis=1)
+        by_choice = np.add.reduceat(terms, self.moves.first, axis=1)
+        earlier[:, self._acting] = np.maximum.reduceat(by_choice, self._first, axis=1)
         return earlier
 
-    coefficient = np.ones_like(start)
-    for steps in range(len(model.schedule)):
-        yield min(1.0, float(np.vdot(start, coefficient)))
-        stages = model.schedule[steps::-1].tolist()
-        # While all steps have the same rules, one more at the end is one more at the start.
-        if len(set(stages)) > 1:
-            coefficient = np.ones_like(start)
-        for stage in stages if len(set(stages)) > 1 else stages[:1]:
-            coefficient = step_back(coefficient, stage)
+
+@dataclass(frozen=True)
+class Pairs:
+    """Some pairs of contexts of positive weight."""
+
+    one: Indices
+    other: Indices
+
+    @staticmethod
+    def batches(model: LMDP, numbers_each: int) -> Iterator[Pairs]:
+        held = np.flatnonzero([weight > 0 for weight in model.weights])
+        one, other = (held[side] for side in np.triu_indices(len(held), 1))
+        size = NUMBERS_AT_ONCE // numbers_each + 1
+        for begin in range(0, len(one), size):
+            yield Pairs(one[begin : begin + size], other[begin : begin + size])
+
+    def overlap(self, roots: Floats) -> Floats:
+        """[pair, ...] from the square roots of [context, ...] probabilities."""
+        return roots[self.one] * roots[self.other]
+
+
+def decoding_error_bounds(model: LMDP, windows: int) -> Floats:
+    """For the windows 1, 2, ... under any policy."""
+    edges, bounds = model.edges, np.zeros(windows)
+    roots, start = np.sqrt(edges.probability), np.sqrt(edges.weights[:, None] * edges.initial)
+    offers = [Offers(model, slice(stage, stage + 1)) for stage in range(len(model.menu))]
+    stages = model.schedule[np.minimum(np.arange(windows), len(model.schedule) - 1)].tolist()
+    for pairs in Pairs.batches(model, len(model.states) + sum(len(each.target) for each in offers)):
+        overlaps = [pairs.overlap(roots[:, each.moves.edge]) for each in offers]
+        weights = pairs.overlap(start)
+        coefficient = np.ones_like(weights)
+        for steps in range(windows):
+            # While all steps have the same rules, one more at the end is one more at the start.
+            is_steady = len(set(stages[:steps])) <= 1
+            coefficient = coefficient if is_steady else np.ones_like(weights)
+            for stage in stages[: min(steps, 1)] if is_steady else reversed(stages[:steps]):
+                coefficient = offers[stage].step_back(overlaps[stage], coefficient)
+            bounds[steps] += np.vdot(weights, coefficient)
+    return np.minimum(bounds, 1)
 
 
 def window_for(known: KnownContext, epsilon: float) -> int:
@@ -54,21 +89,22 @@ def window_for(known: KnownContext, epsilon: float) -> int:
     The algorithm counts a wrongly decoded episode as 0 from the window on, so it loses at most the
     decoding error times the width of the range that holds 0 and all that can still be earned.
     """
-    model, edges = known.model, known.model.edges
-    floor, spans = edges.terminal, []
-    for layer in reversed(range(len(known.layers))):
+    model, horizon = known.model, len(known.layers)
+    floor, spans = model.edges.terminal, np.zeros(horizon)
+    for layer in reversed(range(horizon)):
         earned = known.action_values(layer, floor)
         floor = np.nan_to_num(np.where(earned == -np.inf, np.inf, earned).min(axis=2), posinf=0)
         span = known.ceiling[layer].max(initial=0) - floor.min(initial=0)
-        spans.append(float(model.criterion.discount) ** layer * span)
-    least = np.inf
-    for window, (error, span) in enumerate(
-        zip(decoding_error_bounds(known), spans[::-1], strict=True), 1
-    ):
-        if error * span <= epsilon:
-            return window
-        least = min(least, error * span)
-    raise InputError(
-        f"the contexts are too weakly separated for --epsilon {epsilon:g}: no window guarantees a"
-        f" loss below {least:.3g}; choose a --window, whose bounds are checked all the same"
-    )
+        spans[layer] = float(model.criterion.discount) ** layer * span
+    windows = 4
+    while True:
+        windows = min(2 * windows, horizon)
+        losses = decoding_error_bounds(model, windows) * spans[:windows]
+        if losses.min() <= epsilon:
+            return int((losses <= epsilon).argmax()) + 1
+        if windows == horizon:
+            raise InputError(
+                f"the contexts are too weakly separated for --epsilon {epsilon:g}: no window"
+                f" guarantees a loss below {losses.min():.3g}; choose a --window, whose bounds are"
+                " checked all the same"
+            )

@@ -58,7 +58,7 @@ def plan(job: Job, request: Request) -> Draft:
             raise _refusal(job, window, window - 1)
         entry = policies.add(taken, decoder.nodes)
     else:
-        first = Level.first(known)
+        first = Level.first(known.model)
         later, leaf_count, entry = (
             _decoded_values(known, first),
             len(first.state),
@@ -73,7 +73,7 @@ def plan(job: Job, request: Request) -> Draft:
 
 def _grow(job: Job, known: KnownContext, window: int) -> list[Level]:
     """The levels before the window's last, or fewer if the job is stopped."""
-    levels, count = [Level.first(known)][: window - 1], 0
+    levels, count = [Level.first(known.model)][: window - 1], 0
     while len(levels) < window - 1:
         count += len(levels[-1].state)
         coming = count + levels[-1].edge_count()

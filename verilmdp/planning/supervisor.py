@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from time import perf_counter
 from types import FrameType
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from verilmdp.planning.results import Limit
 
@@ -27,26 +28,26 @@ class Supervisor:
         self.deadline = math.inf
         self.stopped_by: Limit | None = None
         self._threads = ThreadPoolExecutor(2, thread_name_prefix="verilmdp")
-        self._handles_interrupts = False
+        self._outer_handler: Any = None
 
     def __enter__(self) -> Self:
-        # A program with a handler of its own keeps it.
-        self._handles_interrupts = (
-            threading.current_thread() is threading.main_thread()
-            and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-        )
-        if self._handles_interrupts:
-            signal.signal(signal.SIGINT, self._interrupt)
+        if threading.current_thread() is threading.main_thread():
+            handler = signal.getsignal(signal.SIGINT)
+            # A program with a handler of its own keeps it; an outer supervisor is told as well.
+            if handler is signal.default_int_handler or _is_supervisors(handler):
+                self._outer_handler = signal.signal(signal.SIGINT, self._interrupt)
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._handles_interrupts:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
+        if signal.getsignal(signal.SIGINT) == self._interrupt:
+            signal.signal(signal.SIGINT, self._outer_handler)
         self.stop(Limit.INTERRUPT)
         self._alarms.clear()
         self._threads.shutdown()
 
-    def _interrupt(self, _signal: int, _frame: FrameType | None) -> None:
+    def _interrupt(self, number: int, frame: FrameType | None) -> None:
+        if _is_supervisors(self._outer_handler):
+            self._outer_handler(number, frame)
         signal.signal(signal.SIGINT, signal.default_int_handler)
         self.stop(Limit.INTERRUPT)
 
@@ -60,6 +61,15 @@ class Supervisor:
         self._alarms.append(alarm)
         if self.stopped_by:
             alarm()
+
+    @contextmanager
+    def alarm(self, alarm: Callable[[], object]) -> Iterator[None]:
+        """The same for a while, as a solver must not be interrupted once it is freed."""
+        self.on_stop(alarm)
+        try:
+            yield
+        finally:
+            self._alarms.remove(alarm)
 
     def has_stopped(self) -> bool:
         if perf_counter() >= self.deadline:
@@ -75,3 +85,7 @@ class Supervisor:
             left = math.inf if self.has_stopped() else self.deadline - perf_counter()
             if not wait(futures, min(left, _POLL_SECONDS)).not_done:
                 return [future.result() for future in futures]
+
+
+def _is_supervisors(handler: object) -> bool:
+    return isinstance(getattr(handler, "__self__", None), Supervisor)

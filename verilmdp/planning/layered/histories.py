@@ -36,14 +36,16 @@ class Level:
     edge: Indices
 
     @staticmethod
-    def first(known: KnownContext) -> Level:
-        opening = known.model.edges.opening
-        return Level(known.model, 0, opening, known.start[:, opening], opening[:0], opening[:0])
+    def first(model: LMDP) -> Level:
+        edges, opening = model.edges, model.edges.opening
+        belief = edges.weights[:, None] * edges.initial[:, opening]
+        return Level(model, 0, opening, belief, opening[:0], opening[:0])
 
     @cached_property
     def pairs(self) -> tuple[Indices, Indices, Indices]:
         """[pair] the history, the action and the model's choice."""
-        menu = self.model.menu[self.model.schedule[self.layer]].take(self.state, axis=0)
+        stage = self.model.schedule[min(self.layer, len(self.model.schedule) - 1)]
+        menu = self.model.menu[stage].take(self.state, axis=0)
         available = np.flatnonzero(menu >= 0)
         history = available // menu.shape[1]
         return history, available - history * menu.shape[1], menu.take(available)

@@ -1,0 +1,1 @@
+"""What a model is like: separation, decodability, rank, and distance from another."""

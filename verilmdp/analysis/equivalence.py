@@ -1,0 +1,128 @@
+"""Whether two models give the same law under every policy, decided exactly in polynomial time.
+
+A trajectory has a vector: its chance in each context of both models, given its actions. The laws
+agree if the first model's entries and the second's have the same sum for every trajectory. That is
+linear, so in each state only trajectories whose vectors are linearly independent need extending.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from fractions import Fraction
+from functools import cache
+from math import gcd, lcm
+from operator import mul
+from typing import NamedTuple
+
+import flint
+import numpy as np
+
+from verilmdp.checking.guessing import JointView
+from verilmdp.model.lmdp import LMDP
+from verilmdp.model.numbers import Ratio, common_denominator
+
+Vector = tuple[int, ...]
+
+
+class Move(NamedTuple):
+    """`state` is None for a last state that is left out, and `reward` where rewards are hidden."""
+
+    action: str
+    state: str | None
+    reward: Fraction | None
+
+
+class Witness(NamedTuple):
+    """A shortest trajectory whose chance, given its actions, differs between the models."""
+
+    start: str
+    moves: tuple[Move, ...]
+    chances: tuple[Fraction, Fraction]
+
+
+class _Trajectory(NamedTuple):
+    start: str
+    moves: tuple[Move, ...]
+    vector: Vector
+    unit: Fraction
+
+
+def telling_trajectory(first: LMDP, second: LMDP, last_state: bool = True) -> Witness | None:
+    """None if the models are equivalent."""
+    pair, split, horizon = JointView(first, second), len(first.contexts), first.criterion.horizon
+    changes = (np.flatnonzero(model.schedule != model.schedule[-1]) for model in pair.models)
+    settled = max(int(layers.max(initial=-1)) + 1 for layers in changes)
+
+    @cache
+    def factors(
+        choices: tuple[int, int], hides_state: bool
+    ) -> list[tuple[tuple[str | None, Ratio], Vector, int]]:
+        by_context = pair.outcomes(choices)
+        unit = lcm(*(totals := [sum(outcomes.values()) for outcomes in by_context]))
+        rows: dict[tuple[str | None, Ratio], list[int]] = {}
+        for context, (outcomes, total) in enumerate(zip(by_context, totals, strict=True)):
+            for (state, reward), weight in outcomes.items():
+                row = rows.setdefault((None if hides_state else state, reward), [0] * len(totals))
+                row[context] += weight * unit // total
+        return [(seen, tuple(row), unit) for seen, row in rows.items()]
+
+    def extended(
+        layer: int, state: str, known: _Trajectory
+    ) -> Iterator[tuple[str | None, _Trajectory]]:
+        for action, choices in pair.choices(layer, state).items():
+            for (to, paid), row, unit in factors(choices, layer + 1 == horizon and not last_state):
+                vector = tuple(map(mul, known.vector, row))
+                if divisor := gcd(*vector):
+                    reward = Fraction(*paid) if first.criterion.rewards_observed else None
+                    moves = (*known.moves, Move(first.actions[action], to, reward))
+                    lowest = tuple(entry // divisor for entry in vector)
+                    yield to, _Trajectory(known.start, moves, lowest, known.unit * divisor / unit)
+
+    frontier: list[tuple[str | None, _Trajectory]] = list(_starts(pair))
+    bases: dict[str, list[Vector]] = {}
+    layer = 0
+    while frontier:
+        by_state: dict[str, dict[Vector, _Trajectory]] = {}
+        for state, each in frontier:
+            ours, theirs = sum(each.vector[:split]), sum(each.vector[split:])
+            if ours != theirs:
+                return Witness(each.start, each.moves, (ours * each.unit, theirs * each.unit))
+            if state is not None:
+                by_state.setdefault(state, {}).setdefault(each.vector, each)
+        if layer == horizon:
+            break
+        # Once the rules stop changing, what an earlier step's vectors span needs no second look.
+        bases = bases if layer > settled else {}
+        frontier = [
+            longer
+            for state, trajectories in by_state.items()
+            for vector in _extend_basis(bases.setdefault(state, []), list(trajectories))
+            for longer in extended(layer, state, trajectories[vector])
+        ]
+        layer += 1
+    return None
+
+
+def _starts(pair: JointView) -> Iterator[tuple[str, _Trajectory]]:
+    by_label = [
+        {model.states[state]: weight * chance for state, chance in row.items()}
+        for model in pair.models
+        for weight, row in zip(model.weights, model.initial, strict=True)
+    ]
+    for state in pair.states:
+        whole, unit = common_denominator([row.get(state, 0).as_integer_ratio() for row in by_label])
+        if any(whole):
+            yield state, _Trajectory(state, (), tuple(whole), Fraction(1, unit))
+
+
+def _extend_basis(basis: list[Vector], candidates: list[Vector]) -> list[Vector]:
+    """Add to `basis` enough of the candidates to span them all, and return those."""
+    vectors, known = [*basis, *candidates], len(basis)
+    echelon, _, rank = flint.fmpz_mat(vectors).transpose().rref()
+    column = 0
+    for row in range(rank):
+        while not echelon[row, column]:
+            column += 1
+        if column >= known:
+            basis.append(vectors[column])
+    return basis[known:]

@@ -1,0 +1,24 @@
+"""Matching a stored policy to a model."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from verilmdp.checking.lower import require_fit
+from verilmdp.model.edges import Floats, Indices
+from verilmdp.model.errors import CertificateError, InputError
+from verilmdp.model.lmdp import LMDP
+from verilmdp.model.policy import Policy
+
+
+def edges_of_links(model: LMDP, policy: Policy) -> Indices:
+    """Require that the policy is one for this model, and return each link's edge."""
+    try:
+        _, _, edge, linked = require_fit(model, policy)
+    except CertificateError as error:
+        raise InputError(f"the policy does not fit the model: {error}") from None
+    return edge[linked]
+
+
+def entry_chances(policy: Policy) -> Floats:
+    return np.array([float(chance) for chance in policy.entry_chances()])

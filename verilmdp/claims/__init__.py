@@ -1,0 +1,1 @@
+"""The papers' finite statements, each tested on instances that are built for it."""

@@ -1,0 +1,36 @@
+"""`verilmdp claims`."""
+
+from __future__ import annotations
+
+import typer
+
+import verilmdp
+from verilmdp.cli import options
+from verilmdp.cli.output import print_json
+
+
+def claims(as_json: options.Json = False) -> None:
+    """Test the two papers' finite statements on instances built for them.
+
+    Where the text that we read fails, the row has a correction. Exits 1 on any other outcome.
+    """
+    by_paper = verilmdp.check_claims()
+    rows = [(paper, row) for paper, own in by_paper.items() for row in own]
+    is_as_expected = all(row.is_as_expected for _, row in rows)
+    if as_json:
+        listed = [{"paper": paper, **row._asdict()} for paper, row in rows]
+        print_json({"claims": listed, "as_expected": is_as_expected, "assurance": "solver"})
+    else:
+        for paper, own in by_paper.items():
+            print(f"The {paper} paper\n")
+            table = [("statement", "instance", "claimed", "found", "verdict")]
+            for row in own:
+                verdict = "holds" if row.holds else f"FAILS; {row.correction or 'unexpectedly'}"
+                table.append((row.statement, row.instance, row.claimed, row.found, verdict))
+            widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+            for cells in table:
+                print("  ".join(map(str.ljust, cells, widths)).rstrip())
+            print()
+        print(f"{sum(row.holds for _, row in rows)} of {len(rows)} hold.")
+    if not is_as_expected:
+        raise typer.Exit(1)

@@ -1,0 +1,100 @@
+"""`verilmdp compare`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from time import perf_counter
+from typing import Annotated
+
+import typer
+
+import verilmdp
+from verilmdp.cli import options
+from verilmdp.cli.output import bracket, print_json, print_lines, show_progress
+
+
+def compare(
+    first: options.ModelFile,
+    second: options.ModelFile,
+    last_state: Annotated[
+        bool, typer.Option(help="Whether the state after the last action is seen.")
+    ] = True,
+    exact: Annotated[
+        bool, typer.Option("--exact", help="Find the total variation as a fraction.")
+    ] = False,
+    gap: options.Gap = 0.001,
+    horizon: options.Horizon = None,
+    discount: options.Discount = None,
+    rewards: options.Rewards = None,
+    initial: options.Initial = None,
+    normalize: options.Normalize = False,
+    time_limit: options.TimeLimit = None,
+    seed: options.Seed = 0,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the certificate for the bounds.")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Whether any policy can tell two models apart, and by how much at most."""
+    started = perf_counter()
+    from verilmdp.model.numbers import as_fraction_text
+
+    ours, theirs = (
+        verilmdp.read_model(
+            file,
+            horizon=horizon,
+            discount=discount,
+            rewards=rewards,
+            initial=initial,
+            normalize=normalize,
+        )
+        for file in (first, second)
+    )
+    found = verilmdp.compare(
+        ours,
+        theirs,
+        last_state=last_state,
+        exact=exact,
+        gap=gap,
+        time_limit=options.time_left(time_limit, started),
+        out=out,
+        progress=show_progress,
+    )
+    witness = found.witness
+    if as_json:
+        print_json(
+            {
+                "equivalent": found.equivalent,
+                "lower": found.lower,
+                "upper": found.upper,
+                "exact": found.exact,
+                "assurance": found.assurance,
+                "witness": witness
+                and {**witness._asdict(), "moves": [move._asdict() for move in witness.moves]},
+                "criterion": {**ours.criterion.as_json(), "last_state": last_state},
+            }
+        )
+        return
+    lines = [("Compared", f"{ours.criterion}" + ", without the last state" * (not last_state))]
+    if witness is None:
+        print_lines([*lines, ("Equivalent", "yes: every policy gives both models the same law")])
+        return
+    path = "".join(
+        f" > {action!r}"
+        + f" > {state!r}" * (state is not None)
+        + f" (reward {reward})" * (reward is not None)
+        for action, state, reward in witness.moves
+    )
+    lines += [
+        ("Equivalent", f"no: {witness.start!r}{path}"),
+        (
+            "",
+            "has chance "
+            + " in the first and ".join(map(as_fraction_text, witness.chances))
+            + " in the second",
+        ),
+        ("Largest TV", f"{bracket(found.lower, found.upper)}, {found.assurance}"),
+    ]
+    print_lines(
+        lines if found.exact is None else [*lines, ("Exactly", as_fraction_text(found.exact))]
+    )

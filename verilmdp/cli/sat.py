@@ -1,0 +1,103 @@
+"""`verilmdp sat`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from time import perf_counter
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import verilmdp
+from verilmdp.cli import options
+from verilmdp.cli.output import bracket, print_json, print_lines
+
+if TYPE_CHECKING:
+    from verilmdp import RoundTrip
+
+
+def sat(
+    file: Annotated[
+        Path,
+        typer.Argument(metavar="FILE.cnf", help="DIMACS; may be .xz, .gz or .bz2.", readable=False),
+    ],
+    width: options.Width = 1,
+    delta: Annotated[
+        str | None, typer.Option(metavar="D", help="Also test the D-separated version.")
+    ] = None,
+    family: Annotated[
+        bool, typer.Option("--family", help="Separate it as in Theorem 5.5.")
+    ] = False,
+    routes: Annotated[
+        str, typer.Option(metavar="LIST", help="Which routes to run.")
+    ] = "formula,encoding,planner",
+    planner_seconds: Annotated[
+        float, typer.Option(metavar="S", min=0, help="After this the planner gives bounds only.")
+    ] = 5,
+    time_limit: options.TimeLimit = None,
+    seed: options.Seed = 0,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the assignment and any DRUP proof.")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Solve a formula directly and as a latent MDP, and compare. Exits 1 if the routes disagree."""
+    started = perf_counter()
+    from verilmdp.formats.files import require_writable
+
+    formula = verilmdp.read_dimacs(file)
+    if out is not None:
+        require_writable(out, [file.resolve()])
+    trip = verilmdp.round_trip(
+        formula,
+        width=width,
+        delta=delta,
+        family=family,
+        routes=[name.strip() for name in routes.split(",")],
+        planner_seconds=planner_seconds,
+        time_limit=options.time_left(time_limit, started),
+        seed=seed,
+        out=out,
+    )
+    if as_json:
+        print_json(
+            {
+                "satisfiable": trip.satisfiable,
+                "value": trip.value,
+                "agree": trip.agree,
+                "assurance": trip.assurance,
+                "routes": {
+                    name: {**vars(r), "value": r.value} for name, r in trip.routes.items() if r.ran
+                },
+                "not_run": {name: r.note for name, r in trip.routes.items() if not r.ran},
+                "disagreements": trip.disagreements,
+                "true_variables": trip.certificate and trip.certificate.true_variables,
+                "separated": trip.separated and trip.separated._asdict(),
+            }
+        )
+    else:
+        print_lines(
+            [
+                ("Formula", f"{formula.variables} variables, {len(formula.clauses)} clauses"),
+                *_lines(trip),
+            ]
+        )
+    if not trip.agree or trip.value is None:
+        raise typer.Exit(3 if trip.agree else 1)
+
+
+def _lines(trip: RoundTrip) -> Iterator[tuple[str, str]]:
+    verdict = {True: "satisfiable", False: "unsatisfiable", None: "undecided"}[trip.satisfiable]
+    yield "Verdict", verdict if trip.agree else "THE ROUTES DISAGREE"
+    if trip.value is not None:
+        yield "Value", f"{trip.value} of the clauses at best, {trip.assurance}"
+    for name, route in trip.routes.items():
+        found = f"{route.span} in {route.seconds:.2f} s" if route.ran else "did not run"
+        yield f"By {name}", found + (f"; {route.note}" if route.note else "")
+    if found_apart := trip.separated:
+        statement, delta, least, most, lower, upper, outcome = found_apart
+        yield "Separated", f"by exactly {delta}; its optimum is {bracket(lower, upper)}, checked"
+        yield "", f"{statement} puts it from {float(least):.7g} to {float(most):.7g}: {outcome}"
+    for disagreement in trip.disagreements:
+        yield "Conflict", disagreement

@@ -1,0 +1,89 @@
+"""Turn a construction's rules, given as functions of labels, into a model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from fractions import Fraction
+from functools import cache
+from typing import TypeVar
+
+from verilmdp.model import limits
+from verilmdp.model.errors import InputError, located
+from verilmdp.model.labels import Labels
+from verilmdp.model.laws import Law
+from verilmdp.model.lmdp import LMDP, assemble
+from verilmdp.model.numbers import ONE, ZERO, Number, Ratio, common_denominator, ratio
+from verilmdp.model.options import parse_options
+
+State = TypeVar("State", bound=Hashable)
+Chance = Fraction | int
+
+
+def require_between(
+    name: str, value: int | Fraction, least: int | Fraction, most: int | Fraction | None = None
+) -> None:
+    if value < least or (most is not None and value > most):
+        span = f"at least {least}" if most is None else f"from {least} to {most}"
+        raise InputError(f"{name} must be {span}, found {value}")
+
+
+def exact(name: str, value: Number) -> Fraction:
+    with located(name):
+        return Fraction(*ratio(value))
+
+
+def require_room(outcomes: int) -> None:
+    """Refuse, before anything is built, a model with about this many outcomes."""
+    if outcomes > limits.CONSTRUCTED_OUTCOMES:
+        size = f"{outcomes:,}" if outcomes < 10**18 else "over 1e18"
+        raise InputError(
+            f"too large: {size} outcomes, and the limit is {limits.CONSTRUCTED_OUTCOMES:,}"
+        )
+
+
+def law(outcomes: Mapping[tuple[int, Ratio], Chance]) -> Law:
+    """From (next state, reward) -> chance."""
+    weights, _ = common_denominator([chance.as_integer_ratio() for chance in outcomes.values()])
+    return Law.of((*key, weight) for key, weight in zip(outcomes, weights, strict=True))
+
+
+def model_with_goal(
+    states: Sequence[State],
+    actions: Sequence[object],
+    contexts: Sequence[object],
+    horizon: int,
+    move: Callable[[int, State, int], Mapping[State, Chance]],
+    goal: State,
+    paying_step: int | None = None,
+) -> LMDP:
+    """Equally likely contexts that start in the first state, and pay 1 in `goal` at one step.
+
+    That is the last, unless `paying_step` is given. `move` takes the context's position, the
+    state and the action's position.
+    """
+    position = {state: number for number, state in enumerate(states)}
+
+    @cache
+    def shared(moves: tuple[tuple[State, Chance], ...], reward: Ratio) -> Law:
+        return law({(position[to], reward): chance for to, chance in moves})
+
+    def rules(own: Sequence[State], reward: Ratio) -> dict[tuple[int, int], tuple[Law, ...]]:
+        return {
+            (position[state], action): tuple(
+                shared(tuple(move(context, state, action).items()), reward)
+                for context in range(len(contexts))
+            )
+            for state in own
+            for action in range(len(actions))
+        }
+
+    return assemble(
+        Labels("state", states),
+        Labels("action", actions),
+        Labels("context", contexts),
+        weights=[Fraction(1, len(contexts))] * len(contexts),
+        initial=[{0: Fraction(1)}] * len(contexts),
+        rules=rules(states, ZERO),
+        rules_at_step={paying_step or horizon: rules([goal], ONE)},
+        settings=parse_options(horizon, rewards="hidden"),
+    )

@@ -1,0 +1,90 @@
+"""DIMACS CNF as it really occurs: compressed, with SATLIB's trailer, in any layout."""
+
+from __future__ import annotations
+
+import bz2
+import gzip
+import io
+import lzma
+import re
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO
+
+from verilmdp.formats.files import FilePath, read_bytes, write_bytes
+from verilmdp.model import limits
+from verilmdp.model.errors import InputError, located, shown
+from verilmdp.model.formula import Clause, Formula
+
+_OPENERS: dict[str, Callable[[IO[bytes]], io.BufferedIOBase | IO[bytes]]] = {
+    ".xz": lzma.open,
+    ".lzma": lzma.open,
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+}
+_HEADER = re.compile(r"p\s+cnf\s+([0-9]{1,18})\s+([0-9]{1,18})", re.IGNORECASE)
+_LITERAL = re.compile(r"[+-]?[0-9]{1,18}")
+
+
+def read_dimacs(path: FilePath) -> Formula:
+    with located(path):
+        content = read_bytes(path)
+        if opener := _OPENERS.get(Path(path).suffix.casefold()):
+            try:
+                content = opener(io.BytesIO(content)).read(limits.FORMULA_BYTES + 1)
+            except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+                raise InputError(f"cannot decompress it: {error}") from None
+        limits.require_size("bytes in a formula", len(content), limits.FORMULA_BYTES)
+        # Only comments can hold anything but ASCII.
+        return _parse(content.decode("utf-8-sig", "replace"))
+
+
+def _parse(text: str) -> Formula:
+    variables = declared = header_line = clause_line = 0
+    clauses: list[Clause] = []
+    literals: list[int] = []
+    for number, raw in enumerate(io.StringIO(text, newline=None), 1):
+        line = raw.strip()
+        if line.startswith("%"):
+            break
+        if not line or line[0] in "cC":
+            continue
+        if not header_line:
+            if not (header := _HEADER.fullmatch(line)):
+                raise InputError(
+                    f"line {number}: expected 'p cnf VARIABLES CLAUSES', found {shown(line)}"
+                )
+            variables, declared, header_line = int(header[1]), int(header[2]), number
+            with located(f"line {number}"):
+                limits.require_size("variables", variables, limits.VARIABLES)
+            continue
+        for word in line.split():
+            if not _LITERAL.fullmatch(word):
+                raise InputError(f"line {number}: expected a literal, found {shown(word)}")
+            if abs(literal := int(word)) > variables:
+                raise InputError(
+                    f"line {number}: the literal is {literal},"
+                    f" but the header has {variables} variables"
+                )
+            if literal:
+                literals.append(literal)
+                clause_line = number
+            else:
+                clauses.append(tuple(literals))
+                literals.clear()
+    if not header_line:
+        raise InputError("there is no header 'p cnf VARIABLES CLAUSES'")
+    if len(clauses) != declared or literals:
+        unclosed = f"; the one on line {clause_line} has no closing 0" * bool(literals)
+        raise InputError(
+            f"line {header_line}: the header has {declared} clauses,"
+            f" but the file has {len(clauses)}{unclosed}"
+        )
+    return Formula(variables, tuple(clauses))
+
+
+def write_dimacs(formula: Formula, path: FilePath) -> None:
+    lines = [f"p cnf {formula.variables} {len(formula.clauses)}\n"]
+    lines += [" ".join(map(str, (*clause, 0))) + "\n" for clause in formula.clauses]
+    write_bytes(path, "".join(lines).encode())

@@ -1,0 +1,1 @@
+"""The round trip between formulas and latent MDPs."""

@@ -1,0 +1,83 @@
+"""The separated versions of a formula's model, and their values against the papers' claims."""
+
+from __future__ import annotations
+
+from fractions import Fraction
+from typing import Literal, NamedTuple
+
+from verilmdp.analysis.separation import separation
+from verilmdp.constructions.augmenting import augment
+from verilmdp.constructions.building import exact
+from verilmdp.constructions.formulas import (
+    choosing_steps,
+    formula_family,
+    formula_model,
+    separated_formula_model,
+    unsatisfiable_bound,
+)
+from verilmdp.model.errors import InputError
+from verilmdp.model.formula import Formula
+from verilmdp.model.lmdp import LMDP
+from verilmdp.model.numbers import Number
+from verilmdp.planning.solve import solve
+
+
+class SeparatedVersion(NamedTuple):
+    model: LMDP
+    asked: Fraction
+    """The separation that it must have."""
+    leak: Fraction | None
+    """For the version with a family: gamma, the most that its symbols can add to the value."""
+
+
+class SeparatedResult(NamedTuple):
+    statement: str
+    separation: Fraction
+    at_least: Fraction
+    at_most: Fraction
+    """What the statement says of the optimum."""
+    lower: float
+    upper: float
+    """What the checker proved of it."""
+    verdict: Literal["holds", "fails", "undecided"]
+
+
+def separated_version(
+    formula: Formula, width: int, delta: Number | None, with_family: bool, seed: int
+) -> SeparatedVersion:
+    if delta is not None and not with_family:
+        return SeparatedVersion(
+            separated_formula_model(formula, delta, width, seed), exact("delta", delta), None
+        )
+    family = formula_family(formula, width, delta)
+    model = augment(formula_model(formula, width), family)
+    asked = family.separation() if delta is None else exact("delta", delta)
+    return SeparatedVersion(model, asked, family.distance(choosing_steps(formula, width) + 1))
+
+
+def judge(
+    version: SeparatedVersion, formula: Formula, width: int, value: Fraction, seconds: float
+) -> SeparatedResult:
+    """Test the separation exactly and the optimum by the planner, given the formula's `value`."""
+    model, asked, leak = version
+    if leak is not None:
+        statement, at_most = "Theorem 5.5", min(Fraction(1), value + leak)
+    else:
+        statement, at_most = (
+            "Proposition F.2",
+            value if value == 1 else unsatisfiable_bound(formula, asked, width),
+        )
+    try:
+        plan = solve(model, method="exact", time_limit=seconds)
+    except InputError:
+        # Too large for exact arithmetic.
+        plan = solve(model, gap=0, time_limit=seconds)
+    lower, upper = (plan.lower, plan.upper) if plan.exact is None else (plan.exact, plan.exact)
+    delta = separation(model).delta
+    # The formula's best assignment earns its value here too, and no episode pays more than 1.
+    fails = delta < asked or upper < value or lower > at_most
+    holds = min(upper, 1) <= at_most
+    verdict: Literal["holds", "fails", "undecided"] = (
+        "fails" if fails else "holds" if holds else "undecided"
+    )
+    return SeparatedResult(statement, delta, value, at_most, plan.lower, plan.upper, verdict)
