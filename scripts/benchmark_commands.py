@@ -38,17 +38,21 @@ def report(name: str, arguments: list[str], folder: str, repeats: int = 5) -> No
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("problems", nargs="*", help='each a model and options: "m.csv --horizon 5"')
-    problems = [shlex.split(problem) for problem in parser.parse_args().problems]
+    parser.add_argument("--run", action="append", default=[], help='any command: "sat f.cnf"')
+    options = parser.parse_args()
     print("| command | seconds | peak MB |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         plan = str(Path(folder, "plan.json"))
         report("`--help`", ["--help"], folder)
         report("`solve` tiny.json, compiling", ["solve", str(TINY)], folder, repeats=1)
         report("`solve` tiny.json", ["solve", str(TINY)], folder)
-        for model, *options in problems:
-            name = shlex.join([Path(model).name, *options])
-            report(f"`solve --out` {name}", ["solve", model, *options, "--out", plan], folder)
+        for model, *given in map(shlex.split, options.problems):
+            name = shlex.join([Path(model).name, *given])
+            report(f"`solve --out` {name}", ["solve", model, *given, "--out", plan], folder)
             report("`check` the same", ["check", model, plan], folder)
+        for command, *given in map(shlex.split, options.run):
+            name = " ".join(Path(word).name if Path(word).is_file() else word for word in given)
+            report(f"`{command}` {name}", [command, *given], folder, repeats=3)
 
 
 if __name__ == "__main__":

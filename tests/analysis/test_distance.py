@@ -9,6 +9,7 @@ import verilmdp as v
 from tests.files import two_drugs
 from tests.oracle import Oracle
 from tests.random_models import random_document
+from verilmdp.analysis.equivalence import telling_trajectory
 
 
 def largest_variation(first, second):
@@ -68,9 +69,9 @@ def test_splitting_a_context_changes_nothing(load, horizon):
 
 def test_a_difference_far_below_rounding_and_far_down_is_found():
     first, second = v.matching_pair(30, horizon=70)
-    found = v.compare(first, second, time_limit=0.1)
-    assert len(found.witness.moves) == 59
-    assert 0 < abs(found.witness.chances[0] - found.witness.chances[1]) < 1e-40
+    witness = telling_trajectory(first, second)
+    assert len(witness.moves) == 59
+    assert 0 < abs(witness.chances[0] - witness.chances[1]) < 1e-40
 
 
 def test_the_last_state_counts_unless_left_out():
@@ -116,3 +117,13 @@ def test_the_certificate_is_for_these_two_models(saved, tmp_path):
 def test_refusals(load, changes, message):
     with pytest.raises(v.InputError, match=message):
         v.compare(load(two_drugs()), load(two_drugs(**changes)))
+
+
+def test_contexts_that_both_models_have_cost_nothing():
+    model = v.random_lmdp(60, 6, 2, 200)
+    assert v.compare(model, model, time_limit=0).equivalent
+
+
+def test_a_time_limit_never_reads_as_equivalent():
+    with pytest.raises(v.UndecidedError, match="the time ran out"):
+        v.compare(*v.matching_pair(5), time_limit=0)

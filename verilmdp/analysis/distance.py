@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
@@ -14,6 +15,7 @@ from verilmdp.checking.guessing import guessing_model
 from verilmdp.formats.files import FilePath, require_writable
 from verilmdp.formats.verdicts import write_distance_certificate
 from verilmdp.model.lmdp import LMDP
+from verilmdp.planning.requests import require_amount
 from verilmdp.planning.results import Progress, Solution
 from verilmdp.planning.solve import solve
 
@@ -37,7 +39,7 @@ class Comparison:
     @property
     def assurance(self) -> Literal["checked", "solver"]:
         """Whether the checker proved the bounds, or they rest on exact linear algebra."""
-        return "checked" if self.plan and self.plan.upper <= self.upper else "solver"
+        return "checked" if self.plan and not self.equivalent else "solver"
 
 
 def compare(
@@ -61,7 +63,9 @@ def compare(
     began = perf_counter()
     if out is not None:
         require_writable(out, first.sources + second.sources)
-    witness = telling_trajectory(first, second, last_state)
+    require_amount("the time limit", time_limit)
+    deadline = began + (math.inf if time_limit is None else time_limit)
+    witness = telling_trajectory(first, second, last_state, deadline)
     if out is None and witness is None:
         return Comparison(None, 0, 0, Fraction(0), None)
     if out is None and witness is not None and first.criterion.horizon is None:
@@ -79,4 +83,4 @@ def compare(
         write_distance_certificate((first, second), last_state, plan.certificate, out)
     if witness is None:
         return Comparison(None, 0, 0, Fraction(0), plan)
-    return Comparison(witness, max(plan.lower, 0), plan.upper, plan.exact, plan)
+    return Comparison(witness, max(plan.lower, 0), min(plan.upper, 1), plan.exact, plan)

@@ -7,19 +7,22 @@ linear, so in each state only trajectories whose vectors are linearly independen
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from fractions import Fraction
 from functools import cache
 from math import gcd, lcm
 from operator import mul
+from time import perf_counter
 from typing import NamedTuple
 
 import flint
 import numpy as np
 
 from verilmdp.checking.guessing import JointView
+from verilmdp.model.errors import UndecidedError
 from verilmdp.model.lmdp import LMDP
-from verilmdp.model.numbers import Ratio, common_denominator
+from verilmdp.model.numbers import Ratio, common_denominator, lowest_terms
 
 Vector = tuple[int, ...]
 
@@ -47,8 +50,10 @@ class _Trajectory(NamedTuple):
     unit: Fraction
 
 
-def telling_trajectory(first: LMDP, second: LMDP, last_state: bool = True) -> Witness | None:
-    """None if the models are equivalent."""
+def telling_trajectory(
+    first: LMDP, second: LMDP, last_state: bool = True, deadline: float = math.inf
+) -> Witness | None:
+    """None if the models are equivalent. Past `deadline`, raises UndecidedError."""
     pair, split, horizon = JointView(first, second), len(first.contexts), first.criterion.horizon
     changes = (np.flatnonzero(model.schedule != model.schedule[-1]) for model in pair.models)
     settled = max(int(layers.max(initial=-1)) + 1 for layers in changes)
@@ -79,28 +84,57 @@ def telling_trajectory(first: LMDP, second: LMDP, last_state: bool = True) -> Wi
                     yield to, _Trajectory(known.start, moves, lowest, known.unit * divisor / unit)
 
     frontier: list[tuple[str | None, _Trajectory]] = list(_starts(pair))
+    active = _uncancelled(pair, [each.vector for _, each in frontier])
     bases: dict[str, list[Vector]] = {}
     layer = 0
-    while frontier:
+    while frontier and active:
         by_state: dict[str, dict[Vector, _Trajectory]] = {}
         for state, each in frontier:
             ours, theirs = sum(each.vector[:split]), sum(each.vector[split:])
             if ours != theirs:
                 return Witness(each.start, each.moves, (ours * each.unit, theirs * each.unit))
             if state is not None:
-                by_state.setdefault(state, {}).setdefault(each.vector, each)
+                by_state.setdefault(state, {}).setdefault(
+                    tuple(each.vector[m] for m in active), each
+                )
         if layer == horizon:
             break
         # Once the rules stop changing, what an earlier step's vectors span needs no second look.
         bases = bases if layer > settled else {}
-        frontier = [
-            longer
-            for state, trajectories in by_state.items()
-            for vector in _extend_basis(bases.setdefault(state, []), list(trajectories))
-            for longer in extended(layer, state, trajectories[vector])
-        ]
+        frontier = []
+        for state, trajectories in by_state.items():
+            if layer and perf_counter() > deadline:
+                raise UndecidedError(f"the time ran out; the models agree for {layer} step(s)")
+            for vector in _extend_basis(bases.setdefault(state, []), list(trajectories)):
+                frontier += extended(layer, state, trajectories[vector])
         layer += 1
     return None
+
+
+def _uncancelled(pair: JointView, starts: list[Vector]) -> list[int]:
+    """The contexts that are left once those that both models have in equal measure are removed."""
+    layers = np.arange(max(len(model.schedule) for model in pair.models))
+    stages = [model.schedule[np.minimum(layers, len(model.schedule) - 1)] for model in pair.models]
+    distinct = np.unique(stages, axis=1, return_index=True)[1].tolist()
+    joint = {
+        c
+        for layer in distinct
+        for state in pair.states
+        for c in pair.choices(layer, state).values()
+    }
+    alike: dict[object, list[int]] = {}
+    for context, laws in enumerate(zip(*map(pair.outcomes, joint), strict=True)):
+        key = tuple(
+            frozenset(zip(law, lowest_terms(list(law.values())), strict=True)) for law in laws
+        )
+        alike.setdefault(key, []).append(context)
+    split = len(pair.models[0].contexts)
+    return [
+        context
+        for group in alike.values()
+        if any(sum(start[m] if m < split else -start[m] for m in group) for start in starts)
+        for context in group
+    ]
 
 
 def _starts(pair: JointView) -> Iterator[tuple[str, _Trajectory]]:

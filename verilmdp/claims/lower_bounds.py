@@ -153,6 +153,16 @@ def families() -> Iterator[Claim]:
         yield claim(
             "D.9: delta is kept", where, family.power(2).separation(), ">=", family.separation()
         )
+    for draws in (2, 3, 4, 8):
+        d = math.ceil(4 * math.e**2 * draws / 30)
+        most = min(30 / (2 * math.e), 2 * draws) ** d
+        yield claim(
+            "D.8(a): D.16's points are few enough",
+            f"H={draws}, delta=1/30",
+            math.comb(draws + d, d) + 1,
+            "<=",
+            most,
+        )
     # Two members can only be the two mixtures, so after one draw gamma is their distance.
     two = Family(
         (tilted([Fraction(-1, 30)]), tilted([Fraction(1, 30)])),

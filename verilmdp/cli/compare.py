@@ -85,14 +85,10 @@ def compare(
         + f" (reward {reward})" * (reward is not None)
         for action, state, reward in witness.moves
     )
+    one, other = (str(p) if p.denominator < 10**12 else f"{float(p):.15g}" for p in witness.chances)
     lines += [
         ("Equivalent", f"no: {witness.start!r}{path}"),
-        (
-            "",
-            "has chance "
-            + " in the first and ".join(map(as_fraction_text, witness.chances))
-            + " in the second",
-        ),
+        ("", f"has chance {one} in the first and {other} in the second"),
         ("Largest TV", f"{bracket(found.lower, found.upper)}, {found.assurance}"),
     ]
     print_lines(

@@ -72,7 +72,6 @@ def sat(
                 },
                 "not_run": {name: r.note for name, r in trip.routes.items() if not r.ran},
                 "disagreements": trip.disagreements,
-                "true_variables": trip.certificate and trip.certificate.true_variables,
                 "separated": trip.separated and trip.separated._asdict(),
             }
         )
@@ -96,8 +95,9 @@ def _lines(trip: RoundTrip) -> Iterator[tuple[str, str]]:
         found = f"{route.span} in {route.seconds:.2f} s" if route.ran else "did not run"
         yield f"By {name}", found + (f"; {route.note}" if route.note else "")
     if found_apart := trip.separated:
-        statement, delta, least, most, lower, upper, outcome = found_apart
+        statement, delta, least, most, lower, upper, replayed, outcome = found_apart
         yield "Separated", f"by exactly {delta}; its optimum is {bracket(lower, upper)}, checked"
+        yield "", f"the best assignment earns {replayed:.7g} there"
         yield "", f"{statement} puts it from {float(least):.7g} to {float(most):.7g}: {outcome}"
     for disagreement in trip.disagreements:
         yield "Conflict", disagreement

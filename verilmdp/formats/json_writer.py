@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -82,9 +83,8 @@ def _by_context(model: LMDP, rules: Sequence[list[Rule]]) -> list[Rule]:
 
 
 def _next_states(model: LMDP, law: Law) -> dict[str, object]:
-    total = sum(law.weights)
-    grouped = law.rewards_by_next_state().items()
-    return _by_state(model, {to: Fraction(sum(pay.values()), total) for to, pay in grouped})
+    total, grouped = sum(law.weights), law.rewards_by_next_state().items()
+    return {model.states[to]: _quotient(sum(pay.values()), total) for to, pay in grouped}
 
 
 def _reward_rules(model: LMDP, law: Law, selectors: Rule, overrides: bool) -> list[Rule]:
@@ -99,13 +99,18 @@ def _reward_rules(model: LMDP, law: Law, selectors: Rule, overrides: bool) -> li
 
 def _reward(pay: Mapping[Ratio, int]) -> object:
     if len(pay) == 1:
-        return _number(Fraction(*next(iter(pay))))
+        return _quotient(*next(iter(pay)))
     total = sum(pay.values())
-    return {spelled(Fraction(*reward)): _number(Fraction(w, total)) for reward, w in pay.items()}
+    return {spelled(Fraction(*reward)): _quotient(w, total) for reward, w in pay.items()}
 
 
 def _by_state(model: LMDP, numbers: Mapping[int, Fraction]) -> dict[str, object]:
     return {model.states[state]: _number(number) for state, number in sorted(numbers.items())}
+
+
+@lru_cache(maxsize=1 << 14)
+def _quotient(above: int, below: int) -> object:
+    return _number(Fraction(above, below))
 
 
 def _number(number: Fraction) -> object:

@@ -35,7 +35,11 @@ class Law(NamedTuple):
     def paying(
         moves: Sequence[tuple[int, int]], pays: Sequence[Sequence[tuple[Ratio, int]]]
     ) -> Law:
-        """The law of weighted next states, with weighted rewards for each or for all at once."""
+        """From distinct next states of positive weight, and rewards for each or for all at once."""
+        if len(pays) == 1 and len(pays[0]) == 1:
+            # The usual case, where no two outcomes can merge.
+            states, weights = zip(*sorted(moves), strict=True)
+            return Law(states, (pays[0][0][0],) * len(states), lowest_terms(weights))
         if len(pays) == 1:
             return Law.of([(to, r, w * share) for to, w in moves for r, share in pays[0]])
         totals = [sum(share for _, share in pay) for pay in pays]

@@ -38,6 +38,7 @@ class Route:
     upper: Fraction = Fraction(1)
     satisfied: Fraction | None = None
     """The share of the formula's clauses that the route's own assignment satisfies."""
+    true_variables: tuple[int, ...] = ()
     seconds: float = 0
     note: str | None = None
 
@@ -116,7 +117,8 @@ def round_trip(
             write_formula_certificate(result.certificate, out)
         if version is None or result.value is None or supervisor.has_stopped():
             return result
-        found = judge(version, formula, width, result.value, trip.planner_time())
+        best = max(result.routes.values(), key=lambda route: route.satisfied or 0).true_variables
+        found = judge(version, formula, width, best, trip.planner_time())
     failed = [f"{found.statement} fails on the separated model"] * (found.verdict == "fails")
     return replace(result, separated=found, disagreements=failed)
 
@@ -153,51 +155,39 @@ class _Trip:
             route = Route(True, note=str(error))
         return replace(route, seconds=perf_counter() - began)
 
+    def _found(
+        self, lower: Fraction, upper: Fraction, true: tuple[int, ...], note: str | None = None
+    ) -> Route:
+        return Route(True, lower, upper, self.formula.share_satisfied(true), true, note=note)
+
     def _formula(self) -> Route:
         certificate = decide(self.formula, self.supervisor, with_proof=True)
-        verdict = check_formula(self.formula, certificate)
+        satisfiable, lower, upper = check_formula(self.formula, certificate)
         self.certificate = certificate
-        if verdict.satisfiable:
-            return Route(True, Fraction(1), Fraction(1), Fraction(1))
+        if satisfiable:
+            return self._found(lower, upper, certificate.true_variables)
         try:
             best = best_assignment(self.formula, self.supervisor)
         except UndecidedError as error:
-            return Route(True, verdict.lower, verdict.upper, verdict.lower, note=str(error))
-        self.certificate, share = (
-            replace(certificate, true_variables=best),
-            self.formula.share_satisfied(best),
-        )
-        return Route(True, share, min(share, verdict.upper), share)
+            return self._found(lower, upper, (), str(error))
+        self.certificate = replace(certificate, true_variables=best)
+        share = self.formula.share_satisfied(best)
+        return self._found(share, min(share, upper), best)
 
     def _encoding(self) -> Route:
         policy, value = best_plan(self.model(), self.supervisor)
-        return Route(
-            True,
-            value,
-            value,
-            self.formula.share_satisfied(assignment_of(policy, self.formula, self.width)),
-        )
+        return self._found(value, value, assignment_of(policy, self.formula, self.width))
 
     def _planner(self) -> Route:
         plan = solve(self.model(), method="exact", time_limit=self.planner_time())
-        satisfied = self.formula.share_satisfied(
-            assignment_of(plan.policy, self.formula, self.width)
-        )
+        true = assignment_of(plan.policy, self.formula, self.width)
         if plan.exact is not None:
-            return Route(True, plan.exact, plan.exact, satisfied)
+            return self._found(plan.exact, plan.exact, true)
         # A value is a whole number of clauses.
         count = len(self.formula.clauses)
-        lower, upper = (
-            math.ceil(Fraction(plan.lower) * count),
-            math.floor(Fraction(plan.upper) * count),
-        )
-        return Route(
-            True,
-            Fraction(lower, count),
-            Fraction(upper, count),
-            satisfied,
-            note=f"stopped ({plan.stopped_by})",
-        )
+        lower = Fraction(math.ceil(Fraction(plan.lower) * count), count)
+        upper = Fraction(math.floor(Fraction(plan.upper) * count), count)
+        return self._found(lower, upper, true, f"stopped ({plan.stopped_by})")
 
     def compared(self, routes: dict[str, Route]) -> RoundTrip:
         disagreements = [

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from fractions import Fraction
 from typing import Literal, NamedTuple
+
+import numpy as np
 
 from verilmdp.analysis.separation import separation
 from verilmdp.constructions.augmenting import augment
@@ -20,6 +23,8 @@ from verilmdp.model.formula import Formula
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import Number
 from verilmdp.planning.solve import solve
+
+REPLAY_ERROR = Fraction(1, 10**9)
 
 
 class SeparatedVersion(NamedTuple):
@@ -39,6 +44,8 @@ class SeparatedResult(NamedTuple):
     lower: float
     upper: float
     """What the checker proved of it."""
+    replayed: float
+    """What the best assignment earns there, in floats."""
     verdict: Literal["holds", "fails", "undecided"]
 
 
@@ -56,10 +63,11 @@ def separated_version(
 
 
 def judge(
-    version: SeparatedVersion, formula: Formula, width: int, value: Fraction, seconds: float
+    version: SeparatedVersion, formula: Formula, width: int, best: Collection[int], seconds: float
 ) -> SeparatedResult:
-    """Test the separation exactly and the optimum by the planner, given the formula's `value`."""
+    """Test the separation exactly and the optimum by the planner, given a best assignment."""
     model, asked, leak = version
+    value, replayed = formula.share_satisfied(best), _replayed(model, width, best)
     if leak is not None:
         statement, at_most = "Theorem 5.5", min(Fraction(1), value + leak)
     else:
@@ -74,10 +82,31 @@ def judge(
         plan = solve(model, gap=0, time_limit=seconds)
     lower, upper = (plan.lower, plan.upper) if plan.exact is None else (plan.exact, plan.exact)
     delta = separation(model).delta
-    # The formula's best assignment earns its value here too, and no episode pays more than 1.
-    fails = delta < asked or upper < value or lower > at_most
+    fails = delta < asked or replayed < value - REPLAY_ERROR or lower > at_most
+    # No episode pays more than 1.
     holds = min(upper, 1) <= at_most
     verdict: Literal["holds", "fails", "undecided"] = (
         "fails" if fails else "holds" if holds else "undecided"
     )
-    return SeparatedResult(statement, delta, value, at_most, plan.lower, plan.upper, verdict)
+    return SeparatedResult(
+        statement, delta, value, at_most, plan.lower, plan.upper, replayed, verdict
+    )
+
+
+def _replayed(model: LMDP, width: int, true_variables: Collection[int]) -> float:
+    """The value of playing an assignment whatever is seen."""
+    edges, earned = model.edges, 0.0
+    mass = edges.weights[:, None] * edges.initial
+    for layer, stage in enumerate(model.schedule):
+        digits = ("01"[layer * width + place + 1 in true_variables] for place in range(width))
+        choices = model.menu[stage, :, model.actions.position("".join(digits))]
+        after = np.zeros_like(mass)
+        for choice in np.unique(choices).tolist():
+            held, own = (
+                mass[:, choices == choice].sum(axis=1),
+                slice(*edges.first[choice : choice + 2]),
+            )
+            earned += float(held @ edges.reward[:, choice])
+            after[:, edges.target[own]] += held[:, None] * edges.probability[:, own]
+        mass = after
+    return earned
