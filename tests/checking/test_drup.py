@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from tests.files import SAMPLES
 from tests.random_formulas import best_share, formulas
-from verilmdp import CertificateError, Formula, check_any, check_formula
+from verilmdp import CertificateError, Formula, UndecidedError, check_any, check_formula
 from verilmdp.claims.planning import all_clauses
 from verilmdp.model.formula import FormulaCertificate, Lemma
 
@@ -50,6 +50,8 @@ def test_any_proof_is_judged_as_plain_propagation_judges_it(formula, data):
 def test_each_refusal():
     formula, proof = all_clauses(3), [Lemma((1, 2)), Lemma((1,)), Lemma((2,))]
     assert is_accepted(formula, proof)
+    with pytest.raises(UndecidedError):
+        check_formula(formula, FormulaCertificate((), tuple(proof)), lambda: True)
     for other, lemmas, reason in (
         (formula, proof[1:], "line 1 of the proof does not follow"),
         (formula, proof[:2], "ends without a contradiction"),

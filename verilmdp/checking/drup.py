@@ -7,11 +7,11 @@ formula is unsatisfiable if, after all lemmas, propagation reaches a conflict wi
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from fractions import Fraction
 from typing import NamedTuple
 
-from verilmdp.model.errors import CertificateError
+from verilmdp.model.errors import CertificateError, UndecidedError
 from verilmdp.model.formula import Clause, Formula, FormulaCertificate
 
 
@@ -23,7 +23,12 @@ class Verdict(NamedTuple):
     upper: Fraction
 
 
-def check_formula(formula: Formula, certificate: FormulaCertificate) -> Verdict:
+def check_formula(
+    formula: Formula,
+    certificate: FormulaCertificate,
+    has_stopped: Callable[[], bool] = lambda: False,
+) -> Verdict:
+    """Raises CertificateError if it fails, and UndecidedError once `has_stopped` says so."""
     share = formula.share_satisfied(certificate.true_variables)
     if certificate.refutation is None:
         if share < 1:
@@ -35,6 +40,8 @@ def check_formula(formula: Formula, certificate: FormulaCertificate) -> Verdict:
     for line, (clause, is_deletion) in enumerate(certificate.refutation, 1):
         if clauses.is_refuted:
             break
+        if has_stopped():
+            raise UndecidedError("the check of the proof was stopped")
         if is_deletion:
             clauses.delete(clause)
         elif clauses.implies(clause):

@@ -162,7 +162,9 @@ class _Trip:
 
     def _formula(self) -> Route:
         certificate = decide(self.formula, self.supervisor, with_proof=True)
-        satisfiable, lower, upper = check_formula(self.formula, certificate)
+        satisfiable, lower, upper = check_formula(
+            self.formula, certificate, self.supervisor.has_stopped
+        )
         self.certificate = certificate
         if satisfiable:
             return self._found(lower, upper, certificate.true_variables)
