@@ -13,7 +13,7 @@ from time import perf_counter
 from model_kinds import KINDS, clauses, mixed_transitions
 from plain_peers import markov_milp, recursive_short_memory
 
-from verilmdp import LMDP, Solution, read_model, solve
+from verilmdp import LMDP, Solution, formula_model, read_model, solve
 from verilmdp.planning.results import LpDetails, ShortMemoryDetails
 
 DENSE = Path(__file__).parent.parent / "instances" / "bench" / "dense-L4.json"
@@ -27,7 +27,10 @@ def gap_of(lower: float, upper: float) -> float:
 def exact(options: argparse.Namespace) -> Iterator[Row]:
     models = {"dense-L4.json": read_model(DENSE)}
     models |= {kind: KINDS[kind](options.seed) for kind in ("dense-L4", "many-L12")}
-    models |= {f"100 clauses, 20 steps, draw {n}": clauses(options.seed + n) for n in range(3)}
+    models |= {
+        f"100 clauses of {n}, 20 steps": formula_model(clauses(options.seed, literals=n))
+        for n in (1, 2, 3)
+    }
     for name, model in models.items():
         yield name, solve(model, method="exact", time_limit=options.seconds), ""
 
@@ -58,7 +61,7 @@ def markov(options: argparse.Namespace) -> Iterator[Row]:
     models: dict[str, LMDP] = {
         "3 contexts, 5 states, 6 steps": mixed_transitions(options.seed, 3, 5, 3, 3, 6),
         "20 contexts, 4 states, 6 steps": mixed_transitions(options.seed, 20, 4, 3, 4, 6),
-        "100 clauses, 20 steps": clauses(options.seed),
+        "100 clauses of 3, 20 steps": formula_model(clauses(options.seed)),
     }
     models |= {kind: KINDS[kind](options.seed) for kind in ("dense-L4", "many-L12", "sparse-L3")}
     if options.riverswim:

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from verilmdp import LMDP, from_arrays
+from verilmdp import LMDP, Formula, from_arrays
 
 
 def _laws(
@@ -68,16 +68,14 @@ def experts(seed: int, contexts: int = 4, actions: int = 4) -> LMDP:
     )
 
 
-def clauses(seed: int, contexts: int = 100, steps: int = 20) -> LMDP:
-    """Deterministic: step h sets variable h, and each context pays 1 once its 3 literals allow."""
-    random, satisfied = np.random.default_rng(seed), steps
-    wanted = np.full((contexts, steps + 1), -1)
-    for row in wanted:
-        row[random.choice(steps, 3, replace=False)] = random.integers(0, 2, 3)
-    pays = wanted[..., None] == np.arange(2)
-    target = np.where(pays, satisfied, np.minimum(np.arange(1, steps + 2), satisfied)[:, None])
-    states = np.eye(steps + 1)
-    return from_arrays(states[target], pays, states[0], horizon=steps, rewards_observed=False)
+def clauses(seed: int, contexts: int = 100, steps: int = 20, literals: int = 3) -> Formula:
+    """A random formula, whose model is deterministic with a binary step for each variable."""
+    random = np.random.default_rng(seed)
+    drawn = (
+        (1 + random.choice(steps, literals, replace=False)) * random.choice([-1, 1], literals)
+        for _ in range(contexts)
+    )
+    return Formula(steps, tuple(tuple(clause.tolist()) for clause in drawn))
 
 
 KINDS: dict[str, Callable[[int], LMDP]] = {

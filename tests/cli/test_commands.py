@@ -224,3 +224,9 @@ def test_codes_families_and_claims():
     result = run("claims")
     assert result.returncode == 0
     assert "FAILS; H = ceil(n/w) + 1" in result.stdout
+
+
+def test_a_command_with_no_partial_answer_exits_3_at_its_time_limit():
+    result = run("claims", "--seed", 1, "--time-limit", 0)
+    assert (result.returncode, result.stdout) == (3, "")
+    assert answer_of("inspect", TWO_DRUGS, "--time-limit", 600)["separation"] == "0"

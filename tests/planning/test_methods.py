@@ -7,7 +7,8 @@ import pytest
 from model_kinds import clauses
 
 from tests.files import BENCH, CASES, DATA, MARKOV_OPTIMA, OPTIMA, TWO_DRUGS, needs_public_data
-from verilmdp import InputError, from_arrays, read_model, solve
+from tests.random_formulas import best_share
+from verilmdp import InputError, formula_model, from_arrays, read_model, solve
 from verilmdp.claims.planning import guessing
 from verilmdp.planning.separation import decoding_error_bounds
 
@@ -30,13 +31,16 @@ def test_exact_on_a_tree_too_large_for_brute_force():
     assert 5.820282 <= solution.exact <= 5.820288
 
 
-def test_exact_on_a_deterministic_model_against_all_plans():
-    model = clauses(0, contexts=90, steps=12)
-    plans = np.arange(2**12)[:, None] >> np.arange(12) & 1
-    pays = model.edges.reward[:, model.menu[0, :12]] > 0
-    best = pays[:, np.arange(12), plans].any(axis=2).sum(axis=0).max()
-    assert best < 90
-    assert solve(model, method="exact").exact == Fraction(int(best), 90)
+@pytest.mark.parametrize("literals", [1, 2, 3])
+def test_exact_on_a_deterministic_model_against_all_plans(literals):
+    formula = clauses(0, contexts=90, steps=10, literals=literals)
+    assert solve(formula_model(formula), method="exact").exact == best_share(formula) < 1
+
+
+def test_contexts_with_nothing_left_at_stake_do_not_multiply_the_points():
+    solution = solve(formula_model(clauses(0, literals=1)), method="exact", memory_limit=50)
+    assert solution.exact is not None
+    assert len(solution.certificate.points.cell) < 100
 
 
 @pytest.mark.parametrize("better", [0, 1])

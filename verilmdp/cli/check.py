@@ -28,6 +28,8 @@ def check(
     against: Annotated[
         Path | None, typer.Option(metavar="MODEL", help="The second model of a comparison.")
     ] = None,
+    time_limit: options.HardTimeLimit = None,
+    seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
     """Prove a certificate again, with no search code or solver. Exits 1 if it fails."""

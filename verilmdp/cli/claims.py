@@ -9,7 +9,9 @@ from verilmdp.cli import options
 from verilmdp.cli.output import print_json
 
 
-def claims(as_json: options.Json = False) -> None:
+def claims(
+    time_limit: options.HardTimeLimit = None, seed: options.Seed = 0, as_json: options.Json = False
+) -> None:
     """Test the two papers' finite statements on instances built for them.
 
     Where the text that we read fails, the row has a correction. Exits 1 on any other outcome.

@@ -35,6 +35,8 @@ def inspect(
     rewards: options.Rewards = None,
     initial: options.Initial = None,
     normalize: options.Normalize = False,
+    time_limit: options.HardTimeLimit = None,
+    seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
     """How well a model's contexts can be told apart, and what follows from that."""

@@ -9,11 +9,11 @@ import typer
 
 import verilmdp
 from verilmdp.cli import options
-from verilmdp.cli.output import print_json, print_lines
+from verilmdp.cli.output import json_text, print_json, print_lines
 from verilmdp.model.errors import InputError, shown
 
 if TYPE_CHECKING:
-    from verilmdp import LMDP, Family
+    from verilmdp import LMDP
 
 make = typer.Typer(
     help="Build one of the papers' hard instances, or a random model.",
@@ -22,6 +22,7 @@ make = typer.Typer(
 )
 
 Out = Annotated[Path, typer.Option(metavar="FILE", help="The .json or .pomdpx file to write.")]
+Listing = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the JSON answer.")]
 Count = Annotated[int, typer.Option(metavar="N")]
 MaybeCount = Annotated[int | None, typer.Option(metavar="N")]
 Key = Annotated[
@@ -55,6 +56,15 @@ def _write(model: LMDP, out: Path, as_json: bool, *inputs: Path) -> None:
         print_lines([("Model", f"{model.sizes}; {model.criterion}"), ("Written to", str(out))])
 
 
+def _list(answer: dict[str, object], lines: list[str], out: Path | None, as_json: bool) -> None:
+    from verilmdp.formats.files import write_bytes
+
+    text = json_text({**answer, "assurance": "solver"})
+    if out is not None:
+        write_bytes(out, text.encode())
+    print(text if as_json else "\n".join(lines))
+
+
 @make.command()
 def lock(
     out: Out,
@@ -63,6 +73,8 @@ def lock(
     key: Key = None,
     reference: Reference = False,
     horizon: MaybeCount = None,
+    time_limit: options.HardTimeLimit = None,
+    seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
     """The combination lock: only the whole key pays."""
@@ -81,6 +93,8 @@ def decodable(
     actions: Count = 2,
     key: Key = None,
     reference: Reference = False,
+    time_limit: options.HardTimeLimit = None,
+    seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
     """A lock that is decodable in length + delay steps."""
@@ -99,6 +113,7 @@ def formula(
     delta: Exact = None,
     family: Annotated[bool, typer.Option("--family")] = False,
     seed: options.Seed = 0,
+    time_limit: options.HardTimeLimit = None,
     as_json: options.Json = False,
 ) -> None:
     """A DIMACS formula as a latent MDP; separated with --delta or --family."""
@@ -116,10 +131,27 @@ def formula(
 
 @make.command()
 def augmented(
-    model_file: options.ModelFile, out: Out, degree: Degree, as_json: options.Json = False
+    model_file: options.ModelFile,
+    out: Out,
+    degree: Degree,
+    horizon: options.Horizon = None,
+    discount: options.Discount = None,
+    rewards: options.Rewards = None,
+    initial: options.Initial = None,
+    normalize: options.Normalize = False,
+    time_limit: options.HardTimeLimit = None,
+    seed: options.Seed = 0,
+    as_json: options.Json = False,
 ) -> None:
     """A model whose states also show symbols that separate its contexts by 1/K."""
-    model = verilmdp.read_model(model_file)
+    model = verilmdp.read_model(
+        model_file,
+        horizon=horizon,
+        discount=discount,
+        rewards=rewards,
+        initial=initial,
+        normalize=normalize,
+    )
     _write(
         verilmdp.augment(model, verilmdp.family_for(len(model.contexts), degree)),
         out,
@@ -135,11 +167,29 @@ def prefix(
     steps: Count,
     delta: Annotated[str, typer.Option(metavar="NUMBER")],
     seed: options.Seed = 0,
+    horizon: options.Horizon = None,
+    discount: options.Discount = None,
+    rewards: options.Rewards = None,
+    initial: options.Initial = None,
+    normalize: options.Normalize = False,
+    time_limit: options.HardTimeLimit = None,
     as_json: options.Json = False,
 ) -> None:
     """A model after some separated steps that tell nothing about it."""
     _write(
-        verilmdp.with_prefix(verilmdp.read_model(model_file), steps, delta, seed),
+        verilmdp.with_prefix(
+            verilmdp.read_model(
+                model_file,
+                horizon=horizon,
+                discount=discount,
+                rewards=rewards,
+                initial=initial,
+                normalize=normalize,
+            ),
+            steps,
+            delta,
+            seed,
+        ),
         out,
         as_json,
         model_file,
@@ -153,6 +203,8 @@ def lower_bound(
     actions: Count = 2,
     key: Key = None,
     moment_gap: Exact = None,
+    time_limit: options.HardTimeLimit = None,
+    seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
     """The reward-mixing MDP in which all but the whole key look like fair coins."""
@@ -165,6 +217,8 @@ def matching_pair(
     contexts: Count,
     half: Annotated[int, typer.Option(min=1, max=2, help="Which of the two.")],
     horizon: MaybeCount = None,
+    time_limit: options.HardTimeLimit = None,
+    seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
     """One of two models whose moments agree to degree 2M - 2."""
@@ -181,6 +235,7 @@ def random(
     separation: Exact = None,
     successors: MaybeCount = None,
     seed: options.Seed = 0,
+    time_limit: options.HardTimeLimit = None,
     as_json: options.Json = False,
 ) -> None:
     """A random latent MDP, with a chosen separation if you like."""
@@ -209,6 +264,7 @@ def reward_mixing(
     grid: Count = 10,
     successors: MaybeCount = None,
     seed: options.Seed = 0,
+    time_limit: options.HardTimeLimit = None,
     as_json: options.Json = False,
 ) -> None:
     """A random reward-mixing MDP."""
@@ -229,6 +285,7 @@ def bandit(
     horizon: Count,
     grid: Count = 10,
     seed: options.Seed = 0,
+    time_limit: options.HardTimeLimit = None,
     as_json: options.Json = False,
 ) -> None:
     """A random latent bandit."""
@@ -240,14 +297,15 @@ def codes(
     count: Count,
     zero_sum: Annotated[bool, typer.Option("--zero-sum")] = False,
     seed: options.Seed = 0,
+    out: Listing = None,
+    time_limit: options.HardTimeLimit = None,
     as_json: options.Json = False,
 ) -> None:
     """Print sign vectors that are far apart."""
     drawn = verilmdp.sign_codes(count, seed, zero_sum=zero_sum)
-    if as_json:
-        print_json({"codes": drawn, "assurance": "solver"})
-    else:
-        print("\n".join("".join("-+"[sign > 0] for sign in code) for code in drawn))
+    _list(
+        {"codes": drawn}, ["".join("-+"[sign > 0] for sign in code) for code in drawn], out, as_json
+    )
 
 
 @make.command()
@@ -256,18 +314,18 @@ def family(
     dimension: Count = 1,
     power: Count = 1,
     draws: MaybeCount = None,
+    out: Listing = None,
+    time_limit: options.HardTimeLimit = None,
+    seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
     """Print separated laws whose mixtures look alike for K - 1 draws."""
-    built: Family = verilmdp.grid_family(dimension, degree).power(power)
+    built = verilmdp.grid_family(dimension, degree).power(power)
     count = degree - 1 if draws is None else draws
     delta, gamma = built.separation(), built.distance(count)
-    if as_json:
-        print_json(
-            {**vars(built), "delta": delta, "draws": count, "gamma": gamma, "assurance": "solver"}
-        )
-        return
-    print(f"delta {delta}; gamma {gamma} after {count} draws")
-    for number, mixture in enumerate(built.mixtures, 1):
-        for member, weight in mixture.items():
-            print(f"mixture {number}, weight {weight}: {' '.join(map(str, built.members[member]))}")
+    lines = [f"delta {delta}; gamma {gamma} after {count} draws"] + [
+        f"mixture {number}, weight {weight}: {' '.join(map(str, built.members[member]))}"
+        for number, mixture in enumerate(built.mixtures, 1)
+        for member, weight in mixture.items()
+    ]
+    _list({**vars(built), "delta": delta, "draws": count, "gamma": gamma}, lines, out, as_json)

@@ -1,5 +1,8 @@
 """Options that mean the same in every command."""
 
+import os
+import sys
+import threading
 from pathlib import Path
 from time import perf_counter
 from typing import Annotated
@@ -24,7 +27,9 @@ Initial = Annotated[
 Normalize = Annotated[
     bool, typer.Option("--normalize", help="Divide each distribution by its sum, whatever it is.")
 ]
-Seed = Annotated[int, typer.Option(metavar="N", help="The seed of any random numbers.")]
+Seed = Annotated[
+    int, typer.Option(metavar="N", help="For random numbers, if the command draws any.")
+]
 TimeLimit = Annotated[
     float | None, typer.Option(metavar="SECONDS", min=0, help="For the whole command.")
 ]
@@ -33,6 +38,28 @@ Gap = Annotated[
     float, typer.Option(metavar="REL", min=0, help="Stop at this relative gap between bounds.")
 ]
 Width = Annotated[int, typer.Option(metavar="W", help="How many variables an action sets.")]
+
+
+def _give_up_after(seconds: float | None) -> float | None:
+    """For commands that have no partial answer. Files are written whole, so none is harmed."""
+
+    def give_up() -> None:
+        print("error: undecided within the time limit", file=sys.stderr, flush=True)
+        os._exit(3)
+
+    if seconds is not None:
+        timer = threading.Timer(seconds, give_up)
+        timer.daemon = True
+        timer.start()
+    return seconds
+
+
+HardTimeLimit = Annotated[
+    float | None,
+    typer.Option(
+        metavar="SECONDS", min=0, max=1e9, callback=_give_up_after, help="Then exit with status 3."
+    ),
+]
 
 
 def time_left(limit: float | None, started: float) -> float | None:

@@ -15,11 +15,15 @@ if TYPE_CHECKING:
     from verilmdp.model.options import Criterion
 
 
-def print_json(answer: dict[str, object]) -> None:
+def json_text(answer: dict[str, object]) -> str:
     """Fractions become strings such as "217/218"."""
     from verilmdp.model.numbers import as_fraction_text
 
-    print(json.dumps(answer, allow_nan=False, default=as_fraction_text))
+    return json.dumps(answer, allow_nan=False, default=as_fraction_text)
+
+
+def print_json(answer: dict[str, object]) -> None:
+    print(json_text(answer))
 
 
 def print_lines(lines: Iterable[tuple[str, str]]) -> None:

@@ -57,6 +57,23 @@ def has_settled(old: float, new: float, margin: float, unit: float) -> bool:
     return abs(old - new) <= margin * (abs(new) + unit)
 
 
+@inlined
+def _is_at_stake(model: Unrolled, cell: int, context: int, noise: float) -> bool:
+    for action in range(model.choice.shape[1]):
+        choice = model.choice[cell, action]
+        if choice == NONE:
+            continue
+        if model.cost[cell, action, context] > noise:
+            return True
+        for edge in range(model.first_edge[choice], model.first_edge[choice + 1]):
+            if (
+                model.passed[edge, context] > 0
+                and model.at_stake[successor(model, cell, edge), context]
+            ):
+                return True
+    return False
+
+
 @entry
 def lower_ceilings(model: Unrolled, control: Records, unit: float, sizes: Floats) -> None:
     """Bring the ceilings down to the known-context values, and set each action's cost.
@@ -95,4 +112,6 @@ def lower_ceilings(model: Unrolled, control: Records, unit: float, sizes: Floats
                 for edge in range(model.first_edge[choice], model.first_edge[choice + 1]):
                     size += model.passed[edge, m] * sizes[successor(model, cell, edge), m]
                 sizes[cell, m] = size
+                if not state["endless"]:
+                    model.at_stake[cell, m] = _is_at_stake(model, cell, m, margin * size)
         settled |= not state["endless"] or state["stop"] != 0

@@ -83,6 +83,14 @@ def _trim(
         scratch.reals[DIRECTION],
         plans.values.shape[1],
     )
+    # A context with nothing left at stake only keeps equal beliefs apart.
+    live = 0.0
+    for m in range(contexts):
+        live += belief[m] * model.at_stake[cell, m]
+    if live > 0:
+        total = live
+        for m in range(contexts):
+            belief[m] *= model.at_stake[cell, m]
     cut = 0.2 * total
     for _ in range(8):
         kept, rest, dropped, at_least = 0, 0.0, 0.0, 0.0

@@ -92,6 +92,7 @@ class Unrolled(NamedTuple):
     cell_at: Indices  # [layer * states + state]
     ceiling: Floats  # [cell, context]
     cost: Floats  # [cell, action, context]
+    at_stake: NDArray[np.bool_]  # [cell, context] whether any action, now or later, has a cost
 
 
 class Shelves(NamedTuple):

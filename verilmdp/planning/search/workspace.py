@@ -161,6 +161,7 @@ class Workspace:
             cell_at=cell_at,
             ceiling=ceiling,
             cost=np.empty((cells, len(lmdp.actions), contexts)),
+            at_stake=np.full(ceiling.shape, self.endless),
         )
         lower_ceilings(self.model, self.control, unit, sizes)
         add_markov_policies(
