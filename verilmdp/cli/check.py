@@ -60,7 +60,9 @@ def _of_formula(proved: Verdict) -> tuple[dict[str, object], list[tuple[str, str
         ("Verdict", f"{'satisfiable' if satisfiable else 'unsatisfiable'}, checked"),
         (
             "Value",
-            f"{lower}" + f" .. {upper}" * (value is None) + " of the clauses at best, checked",
+            f"{lower}"
+            + f" .. {upper}" * (value is None)
+            + " (the best share of the clauses), checked",
         ),
     ]
     return {"satisfiable": satisfiable, "value": value, "value_between": [lower, upper]}, lines

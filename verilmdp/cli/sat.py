@@ -90,7 +90,7 @@ def _lines(trip: RoundTrip) -> Iterator[tuple[str, str]]:
     verdict = {True: "satisfiable", False: "unsatisfiable", None: "undecided"}[trip.satisfiable]
     yield "Verdict", verdict if trip.agree else "THE ROUTES DISAGREE"
     if trip.value is not None:
-        yield "Value", f"{trip.value} of the clauses at best, {trip.assurance}"
+        yield "Value", f"{trip.value} (the best share of the clauses), {trip.assurance}"
     for name, route in trip.routes.items():
         found = f"{route.span} in {route.seconds:.2f} s" if route.ran else "did not run"
         yield f"By {name}", found + (f"; {route.note}" if route.note else "")
