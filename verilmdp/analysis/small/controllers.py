@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verilmdp.analysis.small.loops import score_links, step_back, step_forward
+from verilmdp.analysis.small.loops import back_up, mark_reached, step_back, step_forward
 from verilmdp.checking.common import edges_of
 from verilmdp.model import limits
 from verilmdp.model.edges import Floats, Indices
@@ -75,6 +75,8 @@ class Board:
         self.observation = np.full(shape, -1)
         self.target = np.broadcast_to(np.arange(states)[:, None, None], shape).copy()
         self.observation[where], self.target[where] = edges.observation[edge], edges.target[edge]
+        self.arrivals = np.bincount(self.target.ravel(), minlength=states)
+        """[state] how many moves lead to it."""
         self.is_possible = np.zeros((stages, *shape), bool)
         self.is_possible[stage[owner], *where] = True
         self.passed = np.zeros((*shape, stages, self.contexts))
@@ -82,7 +84,7 @@ class Board:
         """[state, action, move, stage, context]"""
         reward = np.zeros((states, actions, stages, self.contexts))
         reward[state, action, stage] = edges.reward.T[choice]
-        self.reward = reward[:, :, model.schedule]
+        self.reward = reward.take(model.schedule, axis=2)
         """[state, action, layer, context], with the terminal reward in the last layer."""
         final = self.passed[..., model.schedule[-1], :] * edges.terminal.T[self.target]
         self.reward[:, :, -1] += final.sum(axis=2)
@@ -92,21 +94,11 @@ class Board:
     def reached(self, controller: Controller) -> tuple[Flags, Flags]:
         """The nodes and the [node, move] links that some context can use."""
         state, action, link, entry = controller
-        schedule, last = self.model.schedule, self.layers - 1
-        nodes, links = np.zeros(len(state), bool), np.zeros(link.shape, bool)
-        current, layer, is_done = entry, 0, np.zeros_like(nodes)
-        while len(current):
-            nodes[current] = True
-            if layer == last and not self.is_endless:
-                break
-            possible = self.is_possible[schedule[min(layer, last)], state[current], action[current]]
-            # Once the rules stay the same, a link needs following only once.
-            if len(self.is_possible) == 1 or layer >= last:
-                possible &= ~is_done[current, None]
-                is_done[current] = True
-            links[current] |= possible
-            current, layer = np.unique(link[current][possible]), layer + 1
-        return nodes, links
+        since, is_used = np.full((2, len(state)), -1), np.zeros((2, *link.shape), bool)
+        since[0, entry] = 0
+        given = state, action, np.ascontiguousarray(link), since, is_used
+        mark_reached(self.is_possible, self.model.schedule, self.is_endless, *given)
+        return (since >= 0).any(axis=0), is_used[0]
 
     def as_policy(self, controller: Controller) -> Policy:
         """The nodes that can be reached, numbered in the order in which they can."""
@@ -143,7 +135,7 @@ class Backups(NamedTuple):
     link: Indices
     earned: Floats
     scores: Floats
-    """[belief, action, move, k] what the move earns if it leads to the k-th node of its state."""
+    """[belief, move, k] what a move of the kept action earns by the k-th node of its state."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -198,7 +190,7 @@ class Trial:
     @cached_property
     def values(self) -> Floats:
         board, (state, action, link, _) = self.board, self.controller
-        values = np.ascontiguousarray(board.reward[state, action])
+        values = board.reward[state, action]
         if board.is_endless:
             values[:, -1] = self._forever(values[:, -1], False)
         self._step(values, board.model.schedule, False)
@@ -246,20 +238,32 @@ class Trial:
 
     @cached_property
     def own_backups(self) -> Backups:
-        return self.backups(self.controller.state, self.occupancy)
+        return self.backups(self.controller.state, self.occupancy, self.controller.action)
 
-    def backups(self, state: Indices, beliefs: Floats) -> Backups:
-        """For [belief, layer, context] masses in these states."""
-        board, members = self.board, self.members
-        options, at = members[board.target], np.arange(len(state))
-        flat, later = beliefs.reshape(len(state), -1), self.later.reshape(len(self.later), -1)
-        scores = np.full((len(state), *options.shape[1:]), -np.inf)
-        room, stages = np.empty(flat.shape[1]), board.model.schedule
-        score_links(board.passed, stages, options, state, flat, later, room, scores)
-        paid = (board.reward[state].reshape(*scores.shape[:2], -1) @ flat[..., None])[..., 0]
-        earned = np.where(board.is_offered[state], paid + scores.max(axis=3).sum(axis=2), -np.inf)
+    def backups(self, state: Indices, beliefs: Floats, kept: Indices | None = None) -> Backups:
+        """For [belief, layer, context] masses in these states, with the scores of `kept` actions."""
+        board, members, at = self.board, self.members, np.arange(len(state))
+        (states, actions, moves), flat = board.target.shape, beliefs.reshape(len(state), -1)
+        links, earned = np.empty((len(at), actions, moves), np.int64), np.empty((len(at), actions))
+        scores = np.full((len(at) * (kept is not None), moves, members.shape[1]), -np.inf)
+        back_up(
+            board.passed,
+            board.model.schedule,
+            board.reward.reshape(states, actions, -1),
+            board.is_offered,
+            board.target,
+            members,
+            self.later.reshape(len(self.later), -1),
+            state,
+            flat,
+            np.full(len(at), -1) if kept is None else kept,
+            np.empty(flat.shape[1]),
+            links,
+            earned,
+            scores,
+        )
         action = earned.argmax(axis=1)
-        link = members[board.target[state, action], scores[at, action].argmax(axis=2)]
-        dots = int((options >= 0).sum()) * len(state) // len(members)
-        board.work += dots * (flat.shape[1] // 4 + 4) + 3 * scores.size + 40 * CALL_WORK
-        return Backups(action, link, earned[at, action], scores)
+        dots = int(board.arrivals[self.controller.state].sum()) * len(at) // states
+        board.work += dots * (flat.shape[1] // 4 + 4) + 3 * links.size * members.shape[1]
+        board.work += 40 * CALL_WORK
+        return Backups(action, links[at, action], earned[at, action], scores)

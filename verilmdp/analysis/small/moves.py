@@ -84,8 +84,8 @@ class Removals:
     """The nodes that can go, in the order of what their going costs to first order."""
 
     def __init__(self, trial: Trial) -> None:
-        self.trial, (state, action, link, entry) = trial, trial.controller
-        own = trial.own_backups.scores[np.arange(len(state)), action]
+        self.trial, (state, _, link, entry) = trial, trial.controller
+        own = trial.own_backups.scores
         # The entries are links too, from no node.
         self._scores = np.vstack([own.reshape(link.size, -1), trial.entry_scores])
         self._after = np.append(link, entry)
