@@ -28,6 +28,8 @@ def install(extra: str) -> None:
     pip = [str(PROGRAMS / "python"), "-m", "pip", "install", "--quiet", "--editable", f".{extra}"]
     if subprocess.call(pip, cwd=ROOT, stdout=sys.stderr):
         sys.exit("the installation failed")
+    # pip leaves an editable package's bytecode to the first run, which may not write it.
+    subprocess.call([pip[0], "-m", "compileall", "-qq", "verilmdp"], cwd=ROOT)
     stamp.write_bytes(project)
 
 

@@ -6,13 +6,9 @@ import math
 from dataclasses import dataclass
 from fractions import Fraction
 
-import flint
-import numpy as np
-
 from verilmdp.analysis.decoding import Decodability, DecodingError, decodability, decoding_error
+from verilmdp.analysis.rank import rank
 from verilmdp.analysis.separation import Separation, overlap_curve, separation
-from verilmdp.model import limits
-from verilmdp.model.edges import edge_keys, edge_weights
 from verilmdp.model.errors import InputError
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
@@ -90,35 +86,6 @@ def inspect(
         needed,
         _conclusions(model, contexts, apart, decodable, epsilon, reach[0], needed),
     )
-
-
-def rank(model: LMDP) -> int:
-    """The largest exact rank of a context's transitions, as a matrix with a row for each choice."""
-    observed, found = model.criterion.rewards_observed, 0
-    keys = [edge_keys(choice, observed) for choice in model.choices]
-    column = {key: number for number, key in enumerate({key for own in keys for key in own})}
-    for context in np.flatnonzero([weight > 0 for weight in model.weights]).tolist():
-        rows = {
-            tuple(
-                (column[key], w)
-                for key, w in zip(own, edge_weights(choice[context], own, observed), strict=True)
-                if w
-            )
-            for choice, own in zip(model.choices, keys, strict=True)
-        }
-        used = {at: n for n, at in enumerate({at for row in rows for at, _ in row})}
-        if min(len(rows), len(used)) > found:
-            limits.require_size(
-                "entries in a transition matrix", len(rows) * len(used), limits.TABLE_ENTRIES
-            )
-            matrix = flint.fmpz_mat(len(rows), len(used))
-            for number, row in enumerate(rows):
-                for at, weight in row:
-                    matrix[number, used[at]] = weight
-            found = max(found, int(matrix.rank()))
-        if found == len(column):
-            break
-    return found
 
 
 def _steps_to(

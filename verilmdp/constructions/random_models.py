@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from fractions import Fraction
+from itertools import pairwise
 from math import comb
 
 import numpy as np
@@ -32,8 +33,8 @@ def _prepare(
 
 def _thousandths(random: np.random.Generator, count: int) -> list[int]:
     """Positive, and uniform among all ways to sum to GRID."""
-    cuts = np.sort(random.choice(GRID - 1, count - 1, replace=False)) + 1
-    return list(np.diff(cuts, prepend=0, append=GRID).tolist())
+    cuts = sorted(random.choice(GRID - 1, count - 1, replace=False).tolist())
+    return [end - begin for begin, end in pairwise([-1, *cuts, GRID - 1])]
 
 
 def _separated(
