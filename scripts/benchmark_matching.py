@@ -19,8 +19,8 @@ from statistics import median
 from time import perf_counter
 from typing import NamedTuple
 
-from moment_cases import GRID, OPEN, USUAL, case, planted
-from moment_peers import Row, plain_cpsat, plain_scip
+from moment_cases import GRID, OPEN, USUAL, case, planted, rows_of
+from moment_peers import plain_cpsat, plain_scip
 
 from verilmdp import Moments, exact_moments, match
 
@@ -43,14 +43,6 @@ def time_ours(moments: Moments, contexts: int, grid: int | None, seconds: float)
         found = match(fresh, contexts, grid=grid, weight_grid=grid, time_limit=seconds)
         times.append(perf_counter() - began)
     return Result(str(found.status), median(times))
-
-
-def rows_of(moments: Moments) -> list[Row]:
-    return [
-        (tuple(letter // 2 for letter in key), value - width, value + width)
-        for key, row in moments.rows.items()
-        for value, width in [(moments.values.at(row), moments.tolerances.at(row))]
-    ]
 
 
 def time_peer(

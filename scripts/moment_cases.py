@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+from moment_peers import Row
 
 from verilmdp import Mixture, Moments, exact_moments
 from verilmdp.model.labels import Labels
@@ -58,6 +59,14 @@ def case(kind: str, seed: int, contexts: int, items: int) -> Moments:
         # About the largest error among the moments, so that some fit and some do not.
         return sampled(moments, seed, int(18 * np.log(len(moments))))
     return thinned(moments, seed, 0.3) if kind.startswith("missing") else moments
+
+
+def rows_of(moments: Moments) -> list[Row]:
+    return [
+        (tuple(letter // 2 for letter in key), value - width, value + width)
+        for key, row in moments.rows.items()
+        for value, width in [(moments.values.at(row), moments.tolerances.at(row))]
+    ]
 
 
 USUAL = ("exact", "exact, too few", "sampled", "sampled, too few")

@@ -98,7 +98,7 @@ class Board:
         since[0, entry] = 0
         given = state, action, np.ascontiguousarray(link), since, is_used
         mark_reached(self.is_possible, self.model.schedule, self.is_endless, *given)
-        return (since >= 0).any(axis=0), is_used[0]
+        return np.maximum(*since) >= 0, is_used[0]
 
     def as_policy(self, controller: Controller) -> Policy:
         """The nodes that can be reached, numbered in the order in which they can."""
