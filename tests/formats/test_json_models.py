@@ -67,7 +67,7 @@ ROW = r"transitions, rule 4 \(context 'resistant', state 'ill', action 'new drug
         ),
         (json.dumps(two_drugs())[:-1] + ', "rewards": []}', "the key 'rewards' appears twice"),
         ('{\n"format": }', "line 2, column 11: not valid JSON"),
-        ("[" * 100_000, "nested too deeply"),
+        ("[" * 100_000, "line 1: too large: 33 levels of nesting"),
         (two_drugs(actions=["\ud800"]), "actions: a label has the broken character"),
         ("[]", "expected an object"),
     ],

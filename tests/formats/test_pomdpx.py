@@ -43,7 +43,7 @@ def test_signals_wildcards_overrides_and_added_rewards():
         ("<NumValues>2", "<NumValues>", "line 6: expected a number"),
         ("<Variable>", "<Description>a & b</Description><Variable>", "line 4, .*malformed XML"),
         ("<pomdpx ", '<!DOCTYPE a [<!ENTITY b "c">]><pomdpx ', "entities are not allowed"),
-        ("<Variable>", "<a>" * 100, "levels of XML elements"),
+        ("<Variable>", "<a>" * 100, "levels of nesting"),
         ("ISO-8859-1", "Martian", "line 1: unknown encoding"),
     ],
 )

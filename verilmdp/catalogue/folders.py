@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
+import os
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
@@ -119,9 +120,9 @@ def _read_index(root: Path) -> tuple[list[Instance], list[str]]:
 def _listed(root: Path, name: str, entry: object) -> Instance:
     fields = with_keys(entry, ("file",), ("about", "options", "answer", "solver", "certificate"))
     # The name says where its certificate is written.
-    if not name or Path(name).anchor or ".." in Path(name).parts:
+    if not name or Path(_file_name(name)).anchor or ".." in Path(name).parts:
         raise InputError("a name must be a path inside the folder, such as locks/short")
-    path = root / as_label(fields["file"])
+    path = root / _file_name(fields["file"])
     with located(path):
         kind = _kind_of(path) or "model"
     with located("options"):
@@ -131,8 +132,15 @@ def _listed(root: Path, name: str, entry: object) -> Instance:
     about, solver = (as_label(fields.get(key, "")) for key in ("about", "solver"))
     certificate = _certificate_found(root, name)
     if "certificate" in fields:
-        certificate = root / as_label(fields["certificate"])
+        certificate = root / _file_name(fields["certificate"])
     return Instance(name, kind, path, options, about, stored, solver, certificate)
+
+
+def _file_name(value: object) -> str:
+    name = as_label(value)
+    if re.search("[\0\ud800-\udc7f\udd00-\udfff]", name):
+        raise InputError(f"no file can have the name {shown(name)}")
+    return name
 
 
 def _options(root: Path, kind: Kind, value: object) -> dict[str, Any]:
@@ -144,7 +152,7 @@ def _options(root: Path, kind: Kind, value: object) -> dict[str, Any]:
                 if below != 1:
                     raise InputError(f"expected a whole number, found {shown(own)}")
             elif key == "initial" and not isinstance(own, dict):
-                options[key] = root / as_label(own)
+                options[key] = root / _file_name(own)
             elif key == "weights":
                 as_list(own)
             elif key == "normalize":
@@ -167,7 +175,7 @@ def _answer(kind: Kind, value: object) -> Span:
 
 def _certificate_found(root: Path, name: str) -> Path | None:
     place = certificate_place(root, name)
-    return place if place.exists() else None
+    return place if os.path.lexists(place) else None
 
 
 def _kind_of(path: Path) -> Kind | None:

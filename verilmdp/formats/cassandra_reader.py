@@ -15,9 +15,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import takewhile
-from math import lcm
 
 from verilmdp.formats.cassandra_tables import FlatPomdp
+from verilmdp.formats.entries import Weights
 from verilmdp.formats.files import FilePath, read_bytes
 from verilmdp.formats.unfolding import warn_of_options
 from verilmdp.model import limits
@@ -25,10 +25,8 @@ from verilmdp.model.errors import InputError, located
 from verilmdp.model.labels import Labels
 from verilmdp.model.laws import Law
 from verilmdp.model.lmdp import LMDP, assemble
-from verilmdp.model.numbers import Normalizer, Ratio
+from verilmdp.model.numbers import Normalizer, Ratio, common_multiple
 from verilmdp.model.options import Options, parse_options
-
-VIEWS_OF_AN_OBSERVATION = 1000
 
 Outcomes = dict[int, tuple[int, Ratio, int]]
 """Observation -> the flat state that it means, the reward, and a whole weight."""
@@ -75,21 +73,29 @@ class _Factoring:
                 (to, weight, flat.signals.weights((action, to), flat.normalizer))
                 for to, weight in flat.moves.weights((action, state), flat.normalizer)
             ]
+            self._require_told_apart(state, action, moves)
             totals = [sum(share for _, share in signals) for _, _, signals in moves]
-            common = lcm(*totals)
+            common = common_multiple(totals)
             for (to, weight, signals), total in zip(moves, totals, strict=True):
                 for seen, share in signals:
-                    if seen in found:
-                        raise InputError(
-                            "this is not a latent MDP, as its hidden part changes:"
-                            f" {flat.actions.named(action)} can take {flat.states.named(state)} to"
-                            f" {flat.states[found[seen][0]]!r} or to {flat.states[to]!r}, and"
-                            f" {flat.observations.named(seen)} does not tell which"
-                        )
                     reward = flat.reward(action, state, to, seen)
                     found[seen] = to, reward, weight * share * common // total
             self._outcomes[state, action] = found
         return self._outcomes[state, action]
+
+    def _require_told_apart(
+        self, state: int, action: int, moves: list[tuple[int, int, Weights]]
+    ) -> None:
+        flat, meaning = self.flat, dict[int, int]()
+        for to, _, signals in moves:
+            for seen, _ in signals:
+                if meaning.setdefault(seen, to) != to:
+                    raise InputError(
+                        "this is not a latent MDP, as its hidden part changes:"
+                        f" {flat.actions.named(action)} can take {flat.states.named(state)} to"
+                        f" {flat.states[meaning[seen]]!r} or to {flat.states[to]!r}, and"
+                        f" {flat.observations.named(seen)} does not tell which"
+                    )
 
     def _connect_views(self) -> None:
         views: dict[int, list[_View]] = {}
@@ -104,11 +110,11 @@ class _Factoring:
                 if target is None:
                     target = _View(seen, {})
                     alike.append(target)
-                    if len(alike) > VIEWS_OF_AN_OBSERVATION:
+                    if len(alike) > limits.VIEWS_OF_AN_OBSERVATION:
                         raise InputError(
                             "found no fixed hidden part: it would take over"
-                            f" {VIEWS_OF_AN_OBSERVATION:,} observed states to follow the hidden"
-                            f" state behind {self.flat.observations.named(seen)}"
+                            f" {limits.VIEWS_OF_AN_OBSERVATION:,} observed states to follow the"
+                            f" hidden state behind {self.flat.observations.named(seen)}"
                         )
                 view.after[action, seen] = target
                 if not state_of.keys() <= target.state_of.keys():
@@ -149,6 +155,8 @@ class _Factoring:
 
     def model(self, settings: Options) -> LMDP:
         flat, views = self.flat, self._later_views()
+        size = len(flat.start) * len(views)
+        limits.require_size("start states times observed states", size, limits.OUTCOMES)
         contexts = self._contexts(views)
         same = [view for view in views if self.first.state_of.items() <= view.state_of.items()]
         if len(same) != 1:
@@ -163,7 +171,7 @@ class _Factoring:
             usual = next(iter(view.state_of.values()))
             parts = [self.outcomes(view.state_of.get(start, usual), action) for start in starts]
             totals = [sum(weight for _, _, weight in part.values()) for part in parts]
-            common = lcm(*totals)
+            common = common_multiple(totals)
             return Law.of(
                 (number[view.after[action, seen]], reward, weight * share * common // total)
                 for part, share, total in zip(parts, starts.values(), totals, strict=True)

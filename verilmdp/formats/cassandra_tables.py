@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
-from functools import cache, partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property, partial
 from itertools import chain, product
 from math import prod
-from operator import call
+from operator import call, itemgetter
 from typing import NamedTuple
 
-from verilmdp.formats.entries import Entries, Weights, sparse_rows
+from verilmdp.formats.entries import Entries, Row, Weights, sparse_rows
 from verilmdp.model import limits
 from verilmdp.model.errors import InputError, located, shown, unknown
 from verilmdp.model.labels import Labels
-from verilmdp.model.numbers import ONE, Normalizer, Ratio, probability, ratio
+from verilmdp.model.numbers import Normalizer, Ratio, probability, ratio
 
 PREAMBLE = ("discount", "values", "states", "actions", "observations")
 SECTIONS = (*PREAMBLE, "start", "T", "O", "R")
 KEYWORDS = (*SECTIONS, "uniform", "identity", "reward", "cost", "reset", "include", "exclude")
-NAMES = 1_000_000
 
 _HEADING = re.compile(rf"({'|'.join(SECTIONS)}|start\s+include|start\s+exclude)\s*:")
 
@@ -32,16 +31,17 @@ class _Statement(NamedTuple):
 
 def _statements(text: str) -> Iterator[_Statement]:
     text = re.sub(r"#.*", "", text.replace("\r\n", "\n").replace("\r", "\n"))
-    line, position, heading, begin = 1, 0, "", 0
+    line, position, heading, begin, since = 1, 0, "", 0, 0
     for match in chain(_HEADING.finditer(text), [None]):
         end = match.start() if match else len(text)
         # A heading begins a word. Testing that in the pattern makes the search far slower.
         if match and text[end - 1 : end].strip():
             continue
-        body = text[begin:end]
         # After a colon this is a name, as in "R: listen : start : * : * 1".
-        if match and heading in ("T", "O", "R") and body.rstrip()[-1:] in ("", ":"):
+        if match and heading in ("T", "O", "R") and text[since:end].rstrip()[-1:] in ("", ":"):
+            since = match.end()
             continue
+        body = text[begin:end]
         if heading:
             yield _Statement(line, heading, body)
         elif body.strip():
@@ -50,6 +50,7 @@ def _statements(text: str) -> Iterator[_Statement]:
         if match:
             line += text.count("\n", position, end)
             position, heading, begin = end, " ".join(match[1].split()), match.end()
+            since = begin
 
 
 class FlatPomdp:
@@ -79,9 +80,12 @@ class FlatPomdp:
                 f"line {values.line}"
             )
         self.has_costs = values.body.strip() == "cost"
-        self.states, self.actions, self.observations = (
-            _declared(given[key]) for key in ("states", "actions", "observations")
-        )
+        keys = "states", "actions", "observations"
+        names = {key: _declared(given[key]) for key in keys}
+        with located(f"line {given['actions'].line}"):
+            rows = len(names["states"]) * len(names["actions"])
+            limits.require_size("states times actions", rows, limits.OUTCOMES)
+        self.states, self.actions, self.observations = (_labels(given[k], names[k]) for k in keys)
         self.start = self._start(given.get("start", _Statement(1, "start", "uniform")))
         self.moves = Entries("T", [self.actions, self.states, self.states])
         self.signals = Entries("O", [self.actions, self.states, self.observations])
@@ -96,6 +100,13 @@ class FlatPomdp:
                 self._enter(statement)
             except InputError as error:
                 raise error.at(f"line {statement.line}") from None
+        for table in (self.moves, self.signals):
+            limits.require_size(f"chances in {table.name}", table.least_filled(), limits.OUTCOMES)
+
+    @cached_property
+    def _reset(self) -> Row:
+        total = sum(weight for _, weight in self.start)
+        return {state: (weight, total) for state, weight in self.start}
 
     def reward(self, *place: int) -> Ratio:
         """For an action, a state, the next state and the observation."""
@@ -150,10 +161,10 @@ class FlatPomdp:
             table.set(line, [*place, None, None][:3], (1, width))
             return
         if words == ["identity"] and len(place) == 1 and width == len(self.states):
-            rows = [{state: ONE} for state in range(width)]
-        elif words == ["reset"] and len(place) == 2 and table is self.moves:
-            total = sum(weight for _, weight in self.start)
-            rows = [{state: (weight, total) for state, weight in self.start}]
+            table.set_row(line, [*place, None], itemgetter(1))
+            return
+        if words == ["reset"] and len(place) == 2 and table is self.moves:
+            rows = [self._reset]
         else:
             height = len(self.states) if len(place) == 1 else 1
             rows = sparse_rows(words, height, width, probability)
@@ -161,16 +172,21 @@ class FlatPomdp:
             table.set_row(line, [*place, state][:2], row)
 
 
-def _declared(statement: _Statement) -> Labels:
-    words, kind = statement.body.split(), statement.heading[:-1]
+def _declared(statement: _Statement) -> Sequence[object]:
+    words = statement.body.split()
     with located(f"line {statement.line}"):
         if len(words) == 1 and words[0].isdecimal():
             count, _ = ratio(words[0])
-            limits.require_size(statement.heading, count, NAMES)
-            return Labels(kind, range(count))
+            limits.require_size(statement.heading, count, limits.DECLARED_VALUES)
+            return range(count)
         if digits := next((word for word in words if word.isdecimal()), None):
             raise InputError(f"{digits} cannot be a name, as a number stands for a position")
-        return Labels(kind, words)
+        return words
+
+
+def _labels(statement: _Statement, names: Sequence[object]) -> Labels:
+    with located(f"line {statement.line}"):
+        return Labels(statement.heading[:-1], names)
 
 
 def _position(labels: Labels, word: str) -> int | None:

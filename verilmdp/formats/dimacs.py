@@ -12,7 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
-from verilmdp.formats.files import FilePath, read_bytes, write_bytes
+from verilmdp.formats.files import FilePath, read_bytes, room_to_unpack, write_bytes
 from verilmdp.model import limits
 from verilmdp.model.errors import InputError, located, shown
 from verilmdp.model.formula import Clause, Formula
@@ -30,13 +30,15 @@ _LITERAL = re.compile(r"[+-]?[0-9]{1,18}")
 def read_dimacs(path: FilePath) -> Formula:
     """Read a CNF formula, plain or compressed."""
     with located(path):
-        content = read_bytes(path)
+        content = read_bytes(path, limits.FORMULA_BYTES)
         if opener := _OPENERS.get(Path(path).suffix.casefold()):
+            room = room_to_unpack(len(content), limits.FORMULA_BYTES)
             try:
-                content = opener(io.BytesIO(content)).read(limits.FORMULA_BYTES + 1)
+                content = opener(io.BytesIO(content)).read(room + 1)
             except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
                 raise InputError(f"cannot decompress it: {error}") from None
-        limits.require_size("bytes in a formula", len(content), limits.FORMULA_BYTES)
+            if len(content) > room:
+                raise InputError(f"too large: it unpacks to more than its limit of {room:,} bytes")
         # Only comments can hold anything but ASCII.
         return _parse(content.decode("utf-8-sig", "replace"))
 

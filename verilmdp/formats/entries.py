@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import compress
+from math import prod
 
 from verilmdp.model.errors import InputError
 from verilmdp.model.labels import Labels
-from verilmdp.model.numbers import ZERO, Normalizer, Ratio
+from verilmdp.model.numbers import ONE, ZERO, Normalizer, Ratio
 
 Row = dict[int, Ratio]
 Weights = list[tuple[int, int]]
 """Each possible column, with a whole number in proportion to its chance."""
 
-_Entry = tuple[int, int, bool, Row]
-"""Its rank, its line, whether it replaces the whole row, and what it sets."""
+Diagonal = Callable[[tuple[int, ...]], int]
+"""For each row, its one column."""
+
+_Entry = tuple[int, int, bool, Row | Ratio | Diagonal]
+"""Its rank, its line, whether it replaces the whole row, and what it sets. One number fills it."""
 
 
 class Entries:
@@ -25,25 +29,58 @@ class Entries:
         self._by_pattern: dict[tuple[bool, ...], dict[tuple[int | None, ...], list[_Entry]]] = {}
         self._count = 0
         self._weights: dict[tuple[int, ...], Weights] = {}
-        self._filled: dict[Ratio, Row] = {ZERO: {}}
+        self._diagonals: dict[int, Diagonal] = {}
+        self._has_spread = False
 
     def set(self, line: int, place: Sequence[int | None], number: Ratio) -> None:
         """`place` has a position on each axis, or None for all of them."""
         if (column := place[-1]) is not None:
             self.set_row(line, place[:-1], {column: number}, is_whole=False)
             return
-        if number not in self._filled:
-            self._filled[number] = dict.fromkeys(range(len(self.axes[-1])), number)
-        self.set_row(line, place[:-1], self._filled[number])
+        self.set_row(line, place[:-1], {} if number == ZERO else number)
 
     def set_row(
-        self, line: int, place: Sequence[int | None], row: Row, is_whole: bool = True
+        self,
+        line: int,
+        place: Sequence[int | None],
+        row: Row | Ratio | Diagonal,
+        is_whole: bool = True,
     ) -> None:
         pattern = tuple([at is not None for at in place])
         self._count += 1
         alike = self._by_pattern.setdefault(pattern, {})
         entries = alike.setdefault(tuple(compress(place, pattern)), [])
+        if is_whole:
+            entries.clear()
+            self._has_spread |= bool(row) and not (all(pattern) and isinstance(row, dict))
         entries.append((self._count, line, is_whole, row))
+        if callable(row):
+            self._diagonals[self._count] = row
+
+    def least_filled(self) -> int:
+        """At least so many cells are not 0. No wildcard is spelled out to find that."""
+        if not self._has_spread:
+            return 0
+        *heights, width = map(len, self.axes)
+        filled, emptied = [], []
+        for pattern, alike in self._by_pattern.items():
+            rows = prod(height for height, used in zip(heights, pattern, strict=True) if not used)
+            own_filled, own_emptied = 0, []
+            for entries in alike.values():
+                _, _, is_whole, row = entries[0]
+                size = len(row) if isinstance(row, dict) else 1 if callable(row) else width
+                own_emptied.append((entries[0][0], rows * (width - size) * is_whole))
+                zeros = [rank for rank, _, whole, own in entries if not whole and _is_zero(own)]
+                own_emptied += [(rank, rows) for rank in zeros]
+                own_filled += rows * (size * is_whole - len(zeros))
+            filled.append((min(entries[0][0] for entries in alike.values()), own_filled))
+            emptied.append(own_emptied)
+        # What one pattern's whole rows fill, less all that later ones of other patterns may empty.
+        bounds = (
+            cells - sum(n for other in emptied if other is not own for at, n in other if at > first)
+            for (first, cells), own in zip(filled, emptied, strict=True)
+        )
+        return max([0, *bounds])
 
     def _matching(self, index: tuple[int, ...]) -> list[list[_Entry]]:
         return [
@@ -55,19 +92,24 @@ class Entries:
     def number(self, index: tuple[int, ...]) -> Ratio:
         """For a table with a single column."""
         found = self._matching(index)
-        return max([entries[-1] for entries in found])[3].get(0, ZERO) if found else ZERO
+        row = max([entries[-1] for entries in found])[3] if found else {}
+        assert isinstance(row, dict)
+        return row.get(0, ZERO)
 
     def weights(self, index: tuple[int, ...], normalizer: Normalizer) -> Weights:
         """The row as a distribution."""
         found = self._matching(index)
         # Rows that match the same entries are the same.
         key = tuple([entries[0][0] for entries in found])
+        if self._diagonals:
+            key += tuple([-self._diagonals[rank](index) for rank in key if rank in self._diagonals])
         if key not in self._weights:
-            ordered, row = sorted([entry for entries in found for entry in entries]), Row()
-            for _, _, is_whole, change in ordered:
-                if is_whole:
-                    row.clear()
-                row.update(change)
+            ordered = sorted([entry for entries in found for entry in entries])
+            row, begin = Row(), max([at for at, own in enumerate(ordered) if own[2]], default=0)
+            for *_, change in ordered[begin:]:
+                if isinstance(change, tuple):
+                    change = dict.fromkeys(range(len(self.axes[-1])), change)
+                row.update({change(index): ONE} if callable(change) else change)
 
             def place() -> str:
                 line = ordered[-1][1] if ordered else self._line
@@ -77,6 +119,10 @@ class Entries:
             weights = normalizer.weights(list(row.values()), place)
             self._weights[key] = [pair for pair in zip(row, weights, strict=True) if pair[1]]
         return self._weights[key]
+
+
+def _is_zero(cell: Row | Ratio | Diagonal) -> bool:
+    return isinstance(cell, dict) and ZERO in cell.values()
 
 
 def sparse_rows(

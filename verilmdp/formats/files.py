@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import secrets
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from verilmdp.model import limits
@@ -14,16 +15,29 @@ from verilmdp.model.errors import InputError
 FilePath = str | os.PathLike[str]
 
 
-def read_bytes(path: FilePath) -> bytes:
+def read_bytes(path: FilePath, most: int = limits.FILE_BYTES) -> bytes:
     try:
-        limits.require_size("bytes", Path(path).stat().st_size, limits.FILE_BYTES)
-        return Path(path).read_bytes()
+        with Path(path).open("rb") as file:
+            limits.require_size("bytes", size := os.fstat(file.fileno()).st_size, most)
+            # A pipe or a device states no size, and may never end.
+            pieces = [file.read(size)] if size else []
+            while piece := file.read(1 << 20):
+                pieces.append(piece)
+                limits.require_size("bytes", size := size + len(piece), most)
+            return b"".join(pieces)
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror}") from None
 
 
+def room_to_unpack(packed: int, most: int = limits.FILE_BYTES) -> int:
+    return min(limits.UNPACKED_BYTES + limits.SWELLING * packed, most)
+
+
 def read_text(path: FilePath) -> str:
-    content = read_bytes(path)
+    return decoded(read_bytes(path))
+
+
+def decoded(content: bytes) -> str:
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -32,37 +46,70 @@ def read_text(path: FilePath) -> str:
 
 
 def write_bytes(path: FilePath, *pieces: bytes) -> None:
-    given = Path(path)
-    target = given.resolve()
-    draft = target.with_name(f".{secrets.token_hex(8)}.part")
+    write_together({path: pieces})
+
+
+def write_together(files: Mapping[FilePath, Sequence[bytes]], mark: Path | None = None) -> None:
+    """Replace none of the files until all are on the disk.
+
+    No system call renames several files at once, so `mark` exists while they may not match.
+    """
+    with ExitStack() as stack:
+        drafts = {}
+        for path, pieces in files.items():
+            with _writing(path):
+                drafts[path] = stack.enter_context(_draft(Path(path), pieces))
+        if mark:
+            with _writing(mark):
+                mark.touch()
+        for path, draft in drafts.items():
+            if draft:
+                with _writing(path):
+                    draft.replace(os.path.realpath(path))
+        if mark:
+            mark.unlink(missing_ok=True)
+
+
+@contextmanager
+def _draft(path: Path, pieces: Sequence[bytes]) -> Iterator[Path | None]:
+    if path.exists() and not path.is_file():
+        # A pipe or a device must be written to, never replaced.
+        path.write_bytes(b"".join(pieces))
+        yield None
+        return
+    draft = Path(os.path.realpath(path)).with_name(f".{secrets.token_hex(8)}.part")
     try:
-        if given.exists() and not given.is_file():
-            # A pipe or a device must be written to, never replaced.
-            given.write_bytes(b"".join(pieces))
-            return
-        try:
-            with draft.open("xb") as file:
-                file.writelines(pieces)
-                file.flush()
-                os.fsync(file.fileno())
-            if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        with draft.open("xb") as file:
+            file.writelines(pieces)
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, draft)
+        yield draft
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _writing(path: FilePath) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(f"{path}: cannot write it: {error.strerror}") from None
 
 
 def require_writable(path: FilePath, inputs: Collection[Path] = ()) -> None:
     """Refuse a hopeless output path before the work is done, not after."""
-    target = Path(path)
-    if target.resolve() in inputs:
+    target, real = Path(path), Path(os.path.realpath(path))
+    if real in inputs:
         raise InputError(f"{path}: the model was read from this file; choose another to write")
-    if target.is_dir():
-        raise InputError(f"{path}: cannot write it: it is a folder")
-    if target.exists() and not target.is_file():
-        return
-    folder = target.resolve().parent
-    if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise InputError(f"{path}: cannot write it: its folder is missing or read-only")
+    with _writing(path):
+        # Unlike `exists`, this reports a loop of links.
+        with suppress(FileNotFoundError, NotADirectoryError):
+            target.stat()
+        if target.is_dir():
+            raise InputError(f"{path}: cannot write it: it is a folder")
+        if target.exists() and not target.is_file():
+            return
+        if not (real.parent.is_dir() and os.access(real.parent, os.W_OK)):
+            raise InputError(f"{path}: cannot write it: its folder is missing or read-only")

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from verilmdp.formats.files import FilePath, read_bytes, read_text
+from verilmdp.formats.files import FilePath, read_text
+from verilmdp.formats.workbooks import read_sheets
 from verilmdp.model import limits
 from verilmdp.model.errors import InputError
 
@@ -113,6 +114,11 @@ def _text_grid(text: str, score: Score) -> Grid | None:
     likeness, header = headers[separator]
     if not likeness:
         return None
+    # Short rows are filled up to the header's width.
+    if len(text) * len(header[1]) > limits.TABLE_ENTRIES:
+        cells = max(text.count("\n"), text.count("\r")) * (len(header[1]) - 1)
+        what = f"cells that rows leave out under the header in line {header[0]}"
+        limits.require_size(what, cells - text.count(separator), limits.TABLE_ENTRIES)
     grid = _large_grid(text, separator, header) if len(text) > LARGE_TEXT else None
     return grid or _grid("line", header, _text_rows(text, separator))
 
@@ -152,25 +158,16 @@ def _large_grid(text: str, separator: str, header: Row) -> Grid | None:
 
 def _workbook_grid(path: FilePath, score: Score) -> Grid | None:
     """From the first of the sheets whose header fits best."""
-    from python_calamine import CalamineError, load_workbook
+    found = ((*_header(_sheet_rows(own, HEADER_WITHIN), score), own) for own in read_sheets(path))
+    likeness, header, sheet = max(found, key=lambda entry: entry[0], default=(0, (0, []), None))
+    return _grid("row", header, _sheet_rows(sheet)) if likeness else None
 
-    def rows(sheet: Any, most: int | None = None) -> Iterator[Row]:
-        limits.require_size(
-            "cells in a sheet", sheet.total_height * sheet.total_width, limits.TABLE_ENTRIES
-        )
-        for line, row in enumerate(sheet.to_python(skip_empty_area=False, nrows=most), 1):
+
+def _sheet_rows(sheet: Any, most: int | None = None) -> Iterator[Row]:
+    """Those that are not empty, among the first so many."""
+    for line, row in enumerate(islice(sheet.iter_rows() if sheet.end else (), most), 1):
+        if row.count("") < len(row):
             yield line, list(map(_spelled, row))
-
-    try:
-        book = load_workbook(io.BytesIO(read_bytes(path)))
-        sheets = (
-            book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
-        )
-        found = ((*_header(rows(sheet, HEADER_WITHIN), score), sheet) for sheet in sheets)
-        likeness, header, sheet = max(found, key=lambda entry: entry[0])
-    except CalamineError as error:
-        raise InputError(f"cannot read it as a workbook: {error}") from None
-    return _grid("row", header, rows(sheet)) if likeness else None
 
 
 def _spelled(cell: object) -> str:
@@ -240,8 +237,9 @@ def _grid(unit: str, header: Row, rows: Iterable[Row]) -> Grid:
         if widths.max() > width:
             cells = tuple([*row[:width], " ".join(row[width:])] for row in cells)
         columns = list(zip_longest(*cells, fillvalue=""))
-        columns += [("",) * len(cells)] * (width + 1 - len(columns))
-        coded = [*map(_coded, columns, numberings), np.array(lines, np.int32), widths]
+        coded = list(map(_coded, columns, numberings))
+        coded += [np.full(len(cells), own[""], np.int32) for own in numberings[len(coded) :]]
+        coded += [np.array(lines, np.int32), widths]
         for own, piece in zip(pieces, coded, strict=True):
             own.append(piece)
     *codes, all_lines, all_widths = map(np.concatenate, pieces)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
-from itertools import product
+from heapq import merge
+from itertools import groupby, product
 from typing import Any, Generic, TypeVar
 
 from verilmdp.formats.files import FilePath
@@ -51,31 +52,50 @@ def _shares(weights: Weights[Key]) -> dict[Key, Fraction]:
 
 
 class _RuleBook(Generic[Value]):
-    """Rules by their selectors. A look-up costs one probe for each pattern of selectors in use."""
+    """Rules by their selectors. A look-up costs one probe for each pattern of selectors in use.
+
+    A group has the rules that differ only in `to`, each with its number.
+    """
 
     def __init__(self) -> None:
-        self.rules: dict[Selection, tuple[int, Value]] = {}
+        self.rules: dict[Selection, int] = {}
         self.matched: set[int] = set()
+        self._groups: dict[Selection, dict[int | None, tuple[int, Value]]] = {}
         self._patterns: set[tuple[bool, ...]] = set()
 
     def add(self, selection: Selection, value: Value) -> None:
         if selection in self.rules:
-            raise InputError(f"it has the same selectors as rule {self.rules[selection][0]}")
-        self.rules[selection] = (len(self.rules) + 1, value)
-        self._patterns.add(tuple(part is not None for part in selection))
+            raise InputError(f"it has the same selectors as rule {self.rules[selection]}")
+        number = self.rules[selection] = len(self.rules) + 1
+        head, (to,) = selection[:4], selection[4:] or [None]
+        self._groups.setdefault(head, {})[to] = number, value
+        self._patterns.add(tuple(part is not None for part in head))
 
     def selects(self, position: int) -> bool:
-        return any(pattern[position] for pattern in self._patterns)
+        return any(selection[position] is not None for selection in self.rules)
 
-    def last_match(self, *query: int) -> Value | None:
-        latest, winner = 0, None
+    def groups(self, *query: int) -> list[dict[int | None, tuple[int, Value]]]:
+        found = []
         for pattern in self._patterns:
             key = tuple([part if used else None for part, used in zip(query, pattern, strict=True)])
-            if rule := self.rules.get(key):
-                self.matched.add(rule[0])
-                if rule[0] > latest:
-                    latest, winner = rule
+            if group := self._groups.get(key):
+                found.append(group)
+        return found
+
+    def winner(
+        self, groups: list[dict[int | None, tuple[int, Value]]], to: int | None = None
+    ) -> Value | None:
+        latest, winner = 0, None
+        for group in groups:
+            for rule in (group.get(None), group.get(to)):
+                if rule:
+                    self.matched.add(rule[0])
+                    if rule[0] > latest:
+                        latest, winner = rule
         return winner
+
+    def last_match(self, *query: int) -> Value | None:
+        return self.winner(self.groups(*query))
 
 
 class _Reader:
@@ -106,7 +126,12 @@ class _Reader:
         selectors = ("context", "step", "state", "action")
         self.transitions = self._book("transitions", selectors, "next", self._over_states)
         self.rewards = self._book("rewards", (*selectors, "to"), "value", self._over_rewards)
+        self.is_shared = not (self.transitions.selects(0) or self.rewards.selects(0))
+        self.pays_by_target = self.rewards.selects(4)
         self.outcome_count = 0
+        # By the identities of what they are made of, so that a wildcard is worked out once.
+        self._laws: dict[tuple[int, ...], tuple[Law, int]] = {}
+        self._choices: dict[tuple[int, ...], Choice] = {}
 
     def model(self) -> LMDP:
         prior = self._distribution(self.document["contexts"], str, lambda: "contexts")
@@ -118,12 +143,15 @@ class _Reader:
         )
         # Where every step has rules of its own, the general ones need not be complete.
         general = self._selections().get(None, [])
-        rules = {} if all_named else self._rules_at(self.ANY_STEP, self._pairs(general))
-        rules_at_step = {
-            step: self._rules_at(step, self._pairs(selections + general * all_named))
-            for step, selections in named_steps.items()
-            if step is not None
-        }
+        by_step = {} if all_named else {self.ANY_STEP: set(general)}
+        for step, selections in named_steps.items():
+            if step is not None:
+                by_step[step] = set(selections + general * all_named)
+        for own in by_step.values():
+            sizes = (len(states) * len(actions) for states, actions in self._spans(own))
+            self._count(sum(sizes) * len(self.contexts))
+        rules_at_step = {step: self._rules_at(step, own) for step, own in by_step.items()}
+        rules = rules_at_step.pop(self.ANY_STEP, {})
         model = assemble(
             self.states,
             self.actions,
@@ -135,7 +163,7 @@ class _Reader:
             terminal=self._terminal(),
             settings=self.settings,
         )
-        idle = [n for n, _ in self.rewards.rules.values() if n not in self.rewards.matched]
+        idle = [n for n in self.rewards.rules.values() if n not in self.rewards.matched]
         if idle:
             log.warning(
                 "%d reward rule(s) match no possible transition and are never paid;"
@@ -208,6 +236,10 @@ class _Reader:
             return self._distribution(value, ratio, place)
         return [(self._number(value, place), 1)]
 
+    def _mean_reward(self, value: object, place: Place) -> Fraction:
+        outcomes = ((0, *outcome) for outcome in self._over_rewards(value, place))
+        return Fraction(*Law.of(outcomes).mean_reward())
+
     @staticmethod
     def _number(value: object, place: Place) -> Ratio:
         try:
@@ -222,30 +254,33 @@ class _Reader:
             by_step.setdefault(selection[1], []).append(selection[2:4])
         return by_step
 
-    def _pairs(self, selections: Iterable[Selection]) -> Iterator[tuple[int, int]]:
-        pairs: set[tuple[int, int]] = set()
-        for state, action in set(selections):
-            states = range(len(self.states)) if state is None else [state]
-            actions = range(len(self.actions)) if action is None else [action]
-            self._count(len(states) * len(actions) * len(self.contexts))
-            pairs.update(product(states, actions))
-        return iter(sorted(pairs))
+    def _spans(self, selections: set[Selection]) -> Iterator[tuple[Sequence[int], Sequence[int]]]:
+        for state, action in selections:
+            yield (
+                range(len(self.states)) if state is None else [state],
+                range(len(self.actions)) if action is None else [action],
+            )
+
+    def _pairs(self, selections: set[Selection]) -> Iterator[tuple[int, ...]]:
+        single = {own for own in selections if None not in own}
+        spelled_out = sorted(pair for span in self._spans(single) for pair in product(*span))
+        return merge(spelled_out, *(product(*span) for span in self._spans(selections - single)))
 
     def _count(self, outcomes: int) -> None:
         self.outcome_count += outcomes
         limits.require_size("outcomes", self.outcome_count, limits.OUTCOMES)
 
-    def _rules_at(
-        self, step: int, pairs: Iterable[tuple[int, int]]
-    ) -> dict[tuple[int, int], Choice]:
-        shared = not (self.transitions.selects(0) or self.rewards.selects(0))
-        contexts = range(1 if shared else len(self.contexts))
+    def _rules_at(self, step: int, selections: set[Selection]) -> dict[tuple[int, int], Choice]:
+        contexts = range(1 if self.is_shared else len(self.contexts))
         rules = {}
-        for state, action in pairs:
+        # In order but lazily, so that a model with too many outcomes is refused early.
+        for (state, action), _ in groupby(self._pairs(selections)):
             laws = [self._law(context, step, state, action) for context in contexts]
             present = tuple(law for law in laws if law is not None)
             if len(present) == len(laws):
-                rules[state, action] = present * len(self.contexts) if shared else present
+                if (key := tuple(map(id, present))) not in self._choices:
+                    self._choices[key] = present * (len(self.contexts) // len(present))
+                rules[state, action] = self._choices[key]
             elif present:
                 when = "" if step == self.ANY_STEP else f" at step {step}"
                 raise InputError(
@@ -259,14 +294,20 @@ class _Reader:
         moves = self.transitions.last_match(context, step, state, action)
         if moves is None:
             return None
-        targets = [to for to, _ in moves] if self.rewards.selects(4) else [0]
-        find = self.rewards.last_match
-        pays = [find(context, step, state, action, to) or [(ZERO, 1)] for to in targets]
-        self._count(len(moves) * max(map(len, pays)) - 1)
-        return Law.paying(moves, pays)
+        groups = self.rewards.groups(context, step, state, action)
+        if (key := (id(moves), *map(id, groups))) not in self._laws:
+            targets = [to for to, _ in moves] if self.pays_by_target else [0]
+            pays = [self.rewards.winner(groups, to) or [(ZERO, 1)] for to in targets]
+            self._count(more := len(moves) * max(map(len, pays)) - 1)
+            self._laws[key] = Law.paying(moves, pays), more
+        else:
+            self._count(self._laws[key][1])
+        return self._laws[key][0]
 
     def _initial(self) -> list[dict[int, Fraction]] | None:
-        book = self._book("initial", ("context",), "states", self._over_states)
+        book = self._book(
+            "initial", ("context",), "states", lambda *given: _shares(self._over_states(*given))
+        )
         if self.settings.initial is not None:
             return None
         starts = []
@@ -274,19 +315,19 @@ class _Reader:
             start = book.last_match(context)
             if start is None:
                 raise InputError(f"initial: no rule covers {self.contexts.named(context)}")
-            starts.append(_shares(start))
+            starts.append(start)
         return starts
 
     def _terminal(self) -> list[dict[int, Fraction]] | None:
-        book = self._book("terminal", ("context", "state"), "value", self._over_rewards)
+        book = self._book("terminal", ("context", "state"), "value", self._mean_reward)
         if not book.rules:
             return None
         self._count(len(self.contexts) * len(self.states))
         return [
             {
-                state: Fraction(*Law.of((0, *outcome) for outcome in pay).mean_reward())
+                state: pay
                 for state in range(len(self.states))
-                if (pay := book.last_match(context, state))
+                if (pay := book.last_match(context, state)) is not None
             }
             for context in range(len(self.contexts))
         ]

@@ -7,16 +7,18 @@ from collections import Counter
 from collections.abc import Collection
 from typing import Any
 
-from verilmdp.formats.files import FilePath, read_text
+from verilmdp.formats.files import FilePath, decoded, read_bytes
+from verilmdp.formats.nesting import require_shallow_json
 from verilmdp.model.errors import InputError, shown, unknown
 
 
 def read_document(path: FilePath) -> Any:
     """A JSON file that a person may have written."""
+    require_shallow_json(content := read_bytes(path))
     try:
         # Numbers stay text: as numbers they are read exactly, and as labels they are names.
         return json.loads(
-            read_text(path),
+            decoded(content),
             parse_float=str,
             parse_int=str,
             parse_constant=str,
@@ -26,8 +28,6 @@ def read_document(path: FilePath) -> Any:
         raise InputError(
             f"line {error.lineno}, column {error.colno}: not valid JSON: {error.msg}"
         ) from None
-    except RecursionError:
-        raise InputError("the JSON is nested too deeply") from None
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

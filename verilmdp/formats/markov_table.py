@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -37,7 +38,7 @@ def markov_table_from(grid: Grid) -> Table:
     step_at = [heading.casefold() for heading in headings].index("step")
     named = [heading for heading in headings if heading]
     if len(set(named)) < len(named):
-        repeated = max(named, key=named.count)
+        repeated = Counter(named).most_common(1)[0][0]
         raise InputError(f"the state {shown(repeated)} has two columns")
     table: list[dict[str, str]] = []
     columns = [column.respelled(lambda cell: label_in(cell.strip())) for column in grid.columns]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,7 +14,7 @@ from typing import NamedTuple, TypedDict, Unpack
 
 from verilmdp.formats.cassandra_reader import read_cassandra
 from verilmdp.formats.cassandra_writer import model_as_cassandra
-from verilmdp.formats.files import FilePath, require_writable, write_bytes
+from verilmdp.formats.files import FilePath, require_writable, write_together
 from verilmdp.formats.grids import Source
 from verilmdp.formats.json_reader import read_json
 from verilmdp.formats.json_writer import model_as_json
@@ -21,7 +22,7 @@ from verilmdp.formats.pomdpx_reader import read_pomdpx
 from verilmdp.formats.pomdpx_writer import Clock, model_as_pomdpx
 from verilmdp.formats.start_file import read_start
 from verilmdp.formats.storm_writers import model_as_drn, model_as_prism
-from verilmdp.formats.table_reader import read_table
+from verilmdp.formats.table_reader import read_table, unfinished_mark
 from verilmdp.formats.table_writer import TABLES, model_as_tables
 from verilmdp.formats.unfolding import Export
 from verilmdp.model.errors import InputError, located
@@ -136,15 +137,15 @@ def write_model(model: LMDP, path: FilePath, *, clock: Clock = "observed") -> Wr
         else:
             text, notes = _export(model, target.suffix.casefold(), clock)
             texts = {target: text}
-    changed = {
-        file: text.encode()
+    changed: dict[FilePath, list[bytes]] = {
+        file: [text.encode()]
         for file, text in texts.items()
         if file == target or not file.is_file() or file.read_bytes() != text.encode()
     }
     for file in changed.keys() - {target}:
         require_writable(file, model.sources)
-    for file, content in changed.items():
-        write_bytes(file, content)
+    mark = unfinished_mark(target)
+    write_together(changed, mark if len(changed) > 1 or os.path.lexists(mark) else None)
     return Written([*reversed(texts)], notes)
 
 

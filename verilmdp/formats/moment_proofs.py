@@ -144,16 +144,15 @@ def _claim(given: dict[str, Any], moments: Moments) -> Claim:
 
 def _model(value: object, moments: Moments) -> Mixture:
     given = with_keys(value, ("weights", "laws"))
-    weights = list(map(_fraction, as_list(given["weights"])))
-    laws = [with_keys(law, set(moments.items)) for law in as_list(given["laws"])]
-    if sum(weights) != 1 or len(laws) != len(weights):
+    shares, one = whole_numbers(map(_fraction, as_list(given["weights"])))
+    laws = [with_keys(law, moments.items) for law in as_list(given["laws"])]
+    if sum(shares) != one or len(laws) != len(shares):
         raise InputError("expected weights that sum to 1, and a law for each")
     rows = [[with_keys(law[item], moments.outcomes) for law in laws] for item in moments.items]
     counts, grid = whole_numbers(
         _fraction(row[outcome]) for own in rows for outcome in moments.outcomes for row in own
     )
     shape = len(moments.items), len(moments.outcomes), len(laws)
-    shares, _ = whole_numbers(weights)
     return Mixture(moments.items, moments.outcomes, shares, counts.reshape(shape), grid)
 
 

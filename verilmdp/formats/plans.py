@@ -22,6 +22,8 @@ from verilmdp.formats.json_values import (
     with_keys,
 )
 from verilmdp.formats.models import read_model_as_solved
+from verilmdp.formats.nesting import require_shallow_json
+from verilmdp.model import limits
 from verilmdp.model.certificate import Ceilings, Certificate, Covers, Expansion, Opening, Points
 from verilmdp.model.edges import Observation
 from verilmdp.model.errors import CertificateError, InputError, located, shown, unknown
@@ -148,6 +150,7 @@ def read_proof(path: FilePath, expected: str, read: Callable[[dict[str, Any]], P
 
 
 def _parse(content: bytes) -> dict[str, Any]:
+    require_shallow_json(content)
     try:
         return as_object(orjson.loads(content.removeprefix(b"\xef\xbb\xbf")))
     except orjson.JSONDecodeError as error:
@@ -232,6 +235,8 @@ def _policy(value: object) -> Policy:
         **{name: _part(given, name, integers_from) for name in _POLICY_ARRAYS},
     )
     policy.require_well_formed()
+    # Counted from 0, since the plan for a distance has one step more than the horizon.
+    limits.require_size("steps before a node", int(policy.layer.max(initial=0)), limits.HORIZON)
     return policy
 
 

@@ -9,13 +9,15 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from graphlib import CycleError, TopologicalSorter
+from itertools import product
+from math import prod
 from typing import NamedTuple
 
 from verilmdp.formats.files import FilePath, read_bytes
-from verilmdp.formats.pomdpx_tables import Element, Factor, combinations, declared_values, parse_xml
+from verilmdp.formats.pomdpx_tables import Element, Factor, declared_values, parse_xml, value_count
 from verilmdp.formats.unfolding import warn_of_options
 from verilmdp.model import limits
-from verilmdp.model.errors import InputError, unknown
+from verilmdp.model.errors import InputError, shown, unknown
 from verilmdp.model.labels import Labels
 from verilmdp.model.laws import Law
 from verilmdp.model.lmdp import LMDP, assemble
@@ -50,6 +52,26 @@ def read_pomdpx(path: FilePath, options: Options, normalizer: Normalizer) -> LMD
     return _Network(root, normalizer).model(options.over(own))
 
 
+def _is_seen(variable: Element) -> bool:
+    flag = variable.attributes.get("fullyObs", "false").strip().casefold()
+    if flag not in ("true", "1", "false", "0"):
+        raise InputError(f"line {variable.line}: fullyObs is {shown(flag)}, not true or false")
+    return flag in ("true", "1")
+
+
+def _require_room(variables: list[Element]) -> None:
+    """From the declared sizes alone, before any value gets a name."""
+    sizes = dict.fromkeys(("states", "actions", "contexts"), 1)
+    for variable in variables:
+        if variable.tag != "RewardVar":
+            kind = "actions" if variable.tag == "ActionVar" else "states"
+            kind = "contexts" if variable.tag == "StateVar" and not _is_seen(variable) else kind
+            sizes[kind] *= value_count(variable) or 1
+            with variable.placed():
+                limits.require_size(kind, sizes[kind], limits.DECLARED_VALUES)
+                limits.require_size("outcomes", prod(sizes.values()), limits.OUTCOMES)
+
+
 class _Network:
     def __init__(self, root: Element, normalizer: Normalizer) -> None:
         self.root, self.normalizer = root, normalizer
@@ -58,7 +80,8 @@ class _Network:
         self.hidden: list[_StateVariable] = []
         self.names: dict[str, list[str]] = {"ObsVar": [], "ActionVar": [], "RewardVar": []}
         declarations = root.one("Variable")
-        for variable in declarations.all("StateVar", *self.names):
+        _require_room(declarations.all("StateVar", *self.names))
+        for variable in declarations.children:
             self._declare(variable)
         if not self.names["ActionVar"]:
             raise InputError(f"line {declarations.line}: <Variable> needs an <ActionVar>")
@@ -75,14 +98,24 @@ class _Network:
                 error = unknown("reward variable", factor.name, self.names["RewardVar"])
                 raise error.at(f"line {factor.line}")
         self.outcome_count = 0
+        limits.require_size("outcomes", self._least_outcomes(given), limits.OUTCOMES)
+
+    def _least_outcomes(self, given: Sequence[str]) -> int:
+        """Without spelling out a wildcard."""
+        widths = [factor.widths() for factor in self.dynamics]
+        size = prod(len(self.domains[name]) for name in given) * prod(each for each, _ in widths)
+        # Only where the parents are all given does each row count alike.
+        means = (
+            size // each * mean
+            for factor, (each, mean) in zip(self.dynamics, widths, strict=True)
+            if set(factor.parents) <= set(given)
+        )
+        return max(means, default=size)
 
     def _declare(self, variable: Element) -> None:
         if variable.tag == "StateVar":
             names = [variable.attribute("vnamePrev"), variable.attribute("vnameCurr")]
-            flag = variable.attributes.get("fullyObs", "false").strip().casefold()
-            if flag not in ("true", "1", "false", "0"):
-                raise InputError(f"line {variable.line}: fullyObs is {flag!r}, not true or false")
-            (self.seen if flag in ("true", "1") else self.hidden).append(_StateVariable(*names))
+            (self.seen if _is_seen(variable) else self.hidden).append(_StateVariable(*names))
         else:
             names = [variable.attribute("vname")]
             self.names[variable.tag] += names
@@ -138,7 +171,7 @@ class _Network:
 
     def _labels(self, kind: str, names: Sequence[str]) -> tuple[Labels, dict[tuple[int, ...], int]]:
         domains = [self.domains[name] for name in names]
-        joint = combinations(domains)
+        joint = list(product(*(range(len(domain)) for domain in domains)))
         labels = (
             " ".join(domain[at] for domain, at in zip(domains, values, strict=True)) or kind
             for values in joint
@@ -151,8 +184,6 @@ class _Network:
         states, state_of = self._labels("state", seen + self.signals)
         actions, action_of = self._labels("action", self.names["ActionVar"])
         contexts, context_of = self._labels("context", hidden)
-        size = len(states) * len(actions) * len(contexts)
-        limits.require_size("outcomes", size, limits.OUTCOMES)
 
         choices = {}
         rules = {}
@@ -210,7 +241,8 @@ class _Network:
         parts = [part for factor in self.rewards if (part := factor.value(values)) != ZERO]
         if len(parts) == 1:
             return parts[0]
-        return sum((Fraction(*part) for part in parts), Fraction(0)).as_integer_ratio()
+        amounts, denominator = common_denominator(parts)
+        return Fraction(sum(amounts), denominator).as_integer_ratio()
 
     def _hidden_part_changes(self, variable: _StateVariable, values: Values) -> InputError:
         line = next(factor.line for factor in self.dynamics if factor.name == variable.after)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
+from functools import partial
 from itertools import product
 from math import prod
 from xml.parsers import expat
@@ -12,10 +13,7 @@ from verilmdp.formats.entries import Entries, Weights, sparse_rows
 from verilmdp.model import limits
 from verilmdp.model.errors import InputError, located, shown, unknown
 from verilmdp.model.labels import Labels
-from verilmdp.model.numbers import ONE, ZERO, Normalizer, Ratio, probability, ratio
-
-NESTING = 32
-VALUES = 1_000_000
+from verilmdp.model.numbers import ZERO, Normalizer, Ratio, probability, ratio
 
 
 class Element:
@@ -64,18 +62,26 @@ def parse_xml(content: bytes) -> Element:
     open_elements = [Element("file", 1, {})]
 
     def start(tag: str, attributes: dict[str, str]) -> None:
-        limits.require_size("levels of XML elements", len(open_elements), NESTING)
+        if len(open_elements) > limits.NESTING:
+            with located(f"line {parser.CurrentLineNumber}"):
+                limits.require_size("levels of nesting", len(open_elements), limits.NESTING)
         element = Element(tag, parser.CurrentLineNumber, attributes)
         open_elements[-1].children.append(element)
         open_elements.append(element)
 
-    def refuse_entity(name: str, *_: object) -> None:
-        raise InputError(f"line {parser.CurrentLineNumber}: XML entities are not allowed")
+    def refuse(what: str, *_: object) -> None:
+        raise InputError(f"line {parser.CurrentLineNumber}: XML {what} are not allowed")
+
+    def declare_attribute(tag: str, name: str, kind: str, default: str | None, _: int) -> None:
+        # Like an entity, a default is copied to each element that uses it.
+        if default is not None and len(default) > limits.NUMBER_CHARACTERS:
+            refuse("attributes with so long a default")
 
     parser.StartElementHandler = start
     parser.EndElementHandler = lambda _: open_elements.pop()
     parser.CharacterDataHandler = lambda text: open_elements[-1].text.append(text)
-    parser.EntityDeclHandler = refuse_entity
+    parser.EntityDeclHandler = partial(refuse, "entities")
+    parser.AttlistDeclHandler = declare_attribute
     try:
         parser.Parse(content, True)
     except expat.ExpatError as error:
@@ -91,17 +97,25 @@ def parse_xml(content: bytes) -> Element:
     return open_elements[0].one("pomdpx")
 
 
-def declared_values(variable: Element, name: str, prefix: str) -> Labels:
+def value_count(variable: Element) -> int:
     variable.all("ValueEnum", "NumValues")
     listing = variable.one("ValueEnum", "NumValues")
     with listing.placed():
         if listing.tag == "ValueEnum":
-            return Labels(name, listing.words)
+            return len(listing.words)
         count, denominator = ratio(" ".join(listing.words))
         if denominator != 1 or count < 1:
             raise InputError(f"<NumValues> must be a whole number from 1, found {listing.words[0]}")
-        limits.require_size("values of a variable", count, VALUES)
-        return Labels(name, (f"{prefix}{number}" for number in range(count)))
+        limits.require_size("values of a variable", count, limits.DECLARED_VALUES)
+        return count
+
+
+def declared_values(variable: Element, name: str, prefix: str) -> Labels:
+    listing = variable.one("ValueEnum", "NumValues")
+    with listing.placed():
+        if listing.tag == "ValueEnum":
+            return Labels(name, listing.words)
+        return Labels(name, (f"{prefix}{number}" for number in range(value_count(variable))))
 
 
 class Factor:
@@ -166,9 +180,10 @@ class Factor:
         if words == ["identity"] and self.is_law:
             if not are_rows or prod(shape) != width * width:
                 raise InputError("'identity' needs two '-' for variables of the same size")
-            rows = [{value: ONE} for value in range(width)]
-        else:
-            rows = sparse_rows(words, prod(shape) // width, width, read)
+            strides = [(axis, prod(shape[at + 1 : -1])) for at, axis in enumerate(axes[:-1])]
+            self._table.set_row(line, place[:-1], lambda row: sum(row[a] * n for a, n in strides))
+            return
+        rows = sparse_rows(words, prod(shape) // width, width, read)
         indices = product(*map(range, shape[:-1] if are_rows else shape))
         for index, row in zip(indices, rows, strict=True):
             for axis, at in zip(axes, index, strict=False):
@@ -177,6 +192,12 @@ class Factor:
                 self._table.set_row(line, place[:-1], row)
             else:
                 self._table.set(line, place, row.get(0, ZERO))
+
+    def widths(self) -> tuple[int, int]:
+        """At least so many values are possible in each row, and at least so many on average."""
+        *heights, width = map(len, self.domains)
+        filled = self._table.least_filled()
+        return max(filled - width * (prod(heights) - 1), 1), max(filled // prod(heights), 1)
 
     def value(self, values: Mapping[str, int]) -> Ratio:
         return self._table.number(tuple([values[name] for name in self.parents]))
@@ -187,8 +208,3 @@ class Factor:
         if index not in self._laws:
             self._laws[index] = self._table.weights(index, normalizer)
         return self._laws[index]
-
-
-def combinations(domains: list[Labels]) -> list[tuple[int, ...]]:
-    limits.require_size("joint values of variables", prod(map(len, domains)), VALUES)
-    return list(product(*(range(len(domain)) for domain in domains)))

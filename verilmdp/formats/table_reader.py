@@ -8,6 +8,7 @@ from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 from os import PathLike
+from os.path import lexists
 from pathlib import Path
 
 from verilmdp.formats.files import FilePath
@@ -39,11 +40,20 @@ log = logging.getLogger(__name__)
 
 def read_table(path: Source, options: Options, recorded: Options, normalizer: Normalizer) -> LMDP:
     """`recorded` stands in for initial.csv and parameters.csv where they are not beside it."""
+    if isinstance(path, str | PathLike) and lexists(mark := unfinished_mark(Path(path))):
+        raise InputError(
+            "it may not match the files beside it, as their writer was killed while it renamed"
+            f" them; write the model again, or remove {mark.name}"
+        )
     sheet = Sheet(path, COLUMNS, optional=["context", "step", "prior"])
     try:
         return _model(path, sheet, options, recorded, normalizer)
     except InputError as error:
         raise InputError(f"{error}{_look_alikes(sheet)}") from None
+
+
+def unfinished_mark(table: Path) -> Path:
+    return table.parent / f".{table.name[:50]}.unfinished"
 
 
 def _look_alikes(sheet: Sheet) -> str:

@@ -25,7 +25,7 @@ from verilmdp.formats.plans import (
     write_document,
 )
 from verilmdp.model.certificate import Certificate
-from verilmdp.model.errors import InputError, located, shown
+from verilmdp.model.errors import CertificateError, InputError, located, shown
 from verilmdp.model.formula import FormulaCertificate, Lemma
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.options import Options
@@ -113,6 +113,9 @@ def check_distance_files(first: FilePath, second: FilePath, certificate: FilePat
     ours, theirs = (
         read_model_as_solved(path, *own) for path, own in zip((first, second), options, strict=True)
     )
+    # The guessing model has rules for each step, and a short certificate can name a long horizon.
+    if (steps := ours.criterion.horizon) and len(plan.policy) <= steps:
+        raise CertificateError(f"{certificate}: its policy has too few nodes for {steps:,} steps")
     proved = check(guessing_model(ours, theirs, last_state), plan)
     return replace(
         proved,

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verilmdp.model import limits
-from verilmdp.model.laws import Choice, Law
+from verilmdp.model.laws import Choice, Law, distinct_laws
 from verilmdp.model.numbers import ZERO, Ratio
 from verilmdp.model.options import Criterion
 
@@ -80,6 +80,10 @@ def derive_edges(
     passed = probability if above == below else np.zeros_like(probability)
     reward = np.empty((context_count, len(choices)))
     for context in range(context_count):
+        if context and all(choice[context] is choice[context - 1] for choice in choices):
+            for table in (probability, passed, reward):
+                table[context] = table[context - 1]
+            continue
         chances, discounted, means = [], [], []
         for choice, keys in zip(choices, seen, strict=True):
             law = choice[context]
@@ -98,9 +102,13 @@ def derive_edges(
     start, final = np.zeros((2, context_count, state_count))
     for context in range(context_count):
         for table, numbers in ((start, initial), (final, terminal)):
+            if context and numbers[context] is numbers[context - 1]:
+                table[context] = table[context - 1]
+                continue
             for state, number in numbers[context].items():
                 table[context, state] = float(number)
 
+    starts = {id(row): row for row in initial}.values()
     in_order = [key for keys in seen for key in keys]
     numbering = {key: number for number, key in enumerate(sorted(set(in_order)))}
     return Edges(
@@ -115,7 +123,7 @@ def derive_edges(
         reward=reward,
         weights=np.array([float(weight) for weight in weights]),
         initial=start,
-        opening=np.array(sorted({state for row in initial for state in row}), dtype=np.int64),
+        opening=np.array(sorted({state for row in starts for state in row}), dtype=np.int64),
         terminal=final,
         widest=max(map(len, seen), default=0),
     )
@@ -137,6 +145,7 @@ def whole_weights(choice: Choice, observed: bool) -> NDArray[Any]:
 
 def edge_keys(choice: Choice, observed: bool) -> list[tuple[int, Ratio]]:
     """The next state and the reward seen on each edge of the choice."""
+    laws = distinct_laws(choice)
     if observed:
-        return sorted({key for law in choice for key in zip(*law[:2], strict=True)})
-    return [(state, ZERO) for state in sorted({s for law in choice for s in law.next_states})]
+        return sorted({key for law in laws for key in zip(*law[:2], strict=True)})
+    return [(state, ZERO) for state in sorted({s for law in laws for s in law.next_states})]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import cached_property
 
 from verilmdp.model.errors import InputError, shown, unknown
 
@@ -34,6 +35,9 @@ class Labels(tuple[str, ...]):
     def __getnewargs__(self) -> tuple[str, tuple[str, ...]]:
         return self.kind, tuple(self)
 
+    def __contains__(self, label: object) -> bool:
+        return isinstance(label, str) and label in self._positions
+
     def position(self, label: object) -> int:
         try:
             return self._positions[str(label)]
@@ -44,9 +48,15 @@ class Labels(tuple[str, ...]):
         """The position of a label that may be typed in another case, if only one fits."""
         if text in self._positions:
             return self._positions[text]
-        words = text.casefold().split()
-        alike = [at for at, label in enumerate(self) if label.casefold().split() == words]
+        alike = self._by_words.get(tuple(text.casefold().split()), [])
         return alike[0] if len(alike) == 1 else self.position(text)
+
+    @cached_property
+    def _by_words(self) -> dict[tuple[str, ...], list[int]]:
+        positions: dict[tuple[str, ...], list[int]] = {}
+        for at, label in enumerate(self):
+            positions.setdefault(tuple(label.casefold().split()), []).append(at)
+        return positions
 
     def named(self, position: int) -> str:
         """Such as "state 'ill'", for messages."""

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
-from math import lcm
 from operator import mul
 from typing import NamedTuple
 
-from verilmdp.model.numbers import Ratio, common_denominator, lowest_terms
+from verilmdp.model.numbers import Ratio, common_denominator, common_multiple, lowest_terms
 
 
 class Law(NamedTuple):
@@ -43,7 +42,7 @@ class Law(NamedTuple):
         if len(pays) == 1:
             return Law.of([(to, r, w * share) for to, w in moves for r, share in pays[0]])
         totals = [sum(share for _, share in pay) for pay in pays]
-        common = lcm(*totals)
+        common = common_multiple(totals)
         return Law.of(
             (to, reward, weight * share * common // total)
             for (to, weight), pay, total in zip(moves, pays, totals, strict=True)
@@ -75,12 +74,18 @@ Choice = tuple[Law, ...]
 """An available action in a state: its law in each context."""
 
 
+def distinct_laws(choice: Sequence[Law]) -> Iterable[Law]:
+    """By identity: a rule for all contexts gives them one object, however large."""
+    return dict(zip(map(id, choice), choice, strict=True)).values()
+
+
 def rewards_tell_contexts_apart(choice: Sequence[Law]) -> bool:
     """Whether a reward can say more about the context than the next state does."""
-    if len({reward for law in choice for reward in law.rewards}) == 1:
+    laws = distinct_laws(choice)
+    if len({reward for law in laws for reward in law.rewards}) == 1:
         return False
     seen: dict[int, object] = {}
-    for law in choice:
+    for law in laws:
         for state, rewards in law.rewards_by_next_state().items():
             shape = (tuple(rewards), lowest_terms(list(rewards.values())))
             if seen.setdefault(state, shape) != shape:

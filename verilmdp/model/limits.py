@@ -1,17 +1,27 @@
-"""Sizes past which input is refused. docs/models.md lists them for users."""
+"""Sizes past which input is refused. docs/limits.md lists them for users."""
 
 from verilmdp.model.errors import InputError
 
 FILE_BYTES = 2**30
+NESTING = 32
+# A compressed file may unpack to this many bytes, and to this many times its own size on top.
+UNPACKED_BYTES = 2**22
+SWELLING = 500
+# A workbook may take this much memory to open, and this many times its unpacked size on top.
+WORKBOOK_MEMORY = 2**28
+WORKBOOK_GROWTH = 16
 NUMBER_CHARACTERS = 1000
 EXPONENT = 400
 MAGNITUDE = 10**100
 DENOMINATOR_BITS = 10_000
+JOINT_DENOMINATOR_BITS = 100_000
 HORIZON = 1_000_000
 # Nearer to 1, rounding allowances outgrow the contraction that an infinite horizon needs.
 ENDLESS_DISCOUNT = "0.999999"
 OUTCOMES = 20_000_000
 TABLE_ENTRIES = 100_000_000
+DECLARED_VALUES = 1_000_000
+VIEWS_OF_AN_OBSERVATION = 1000
 CONSTRUCTED_OUTCOMES = 5_000_000
 FORMULA_BYTES = 2**27
 VARIABLES = 10_000_000

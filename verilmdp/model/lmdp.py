@@ -114,6 +114,7 @@ def assemble(
     }
     layers = horizon or max(special, default=0) + 1
     limits.require_size("steps times states", layers * len(states), limits.TABLE_ENTRIES)
+    limits.require_size("states times contexts", len(states) * len(contexts), limits.TABLE_ENTRIES)
     choices, menu, schedule = _share_rules(rules, special, layers, (len(states), len(actions)))
 
     discount = Fraction(1) if settings.discount is None else settings.discount
@@ -128,7 +129,10 @@ def assemble(
     elif initial is None:
         raise InputError("the model has no start: give its initial states, or --initial FILE")
     else:
-        starts = tuple({state: p for state, p in row.items() if p} for row in initial)
+        # Contexts that share a start go on sharing it.
+        rows = {id(row): row for row in initial}
+        positive = {key: {s: p for s, p in row.items() if p} for key, row in rows.items()}
+        starts = tuple(positive[id(row)] for row in initial)
     finals = tuple(
         {state: value for state, value in row.items() if value and horizon}
         for row in terminal or [{}] * len(contexts)

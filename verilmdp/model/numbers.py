@@ -6,7 +6,7 @@ Bulk data holds a number as a pair of integers, which is many times faster than 
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal, InvalidOperation
 from fractions import Fraction
 from functools import lru_cache
@@ -91,6 +91,17 @@ def common_denominator(numbers: Sequence[Ratio]) -> tuple[list[int], int]:
                 "bits in a common denominator", common.bit_length(), limits.DENOMINATOR_BITS
             )
     return [above * (common // below) for above, below in numbers], common
+
+
+def common_multiple(totals: Iterable[int]) -> int:
+    """The least denominator for several distributions that make up one law."""
+    common = 1
+    for total in set(totals):
+        common = lcm(common, total)
+        limits.require_size(
+            "bits in a law's denominator", common.bit_length(), limits.JOINT_DENOMINATOR_BITS
+        )
+    return common
 
 
 def lowest_terms(weights: Sequence[int]) -> tuple[int, ...]:

@@ -11,8 +11,9 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from verilmdp.formats.files import FilePath, read_text
+from verilmdp.formats.files import FilePath, decoded, read_bytes
 from verilmdp.formats.json_values import require_format, with_keys
+from verilmdp.formats.nesting import require_shallow_toml
 from verilmdp.model import limits
 from verilmdp.model.errors import InputError, located, shown, unknown
 from verilmdp.sweeping import vocabulary
@@ -44,14 +45,11 @@ def read_spec(spec: FilePath | Mapping[str, Any], seed: int = 0) -> Spec:
     if isinstance(spec, Mapping):
         return _spec(spec, Path.cwd(), seed)
     with located(spec):
-        if (path := Path(spec)).is_file():
-            limits.require_size("bytes", path.stat().st_size, limits.SPEC_BYTES)
+        require_shallow_toml(content := read_bytes(path := Path(spec), limits.SPEC_BYTES))
         try:
-            document = tomllib.loads(read_text(path), parse_float=Decimal)
+            document = tomllib.loads(decoded(content), parse_float=Decimal)
         except (ValueError, ArithmeticError) as error:
             raise InputError(f"not valid TOML: {error}") from None
-        except RecursionError:
-            raise InputError("the TOML is nested too deeply") from None
         read = _spec(document, path.absolute().parent, seed)
     return read._replace(sources={path.resolve(), *read.sources})
 

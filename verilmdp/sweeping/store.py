@@ -7,17 +7,26 @@ import json
 import logging
 import math
 import os
+import re
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from verilmdp.formats.files import FilePath, read_bytes, require_writable, write_bytes
+from verilmdp.formats.files import (
+    FilePath,
+    decoded,
+    read_bytes,
+    require_writable,
+    write_bytes,
+    write_together,
+)
 from verilmdp.formats.json_values import require_format, with_keys
+from verilmdp.formats.nesting import require_shallow_json
 from verilmdp.formats.sheets import as_text
 from verilmdp.formats.table_writer import csv_text
 from verilmdp.model.errors import InputError, located
-from verilmdp.sweeping.cells import Cell, Outcome
+from verilmdp.sweeping.cells import NUMBERS, Cell, Outcome
 from verilmdp.sweeping.results import Sweep
 
 CELL_FORMAT, TABLE_FORMAT = "verilmdp-cell/1", "verilmdp-results/1"
@@ -34,23 +43,40 @@ def read_sweep(folder: FilePath) -> Sweep:
         with_keys(document, ("format", "columns", "rows", "plots"))
         match document:
             case {"columns": list(columns), "rows": list(rows), "plots": list(names)} if all(
-                isinstance(row, dict) and list(row) == columns for row in rows
+                _is_row(row) and list(row) == columns and "assurance" in row for row in rows
             ):
-                plots = [Path(folder, PLOTS, Path(str(name)).name) for name in names]
+                plots = [Path(folder, PLOTS, name) for name in map(str, names) if _is_plot(name)]
                 return Sweep(columns, rows, plots)
         raise InputError("its rows do not fit its columns")
 
 
+def _is_plot(name: str) -> bool:
+    return re.fullmatch(r"[\w-]{1,200}\.svg", name) is not None
+
+
+def _is_row(row: object) -> bool:
+    """Text and finite numbers, under names that include the status."""
+    if not (isinstance(row, dict) and isinstance(row.get("status"), str)):
+        return False
+    return all(
+        own is None
+        or (isinstance(own, int | float) and abs(own) < 1e308)
+        or (isinstance(own, str) and name not in NUMBERS)
+        for name, own in row.items()
+    )
+
+
 def _parsed(path: Path) -> Any:
+    require_shallow_json(content := read_bytes(path))
     try:
-        return json.loads(read_bytes(path))
-    except (ValueError, RecursionError):
+        return json.loads(decoded(content))
+    except ValueError:
         raise InputError("not valid JSON") from None
 
 
 class Store:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, old_plots: Collection[Path] = ()) -> None:
+        self.folder, self._old_plots = folder, old_plots
 
     def _path(self, cell: Cell) -> Path:
         return self.folder / CELLS / f"{cell.key}.json"
@@ -67,8 +93,8 @@ class Store:
                 # A later release's cell must not be replaced.
                 with located(path):
                     require_format(document, CELL_FORMAT)
-            case {"cell": cell.key, "spent": float(spent), "answer": {"status": str()} as answer}:
-                if math.isfinite(spent):
+            case {"cell": cell.key, "spent": float(spent), "answer": answer}:
+                if math.isfinite(spent) and _is_row(answer):
                     return Outcome(dict(answer), spent)
         log.warning("%s is damaged, so its cell runs again", path)
         return None
@@ -87,9 +113,17 @@ class Store:
         names = [plot.name for plot in table.plots]
         head = json.dumps({"format": TABLE_FORMAT, "columns": table.columns, "plots": names})
         rows = ",\n".join(map(json.dumps, table.rows))
-        write_bytes(self.folder / TABLE, f'{head[:-1]}, "rows": [\n{rows}\n]}}\n'.encode())
         lines: list[Any] = [table.columns, *([*map(_entry, row.values())] for row in table.rows)]
-        write_bytes(self.folder / SHEET, csv_text(lines).encode(errors="backslashreplace"))
+        write_together(
+            {
+                self.folder / TABLE: [f'{head[:-1]}, "rows": [\n{rows}\n]}}\n'.encode()],
+                self.folder / SHEET: [csv_text(lines).encode(errors="backslashreplace")],
+            }
+        )
+        # Only now, so that on a full disk the earlier table keeps its plots.
+        for plot in self._old_plots:
+            plot.unlink(missing_ok=True)
+        self._old_plots = ()
 
 
 def _entry(value: object) -> object:
@@ -98,31 +132,34 @@ def _entry(value: object) -> object:
 
 @contextmanager
 def opened(folder: Path, inputs: Collection[Path]) -> Iterator[Store]:
-    """Take the folder for one sweep, and clear it of an earlier run's plots and drafts."""
+    """Take the folder for one sweep, and clear it of an earlier run's drafts."""
     with ExitStack() as stack:
         try:
             folder.mkdir(parents=True, exist_ok=True)
             stack.callback(os.close, handle := os.open(folder, os.O_RDONLY))
             # The kernel lifts this lock when its holder dies, so a killed sweep leaves none.
             fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            _claim(folder, inputs)
+            old_plots = _claim(folder, inputs)
         except BlockingIOError:
             raise InputError(f"{folder}: another sweep is running in this folder") from None
         except OSError as error:
             raise InputError(f"{folder}: cannot use it as a folder: {error.strerror}") from None
-        yield Store(folder)
+        yield Store(folder, old_plots)
 
 
-def _claim(folder: Path, inputs: Collection[Path]) -> None:
+def _claim(folder: Path, inputs: Collection[Path]) -> list[Path]:
+    """Returns the plots of the table that is there."""
+    plots = []
     for name in (TABLE, SHEET):
         require_writable(folder / name, inputs)
     if (folder / TABLE).exists():
-        for plot in read_sweep(folder).plots:
-            plot.unlink(missing_ok=True)
+        plots = read_sweep(folder).plots
     elif not any((folder / CELLS).glob(f"{'[0-9a-f]' * 32}.json")):
         for name in (SHEET, PLOTS):
             if (folder / name).exists():
                 raise InputError(f"{folder}: its {name} is not a sweep's; choose another folder")
     (folder / CELLS).mkdir(exist_ok=True)
-    for draft in (folder / CELLS).glob(".*.part"):
-        draft.unlink()
+    for name in (CELLS, PLOTS):
+        for draft in (folder / name).glob(".*.part"):
+            draft.unlink()
+    return plots
