@@ -136,6 +136,30 @@ def test_a_deep_proof_tree(opened):
     assert_refused(document | {"claims": [claim]}, "claim 1", "may hold a model")
 
 
+def test_short_proofs_that_would_take_long(opened):
+    document, _, assert_refused = opened("match")
+    claim = document["claims"][3]
+    question, tree = claim["question"] | {"contexts": 1000}, claim["tree"]
+    wide = {"first_term": [0, 1, 2, 5000], "monomial": [0] * 5000, "multiplier": [1.0] * 5000}
+    square = {"sums": [], "squares": [[[], [[[1], "1"]] * 5000]]}
+    sums = {"sums": [[[[], 0], f"1/{10**3000 + at}"] for at in range(300)], "squares": []}
+    for proof in ({"tree": tree | wide}, {"combination": square}, {"combination": sums}):
+        claims = [{"question": question, "derivations": [], **proof}]
+        assert_refused(document | {"claims": claims}, "claim 1", "too large")
+
+
+def test_a_time_limit_ends_a_sweep_that_would_not(opened, run, saved):
+    document, _, _ = opened("match")
+    moments = json.loads((SAMPLES / "moments-1.json").read_text())
+    # Only the last letter has a moment, and no chances on the grid meet it.
+    saved(moments | {"moments": [{"of": [["ache", "yes"]], "value": "1/7"}]}, "last.json")
+    claim = document["claims"][2] | {"sweep": {"letters": [1, 3, 5, 7]}}
+    claim["question"] |= {"grid": 200, "weight_grid": 2}
+    saved(document | {"claims": [claim]}, "x.json")
+    ended = run("check", "last.json", "x.json", "--time-limit", 0.1)
+    ended.assert_refused("undecided", status=3)
+
+
 @given(
     st.integers(limits.NESTING - 2, limits.NESTING + 2),
     st.lists(st.text('[]{}"\\a', max_size=80), max_size=4),

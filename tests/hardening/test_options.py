@@ -42,10 +42,11 @@ COMMANDS = {
     "learn omle": "m.json --contexts 2 --episodes 10",
 }
 WORDS = (
-    "--method --policies --objective --rewards --title --mixing --engine --schedule --output"
-    " --routes --scheduler --initial --out --table --dot --plot --history --policy --log --export"
-    " --posteriors --model-out --candidates --separating --against --baselines"
-).split()
+    *("--method", "--policies", "--objective", "--rewards", "--title", "--mixing", "--engine"),
+    *("--schedule", "--output", "--routes", "--scheduler", "--initial", "--out", "--table"),
+    *("--dot", "--plot", "--history", "--policy", "--log", "--export", "--posteriors"),
+    *("--model-out", "--candidates", "--separating", "--against", "--baselines"),
+)
 # These only allow something, or are not used by this command line.
 HARMLESS = {
     "compress": ["--nodes"],

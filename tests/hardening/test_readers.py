@@ -92,6 +92,7 @@ REFUSED = [
     ("x.pomdpx", f"<!DOCTYPE x [<!ELEMENT a {nested(10**5, '(', ')')}>]><x/>", "line 1"),
     ("x.cnf", f"p cnf {BILLION} 1\n1 0\n", "line 1: too large"),
     ("x.cnf", f"p cnf 1 {BILLION}\n1 0\n", "line 1: the header has"),
+    ("x.cnf", "p cnf 1 1\n" + "1 0\n" * 10**6, "line 1: the header has 1 clauses, but by line"),
     ("x.cnf", f"p cnf {HUGE} 1\n1 0\n", "line 1"),
     ("x.cnf", f"p cnf 1 1\n{HUGE} 0\n", "line 2"),
     ("x.cnf", f"p cnf 1 1\n{'9' * 10**6} 0\n", "line 2"),
@@ -139,9 +140,9 @@ def test_a_stream_without_an_end(run, tmp_path, name):
 @pytest.mark.parametrize(("suffix", "packer"), [("gz", gzip), ("xz", lzma), ("bz2", bz2)])
 def test_a_formula_that_swells(run, tmp_path, suffix, packer):
     path = tmp_path / f"x.cnf.{suffix}"
-    # Each of these formats joins its streams, here to 100 MB and to 2 GB.
-    for count in (100, 2000):
-        path.write_bytes(packer.compress(b"\n" * 10**6) * count)
+    # Each of these formats joins its streams. A plain file may have 128 MiB.
+    for megabytes in (20, 2000) if suffix == "gz" else (100,):
+        path.write_bytes(packer.compress(b"\n" * 10**6) * megabytes)
         run("sat", path.name).assert_refused(path.name, "it unpacks to more than")
 
 

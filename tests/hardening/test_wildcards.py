@@ -71,6 +71,15 @@ def test_a_wildcard_is_worked_out_once(run, saved, name):
     run("convert", name, ".").assert_refused("it is a folder")
 
 
+def test_an_exact_answer_with_too_many_denominators(run, saved):
+    rules = [
+        {"state": str(state), "next": dict(zip("01", pair, strict=True))}
+        for state, pair in enumerate(ODD_SUMS)
+    ]
+    path = saved(wildcard_model(1000, 1, transitions=rules, horizon=1))
+    run("solve", path, "--method", "exact").assert_refused("bits in a joint denominator")
+
+
 POSITIONS = st.none() | st.integers(0, 2)
 
 

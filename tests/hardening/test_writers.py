@@ -1,14 +1,26 @@
 """A full disk or a kill leaves earlier output whole. A cap on a file's size stands for the disk."""
 
 import ast
+import errno
 import json
+import os
 import shutil
 import signal
 
+import numpy as np
 import pytest
 
+import verilmdp as v
 from tests.files import ROOT, SAMPLES, TWO_DRUGS, two_drugs
 from verilmdp import InputError, read_model, read_sweep, write_model
+from verilmdp.catalogue.folders import add_to_index
+from verilmdp.formats.dimacs import write_dimacs
+from verilmdp.formats.episode_logs import write_posteriors
+from verilmdp.formats.moment_proofs import read_claims, write_claims
+from verilmdp.model.labels import Labels
+from verilmdp.sweeping.cells import Outcome
+from verilmdp.sweeping.spec import read_spec
+from verilmdp.sweeping.store import Store
 
 EARLIER = b"earlier output\n"
 # Compiling a loop, or loading Matplotlib, takes more than a refusal may.
@@ -67,6 +79,34 @@ def test_one_file(run, tmp_path, command):
     assert killed.status == -signal.SIGXFSZ
     assert out.read_bytes() == EARLIER
     assert [len(draft) for draft in contents(tmp_path, ".*.part").values()] == [half]
+
+
+def test_the_other_writers(tmp_path, saved, monkeypatch):
+    def fail(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    policy = v.read_policy(SAMPLES / "policy-1.json")
+    moments = v.read_moments(SAMPLES / "moments-1.json")
+    log = v.read_log(saved("episode,state\n1,a\n2,b\n", "log.csv"))
+    cell = read_spec(tmp_path / "sweep-1" / "spec.toml").cells[0]
+    shutil.copy(SAMPLES / "catalogue-1.json", tmp_path / "catalogue.json")
+    (out := tmp_path / "out").write_bytes(EARLIER)
+    before = contents(tmp_path)
+    monkeypatch.setattr(os, "fsync", fail)
+    for write in (
+        lambda: v.write_policy(policy, out),
+        lambda: v.write_policy_table(policy, out),
+        lambda: v.write_policy_dot(policy, out),
+        lambda: v.write_markov_table([{"ill": "old drug"}], out),
+        lambda: write_claims(moments, read_claims(SAMPLES / "match-1.json", moments), out),
+        lambda: write_dimacs(v.read_dimacs(SAMPLES / "pigeons.cnf"), out),
+        lambda: write_posteriors(log, Labels("context", "a"), np.ones((2, 1)), out),
+        lambda: add_to_index(tmp_path, {"new": {"file": "m.json"}}),
+        lambda: Store(tmp_path / "sweep-1").save(cell, Outcome.timed_out(1)),
+    ):
+        with pytest.raises(InputError, match="cannot write it: No space left"):
+            write()
+    assert contents(tmp_path) == before
 
 
 @pytest.mark.parametrize("place", ["absent/out", "m.json/out", "loop", "long" * 100])

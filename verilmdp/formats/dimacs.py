@@ -25,6 +25,8 @@ _OPENERS: dict[str, Callable[[IO[bytes]], io.BufferedIOBase | IO[bytes]]] = {
 }
 _HEADER = re.compile(r"p\s+cnf\s+([0-9]{1,18})\s+([0-9]{1,18})", re.IGNORECASE)
 _LITERAL = re.compile(r"[+-]?[0-9]{1,18}")
+# Past so many clauses too many, their exact number is not worth the wait.
+_SURPLUS = 100_000
 
 
 def read_dimacs(path: FilePath) -> Formula:
@@ -76,6 +78,11 @@ def _parse(text: str) -> Formula:
             else:
                 clauses.append(tuple(literals))
                 literals.clear()
+                if len(clauses) > declared + _SURPLUS:
+                    raise InputError(
+                        f"line {header_line}: the header has {declared} clauses,"
+                        f" but by line {number} the file has {len(clauses)}"
+                    )
     if not header_line:
         raise InputError("there is no header 'p cnf VARIABLES CLAUSES'")
     if len(clauses) != declared or literals:

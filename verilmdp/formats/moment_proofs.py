@@ -138,8 +138,22 @@ def _claim(given: dict[str, Any], moments: Moments) -> Claim:
             models = tuple(_model(model, moments) for model in as_list(listing["models"]))
             return Claim(question, Listing(integers_from(listing["letters"]), models))
         argument = _argument(_ARGUMENTS[kind], given[kind])
+        _require_room(argument, question)
     with located("derivations"):
         return Claim(question, Refutation(argument, _pairs(given["derivations"], _sum, _integer)))
+
+
+def _require_room(argument: Argument, question: Question) -> None:
+    """Where the checker's work would grow much faster than the file."""
+    if isinstance(argument, Combination):
+        products = sum(len(square.terms) ** 2 for square in argument.squares)
+        limits.require_size("products of terms", products, limits.SQUARED_TERMS)
+        terms = [term for square in argument.squares for term in square.terms]
+        # This refuses a common denominator that is too long.
+        whole_numbers(factor for _, factor in (*argument.sums, *terms))
+    elif isinstance(argument, Tree):
+        size = int(np.diff(argument.first_term).max(initial=0)) * (question.contexts or 1)
+        limits.require_size("contexts times terms in a leaf", size, limits.LEAF_TERMS)
 
 
 def _model(value: object, moments: Moments) -> Mixture:

@@ -94,12 +94,12 @@ def common_denominator(numbers: Sequence[Ratio]) -> tuple[list[int], int]:
 
 
 def common_multiple(totals: Iterable[int]) -> int:
-    """The least denominator for several distributions that make up one law."""
+    """The least denominator for several distributions together."""
     common = 1
     for total in set(totals):
         common = lcm(common, total)
         limits.require_size(
-            "bits in a law's denominator", common.bit_length(), limits.JOINT_DENOMINATOR_BITS
+            "bits in a joint denominator", common.bit_length(), limits.JOINT_DENOMINATOR_BITS
         )
     return common
 
