@@ -11,6 +11,7 @@ import logging
 import sys
 import warnings
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
@@ -26,11 +27,15 @@ with atheris.instrument_imports(include=["verilmdp"]):
 
 TARGETS = fuzz_readers.TARGETS | fuzz_certificates.TARGETS
 SHARE_OF_BYTE_MUTATIONS = 0.15
+# The corpus fills with inputs that are refused, and a false claim lies next to one that passes.
+SHARE_FROM_SEEDS = 0.5
 
 
-def mutate(content: bytes, most: int, seed: int) -> bytes:
+def mutate(seeds: list[bytes], content: bytes, most: int, chance: int) -> bytes:
+    random = Random(chance)
+    if random.random() < SHARE_FROM_SEEDS:
+        content = random.choice(seeds)
     name, _, body = content.partition(b"\n")
-    random = Random(seed)
     changed = mutated(body, random) if random.random() > SHARE_OF_BYTE_MUTATIONS else None
     return b"\n".join([name, changed or atheris.Mutate(body, most)])[:most]
 
@@ -45,9 +50,9 @@ def main() -> None:
         corpus.mkdir()
         folder.mkdir()
         readers = {name.encode(): own for name, own in TARGETS[sys.argv[1]](folder).items()}
-        for name, reader in readers.items():
-            for number, seed in enumerate(reader.seeds):
-                (corpus / f"{name.decode()}-{number}").write_bytes(b"\n".join([name, seed]))
+        seeds = [b"\n".join([name, seed]) for name, own in readers.items() for seed in own.seeds]
+        for number, seed in enumerate(seeds):
+            (corpus / str(number)).write_bytes(seed)
 
         def try_one(content: bytes) -> None:
             name, _, body = content.partition(b"\n")
@@ -59,7 +64,7 @@ def main() -> None:
         given = sys.argv[2:]
         has_files = any(not word.startswith("-") for word in given)
         options = ["-timeout=10", "-max_len=16384", *given, *[str(corpus)] * (not has_files)]
-        atheris.Setup([sys.argv[0], *options], try_one, custom_mutator=mutate)
+        atheris.Setup([sys.argv[0], *options], try_one, custom_mutator=partial(mutate, seeds))
         atheris.Fuzz()
 
 

@@ -16,6 +16,8 @@ _TEXTS = ("", " ", "0", "1", "-1", "1/2", "1/0", "1e-400", "1e99", "1e999999999"
 _OTHERS: tuple[object, ...] = (None, True, False, [], {}, [[]], "\0", "\ud800", "9" * 400, "²")
 _FACTORS = (1 + 1e-12, 1 - 1e-12, 1 + 1e-6, 1 - 1e-6, 1.01, 0.99, 2, 0.5, -1, 0)
 _KEYS = ("horizon", "discount", "rewards", "initial", "normalize", "step", "tolerance", "weights")
+# A changed number is the likeliest to leave a certificate that still passes.
+_WEIGHTS = {float: 12, int: 3}
 _WORD = re.compile(r"[\w.+/*-]+")
 
 Slot = tuple[Any, Any]
@@ -50,7 +52,8 @@ def _change_value(root: list[Any], random: Random) -> None:
     fields: dict[str, list[Slot]] = {}
     for path, slot in _slots(root):
         fields.setdefault(path, []).append(slot)
-    alike = random.choice(list(fields.values()))
+    kinds = (type(owner[key]) for (owner, key), *_ in fields.values())
+    (alike,) = random.choices(list(fields.values()), [_WEIGHTS.get(kind, 1) for kind in kinds])
     (owner, key), (other, at) = random.choice(alike), random.choice(alike)
     match random.randrange(12):
         case 0 if owner is not root:
@@ -66,7 +69,7 @@ def _change_value(root: list[Any], random: Random) -> None:
             owner[key] = deepcopy(other[at])
         case 4:
             owner[key] = _any_value(fields, random)
-        case 5:
+        case 5 | 6:
             seed = random.random()
             for owner, key in alike:
                 owner[key] = _near(owner[key], Random(seed))
