@@ -16,7 +16,7 @@ class InputError(VerilmdpError):
     """A file, array or option breaks a rule. The message names the place and the value."""
 
     def at(self, place: object) -> InputError:
-        return InputError(f"{place}: {self}")
+        return InputError(f"{place}: " + str(self).removeprefix(f"{place}: "))
 
 
 class CertificateError(VerilmdpError):

@@ -42,12 +42,13 @@ def read_sweep(folder: FilePath) -> Sweep:
         require_format(document, TABLE_FORMAT)
         with_keys(document, ("format", "columns", "rows", "plots"))
         match document:
-            case {"columns": list(columns), "rows": list(rows), "plots": list(names)} if all(
-                _is_row(row) and list(row) == columns and "assurance" in row for row in rows
-            ):
+            case {"columns": list(columns), "rows": list(rows), "plots": list(names)}:
+                for number, row in enumerate(rows, 1):
+                    if not (_is_row(row) and list(row) == columns and "assurance" in row):
+                        raise InputError(f"row {number} does not fit its columns")
                 plots = [Path(folder, PLOTS, name) for name in map(str, names) if _is_plot(name)]
                 return Sweep(columns, rows, plots)
-        raise InputError("its rows do not fit its columns")
+        raise InputError("its columns, rows and plots must be lists")
 
 
 def _is_plot(name: str) -> bool:
