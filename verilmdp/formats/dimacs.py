@@ -12,7 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
-from verilmdp.formats.files import FilePath, read_bytes, write_bytes
+from verilmdp.formats.files import FilePath, read_bytes, room_to_unpack, write_bytes
 from verilmdp.model import limits
 from verilmdp.model.errors import InputError, located, shown
 from verilmdp.model.formula import Clause, Formula
@@ -25,18 +25,22 @@ _OPENERS: dict[str, Callable[[IO[bytes]], io.BufferedIOBase | IO[bytes]]] = {
 }
 _HEADER = re.compile(r"p\s+cnf\s+([0-9]{1,18})\s+([0-9]{1,18})", re.IGNORECASE)
 _LITERAL = re.compile(r"[+-]?[0-9]{1,18}")
+# Past so many clauses too many, their exact number is not worth the wait.
+_SURPLUS = 100_000
 
 
 def read_dimacs(path: FilePath) -> Formula:
     """Read a CNF formula, plain or compressed."""
     with located(path):
-        content = read_bytes(path)
+        content = read_bytes(path, limits.FORMULA_BYTES)
         if opener := _OPENERS.get(Path(path).suffix.casefold()):
+            room = room_to_unpack(len(content), limits.FORMULA_BYTES)
             try:
-                content = opener(io.BytesIO(content)).read(limits.FORMULA_BYTES + 1)
+                content = opener(io.BytesIO(content)).read(room + 1)
             except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
                 raise InputError(f"cannot decompress it: {error}") from None
-        limits.require_size("bytes in a formula", len(content), limits.FORMULA_BYTES)
+            if len(content) > room:
+                raise InputError(f"too large: it unpacks to more than its limit of {room:,} bytes")
         # Only comments can hold anything but ASCII.
         return _parse(content.decode("utf-8-sig", "replace"))
 
@@ -74,6 +78,11 @@ def _parse(text: str) -> Formula:
             else:
                 clauses.append(tuple(literals))
                 literals.clear()
+                if len(clauses) > declared + _SURPLUS:
+                    raise InputError(
+                        f"line {header_line}: the header has {declared} clauses,"
+                        f" but by line {number} the file has {len(clauses)}"
+                    )
     if not header_line:
         raise InputError("there is no header 'p cnf VARIABLES CLAUSES'")
     if len(clauses) != declared or literals:

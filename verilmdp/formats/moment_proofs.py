@@ -138,22 +138,35 @@ def _claim(given: dict[str, Any], moments: Moments) -> Claim:
             models = tuple(_model(model, moments) for model in as_list(listing["models"]))
             return Claim(question, Listing(integers_from(listing["letters"]), models))
         argument = _argument(_ARGUMENTS[kind], given[kind])
+        _require_room(argument, question)
     with located("derivations"):
         return Claim(question, Refutation(argument, _pairs(given["derivations"], _sum, _integer)))
 
 
+def _require_room(argument: Argument, question: Question) -> None:
+    """Where the checker's work would grow much faster than the file."""
+    if isinstance(argument, Combination):
+        products = sum(len(square.terms) ** 2 for square in argument.squares)
+        limits.require_size("products of terms", products, limits.SQUARED_TERMS)
+        terms = [term for square in argument.squares for term in square.terms]
+        # This refuses a common denominator that is too long.
+        whole_numbers(factor for _, factor in (*argument.sums, *terms))
+    elif isinstance(argument, Tree):
+        size = int(np.diff(argument.first_term).max(initial=0)) * (question.contexts or 1)
+        limits.require_size("contexts times terms in a leaf", size, limits.LEAF_TERMS)
+
+
 def _model(value: object, moments: Moments) -> Mixture:
     given = with_keys(value, ("weights", "laws"))
-    weights = list(map(_fraction, as_list(given["weights"])))
-    laws = [with_keys(law, set(moments.items)) for law in as_list(given["laws"])]
-    if sum(weights) != 1 or len(laws) != len(weights):
+    shares, one = whole_numbers(map(_fraction, as_list(given["weights"])))
+    laws = [with_keys(law, moments.items) for law in as_list(given["laws"])]
+    if sum(shares) != one or len(laws) != len(shares):
         raise InputError("expected weights that sum to 1, and a law for each")
     rows = [[with_keys(law[item], moments.outcomes) for law in laws] for item in moments.items]
     counts, grid = whole_numbers(
         _fraction(row[outcome]) for own in rows for outcome in moments.outcomes for row in own
     )
     shape = len(moments.items), len(moments.outcomes), len(laws)
-    shares, _ = whole_numbers(weights)
     return Mixture(moments.items, moments.outcomes, shares, counts.reshape(shape), grid)
 
 
