@@ -46,10 +46,11 @@ def formula_model(formula: Formula, width: int = 1, *, steps: int | None = None)
             wanted.setdefault(step + 1, []).append((place, "1" if literal > 0 else "0"))
 
     def move(clause: int, state: int | str, action: int) -> dict[int | str, Chance]:
-        if isinstance(state, str) or any(
-            actions[action][at] == d for at, d in by_step[clause].get(state, ())
-        ):
+        if isinstance(state, str):
             return {"sat": 1}
+        for at, digit in by_step[clause].get(state, ()):
+            if actions[action][at] == digit:
+                return {"sat": 1}
         return {min(state + 1, last): 1}
 
     states: list[int | str] = [*range(1, last + 1), "sat"]

@@ -14,7 +14,9 @@ from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cache, partial
 from itertools import takewhile
+from operator import itemgetter
 
 from verilmdp.formats.cassandra_tables import FlatPomdp
 from verilmdp.formats.entries import Weights
@@ -62,6 +64,7 @@ class _Factoring:
     def __init__(self, flat: FlatPomdp) -> None:
         self.flat, self.actions = flat, range(len(flat.actions))
         self._outcomes: dict[tuple[int, int], Outcomes] = {}
+        self._signals = cache(partial(flat.signals.weights, normalizer=flat.normalizer))
         self._size = 0
         self.first = _View(None, {state: state for state, _ in flat.start})
         self._connect_views()
@@ -70,11 +73,11 @@ class _Factoring:
         if (state, action) not in self._outcomes:
             flat, found = self.flat, Outcomes()
             moves = [
-                (to, weight, flat.signals.weights((action, to), flat.normalizer))
+                (to, weight, self._signals((action, to)))
                 for to, weight in flat.moves.weights((action, state), flat.normalizer)
             ]
             self._require_told_apart(state, action, moves)
-            totals = [sum(share for _, share in signals) for _, _, signals in moves]
+            totals = [sum(map(itemgetter(1), signals)) for _, _, signals in moves]
             common = common_multiple(totals)
             for (to, weight, signals), total in zip(moves, totals, strict=True):
                 for seen, share in signals:
@@ -170,7 +173,7 @@ class _Factoring:
             # Where a context cannot be, any law will do.
             usual = next(iter(view.state_of.values()))
             parts = [self.outcomes(view.state_of.get(start, usual), action) for start in starts]
-            totals = [sum(weight for _, _, weight in part.values()) for part in parts]
+            totals = [sum(map(itemgetter(2), part.values())) for part in parts]
             common = common_multiple(totals)
             return Law.of(
                 (number[view.after[action, seen]], reward, weight * share * common // total)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from itertools import compress
+from itertools import chain, compress
 from math import prod
 
 from verilmdp.model.errors import InputError
@@ -104,9 +104,11 @@ class Entries:
         if self._diagonals:
             key += tuple([-self._diagonals[rank](index) for rank in key if rank in self._diagonals])
         if key not in self._weights:
-            ordered = sorted([entry for entries in found for entry in entries])
-            row, begin = Row(), max([at for at, own in enumerate(ordered) if own[2]], default=0)
-            for *_, change in ordered[begin:]:
+            ordered = found[0] if len(found) == 1 else sorted(chain.from_iterable(found))
+            row, begin = Row(), len(ordered) - 1
+            while begin > 0 and not ordered[begin][2]:
+                begin -= 1
+            for _, _, _, change in ordered[begin:]:
                 if isinstance(change, tuple):
                     change = dict.fromkeys(range(len(self.axes[-1])), change)
                 row.update({change(index): ONE} if callable(change) else change)

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from heapq import merge
-from itertools import groupby, product
+from itertools import compress, groupby, product
 from typing import Any, Generic, TypeVar
 
 from verilmdp.formats.files import FilePath
@@ -34,6 +34,7 @@ Value = TypeVar("Value")
 Weights = list[tuple[Key, int]]
 Place = Callable[[], str]
 Selection = tuple[int | None, ...]
+Group = dict[int | None, tuple[int, Value]]
 
 log = logging.getLogger(__name__)
 
@@ -60,31 +61,28 @@ class _RuleBook(Generic[Value]):
     def __init__(self) -> None:
         self.rules: dict[Selection, int] = {}
         self.matched: set[int] = set()
-        self._groups: dict[Selection, dict[int | None, tuple[int, Value]]] = {}
-        self._patterns: set[tuple[bool, ...]] = set()
+        self._by_pattern: dict[tuple[bool, ...], dict[Selection, Group[Value]]] = {}
 
     def add(self, selection: Selection, value: Value) -> None:
         if selection in self.rules:
             raise InputError(f"it has the same selectors as rule {self.rules[selection]}")
         number = self.rules[selection] = len(self.rules) + 1
         head, (to,) = selection[:4], selection[4:] or [None]
-        self._groups.setdefault(head, {})[to] = number, value
-        self._patterns.add(tuple(part is not None for part in head))
+        pattern = tuple([part is not None for part in head])
+        groups = self._by_pattern.setdefault(pattern, {})
+        groups.setdefault(tuple(compress(head, pattern)), {})[to] = number, value
 
     def selects(self, position: int) -> bool:
         return any(selection[position] is not None for selection in self.rules)
 
-    def groups(self, *query: int) -> list[dict[int | None, tuple[int, Value]]]:
+    def groups(self, *query: int) -> list[Group[Value]]:
         found = []
-        for pattern in self._patterns:
-            key = tuple([part if used else None for part, used in zip(query, pattern, strict=True)])
-            if group := self._groups.get(key):
+        for pattern, groups in self._by_pattern.items():
+            if group := groups.get(tuple(compress(query, pattern))):
                 found.append(group)
         return found
 
-    def winner(
-        self, groups: list[dict[int | None, tuple[int, Value]]], to: int | None = None
-    ) -> Value | None:
+    def winner(self, groups: list[Group[Value]], to: int | None = None) -> Value | None:
         latest, winner = 0, None
         for group in groups:
             for rule in (group.get(None), group.get(to)):
@@ -116,13 +114,6 @@ class _Reader:
             self.actions = Labels("action", map(as_label, as_list(document["actions"])))
         with located("contexts"):
             self.contexts = Labels("context", as_object(document["contexts"]))
-        self.positions: dict[str, Callable[[str], int]] = {
-            "context": self.contexts.position,
-            "step": self._step,
-            "state": self.states.position,
-            "action": self.actions.position,
-            "to": self.states.position,
-        }
         selectors = ("context", "step", "state", "action")
         self.transitions = self._book("transitions", selectors, "next", self._over_states)
         self.rewards = self._book("rewards", (*selectors, "to"), "value", self._over_rewards)
@@ -183,6 +174,11 @@ class _Reader:
         book: _RuleBook[Value] = _RuleBook()
         with located(section):
             rules = as_list(self.document.get(section, []))
+        labels = {"context": self.contexts, "action": self.actions}
+        finders = [
+            (key, self._step if key == "step" else labels.get(key, self.states).position)
+            for key in selectors
+        ]
         for number, rule in enumerate(rules, 1):
 
             def place(number: int = number, rule: Any = rule) -> str:
@@ -192,15 +188,12 @@ class _Reader:
 
             try:
                 with_keys(rule, (field,), selectors)
-                selection = tuple(
-                    self.positions[key](as_label(rule[key])) if key in rule else None
-                    for key in selectors
-                )
+                selection = [find(as_label(rule[k])) if k in rule else None for k, find in finders]
             except InputError as error:
                 raise error.at(place()) from None
             value = read(rule[field], place)
             try:
-                book.add(selection, value)
+                book.add(tuple(selection), value)
             except InputError as error:
                 raise error.at(place()) from None
         return book

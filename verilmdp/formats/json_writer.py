@@ -83,12 +83,17 @@ def _by_context(model: LMDP, rules: Sequence[list[Rule]]) -> list[Rule]:
 
 
 def _next_states(model: LMDP, law: Law) -> dict[str, object]:
-    total, grouped = sum(law.weights), law.rewards_by_next_state().items()
-    return {model.states[to]: _quotient(sum(pay.values()), total) for to, pay in grouped}
+    total, masses = sum(law.weights), dict.fromkeys(law.next_states, 0)
+    for to, weight in zip(law.next_states, law.weights, strict=True):
+        masses[to] += weight
+    return {model.states[to]: _quotient(mass, total) for to, mass in masses.items()}
 
 
 def _reward_rules(model: LMDP, law: Law, selectors: Rule, overrides: bool) -> list[Rule]:
-    values = {to: _reward(pay) for to, pay in law.rewards_by_next_state().items()}
+    if law.rewards.count(law.rewards[0]) == len(law.rewards):
+        values = {law.next_states[0]: _quotient(*law.rewards[0])}
+    else:
+        values = {to: _reward(pay) for to, pay in law.rewards_by_next_state().items()}
     first = values[law.next_states[0]]
     if all(value == first for value in values.values()):
         rules = [{**selectors, "value": first}]

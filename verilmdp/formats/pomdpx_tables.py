@@ -15,6 +15,8 @@ from verilmdp.model.errors import InputError, located, shown, unknown
 from verilmdp.model.labels import Labels
 from verilmdp.model.numbers import ZERO, Normalizer, Ratio, probability, ratio
 
+_TABLES = ("ProbTable", "ValueTable")
+
 
 class Element:
     __slots__ = ("attributes", "children", "line", "tag", "text")
@@ -94,7 +96,8 @@ def parse_xml(content: bytes) -> Element:
         ) from None
     except (LookupError, ValueError) as error:
         raise InputError(f"line 1: {error}") from None
-    return open_elements[0].one("pomdpx")
+    # The handlers and the parser refer to each other, which would keep the whole tree alive.
+    return open_elements.pop().one("pomdpx")
 
 
 def value_count(variable: Element) -> int:
@@ -140,12 +143,15 @@ class Factor:
         self.domains = [domains[axis] for axis in axes]
         self._table = Entries(self.name, self.domains, self.line)
         self._laws: dict[tuple[int, ...], Weights] = {}
+        self._values: dict[tuple[int, ...], Ratio] = {}
         for entry in parameter.all("Entry"):
             self._enter(entry)
 
     def _enter(self, entry: Element) -> None:
-        entry.all("Instance", "ProbTable", "ValueTable")
-        instance, table = entry.one("Instance"), entry.one("ProbTable", "ValueTable")
+        instance, table = entry.children if len(entry.children) == 2 else (entry, entry)
+        if instance.tag != "Instance" or table.tag not in _TABLES:
+            entry.all("Instance", *_TABLES)
+            instance, table = entry.one("Instance"), entry.one(*_TABLES)
         tokens = instance.words
         try:
             if len(tokens) != len(self.domains):
@@ -200,11 +206,14 @@ class Factor:
         return max(filled - width * (prod(heights) - 1), 1), max(filled // prod(heights), 1)
 
     def value(self, values: Mapping[str, int]) -> Ratio:
-        return self._table.number(tuple([values[name] for name in self.parents]))
+        index = tuple(map(values.__getitem__, self.parents))
+        if index not in self._values:
+            self._values[index] = self._table.number(index)
+        return self._values[index]
 
     def law(self, values: Mapping[str, int], normalizer: Normalizer) -> Weights:
         """The variable's distribution, given its parents."""
-        index = tuple([values[name] for name in self.parents])
+        index = tuple(map(values.__getitem__, self.parents))
         if index not in self._laws:
             self._laws[index] = self._table.weights(index, normalizer)
         return self._laws[index]

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
-from decimal import Decimal, localcontext
-from functools import cache, partial
+from decimal import Context, Decimal
+from functools import cache, lru_cache, partial, reduce
 from itertools import groupby
 from typing import TypeVar
 
@@ -21,13 +21,20 @@ PROPERTY = 'Rmax=? [F "done"]'
 
 Outcome = TypeVar("Outcome")
 
+_WIDE = Context(400)
+
 
 def _exactly_one(moves: Iterable[tuple[Outcome, float]]) -> list[tuple[Outcome, str]]:
     """Decimals whose sum is exactly 1, as Storm's exact mode needs. The largest takes the slack."""
-    chances = {outcome: Decimal(f"{p:.14e}").normalize() for outcome, p in moves if p}
-    with localcontext(prec=400):
-        chances[max(chances, key=chances.__getitem__)] += 1 - sum(chances.values())
+    chances = {outcome: _rounded(p) for outcome, p in moves if p}
+    largest = max(chances, key=chances.__getitem__)
+    chances[largest] = reduce(_WIDE.subtract, chances.values(), _WIDE.add(chances[largest], 1))
     return [(outcome, format(p, "f")) for outcome, p in chances.items()]
+
+
+@lru_cache(maxsize=1 << 14)
+def _rounded(chance: float) -> Decimal:
+    return Decimal(f"{chance:.14e}").normalize(_WIDE)
 
 
 def _notes(flat: Unfolding) -> list[str]:
@@ -70,9 +77,9 @@ def _starts(flat: Unfolding) -> list[tuple[tuple[int, int], str]]:
 
 def _moves(flat: Unfolding, ends: bool, context: int, choice: int) -> list[tuple[int | None, str]]:
     """Each sight that can follow, or None for the end, with its probability."""
-    discount = 0 if ends else flat.model.criterion.discount
-    moves = [(sight, p * float(discount)) for sight, p in flat.moves(context, choice)]
-    return _exactly_one([*moves, (None, float(1 - discount))])
+    above, below = (0, 1) if ends else flat.model.criterion.discount.as_integer_ratio()
+    moves = [(sight, p * (above / below)) for sight, p in flat.moves(context, choice)]
+    return _exactly_one([*moves, (None, (below - above) / below)])
 
 
 def _comments(notes: list[str]) -> list[str]:

@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import accumulate
+from itertools import accumulate, chain, compress
+from operator import is_not, truediv
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,25 +80,25 @@ def derive_edges(
     probability = np.zeros((context_count, first[-1]))
     passed = probability if above == below else np.zeros_like(probability)
     reward = np.empty((context_count, len(choices)))
-    for context in range(context_count):
-        if context and all(choice[context] is choice[context - 1] for choice in choices):
+    laws: list[Law | None] = [None] * len(choices)
+    chances: list[list[float]] = [[]] * len(choices)
+    discounted, means = chances.copy(), [0.0] * len(choices)
+    for context, column in enumerate(zip(*choices, strict=True)):
+        # Contexts often share laws, and only those that differ from the last one's are rounded.
+        changed = list(compress(range(len(laws)), map(is_not, column, laws)))
+        if not changed:
             for table in (probability, passed, reward):
                 table[context] = table[context - 1]
             continue
-        chances, discounted, means = [], [], []
-        for choice, keys in zip(choices, seen, strict=True):
-            law = choice[context]
-            masses, total = edge_weights(law, keys, observed), sum(law.weights)
-            chances += [mass / total for mass in masses]
+        for at in changed:
+            law = laws[at] = column[at]
+            masses, total = edge_weights(law, seen[at], observed), sum(law.weights)
+            chances[at], means[at] = [mass / total for mass in masses], truediv(*law.mean_reward())
             if passed is not probability:
-                discounted += [above * mass / (below * total) for mass in masses]
-            numerator, denominator = law.mean_reward()
-            means.append(numerator / denominator)
-        probability[context], passed[context], reward[context] = (
-            chances,
-            discounted or chances,
-            means,
-        )
+                discounted[at] = [above * mass / (below * total) for mass in masses]
+        probability[context], reward[context] = list(chain.from_iterable(chances)), means
+        if passed is not probability:
+            passed[context] = list(chain.from_iterable(discounted))
 
     start, final = np.zeros((2, context_count, state_count))
     for context in range(context_count):
@@ -129,8 +130,11 @@ def derive_edges(
     )
 
 
-def edge_weights(law: Law, keys: Sequence[tuple[int, Ratio]], observed: bool) -> list[int]:
+def edge_weights(law: Law, keys: Sequence[tuple[int, Ratio]], observed: bool) -> Sequence[int]:
     """The law's whole weight on each edge."""
+    if len(law.weights) == len(keys) and (observed or len(set(law.next_states)) == len(keys)):
+        # One outcome on each edge, and both are in order.
+        return law.weights
     masses = dict.fromkeys(keys, 0)
     for state, paid, weight in zip(*law, strict=True):
         masses[state, paid if observed else ZERO] += weight

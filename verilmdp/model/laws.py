@@ -23,8 +23,12 @@ class Law(NamedTuple):
     @staticmethod
     def of(outcomes: Iterable[tuple[int, Ratio, int]]) -> Law:
         """The law of (next state, reward, weight) triples; repeated outcomes add up."""
+        states, rewards, weights = zip(*sorted(outcomes), strict=True)
+        if len(set(states)) == len(states) and all(weights):
+            # The usual case, where no two outcomes can merge.
+            return Law(states, rewards, lowest_terms(weights))
         merged: dict[tuple[int, Ratio], int] = {}
-        for state, reward, weight in sorted(outcomes):
+        for state, reward, weight in zip(states, rewards, weights, strict=True):
             if weight:
                 merged[state, reward] = merged.get((state, reward), 0) + weight
         states, rewards = zip(*merged, strict=True)
@@ -36,7 +40,6 @@ class Law(NamedTuple):
     ) -> Law:
         """From distinct next states of positive weight, and rewards for each or for all at once."""
         if len(pays) == 1 and len(pays[0]) == 1:
-            # The usual case, where no two outcomes can merge.
             states, weights = zip(*sorted(moves), strict=True)
             return Law(states, (pays[0][0][0],) * len(states), lowest_terms(weights))
         if len(pays) == 1:

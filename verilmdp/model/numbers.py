@@ -60,7 +60,7 @@ def _decimal(part: str, text: str) -> Ratio:
 
 
 def probability(value: object) -> Ratio:
-    number = ratio(value)
+    number = _parse(str(value))
     if number[0] < 0:
         raise InputError(f"a probability cannot be negative, found {value}")
     return number

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from ortools.math_opt import model_pb2
@@ -80,12 +81,19 @@ class LinearProgram:
             if result.termination.reason == mathopt.TerminationReason.OPTIMAL:
                 return Optimum(
                     result.objective_value(),
-                    np.array(result.variable_values(list(model.variables()))),
-                    np.array(result.dual_values(list(model.linear_constraints()))),
+                    _by_id(result.variable_values(), len(self.gains)),
+                    _by_id(result.dual_values(), len(self.row_low)),
                 )
             if supervisor.has_stopped():
                 break
         return None
+
+
+def _by_id(values: Mapping[Any, float], count: int) -> Floats:
+    """MathOpt's own look-up by a list of variables takes longer than most of our programs."""
+    numbers = np.zeros(count)
+    numbers[[key.id for key in values]] = list(values.values())
+    return numbers
 
 
 def _flushed(numbers: Floats) -> list[float]:

@@ -241,7 +241,7 @@ class Trial:
         return self.backups(self.controller.state, self.occupancy, self.controller.action)
 
     def backups(self, state: Indices, beliefs: Floats, kept: Indices | None = None) -> Backups:
-        """For [belief, layer, context] masses in these states, with the scores of `kept` actions."""
+        """For [belief, layer, context] masses in these states. `kept` actions get scores."""
         board, members, at = self.board, self.members, np.arange(len(state))
         (states, actions, moves), flat = board.target.shape, beliefs.reshape(len(state), -1)
         links, earned = np.empty((len(at), actions, moves), np.int64), np.empty((len(at), actions))

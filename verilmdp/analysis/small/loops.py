@@ -61,7 +61,7 @@ def mark_reached(
     since: Indices,
     is_used: Flags,
 ) -> None:
-    """`since[layer % 2]` is `layer` at the nodes that can be met there, and starts with layer 0's."""
+    """`since[layer % 2]` is `layer` at the nodes met there; the caller fills in layer 0."""
     layer, last, has_grown = 0, len(stages) - 1, True
     while has_grown and (layer < last or is_endless):
         stage, has_grown = stages[min(layer, last)], False
