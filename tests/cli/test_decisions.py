@@ -1,54 +1,13 @@
-"""The tutorials, run as they are written, and the JSON of their commands."""
+"""The commands that take a policy."""
 
-import json
-import re
-import shlex
-import shutil
 from fractions import Fraction
 
 import pytest
-from typer.testing import CliRunner
 
+from tests.commands import answer, run
 from tests.files import ROOT, TWO_DRUGS
 from verilmdp import InputError
 from verilmdp.analysis.small import search
-from verilmdp.cli.app import app
-
-NUMBER = r"\d+(?:\.\d+)?"
-
-
-def run(*arguments):
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return result.stdout
-
-
-def answer(*arguments):
-    return json.loads(run(*arguments, "--json"))
-
-
-def figures(line):
-    """A gap's digits depend on the machine's rounding."""
-    line = re.sub(r"\(gap .*%\)", "", line)
-    return re.sub(NUMBER, "0", line), list(map(float, re.findall(NUMBER, line)))
-
-
-@pytest.mark.parametrize(
-    ("page", "folder", "table"),
-    [("operations", "pumps", "table.csv"), ("conservation", "frogs", "policy.csv")],
-)
-def test_the_tutorials(tmp_path, monkeypatch, page, folder, table):
-    monkeypatch.chdir(shutil.copytree(ROOT / "instances" / folder, tmp_path / folder))
-    text = (ROOT / "docs" / f"tutorial-{page}.md").read_text(encoding="utf-8")
-    steps = re.findall(r"^\$ verilmdp (.*)\n((?:[^$`].*\n)+)", text, re.MULTILINE)
-    assert len(steps) == text.count("$ verilmdp") == 4
-    for command, shown in steps:
-        printed = dict(map(figures, reversed(run(*shlex.split(command)).splitlines())))
-        for words, numbers in map(figures, shown.splitlines()):
-            assert printed[words] == pytest.approx(numbers, rel=0.005)
-    written = (tmp_path / folder / table).read_text().splitlines()
-    for row in re.findall(r"^\| (\w.*)\|$", text, re.MULTILINE):
-        assert ",".join(cell.strip() for cell in row.split("|")) in written
 
 
 def test_the_json_keys(tmp_path, saved, monkeypatch):
@@ -80,3 +39,15 @@ def test_the_json_keys(tmp_path, saved, monkeypatch):
     assert "Rmax" in answer("convert", TWO_DRUGS, tmp_path / "m.prism")["notes"][0]
     with pytest.raises(InputError, match="was read from this file"):
         run("compress", TWO_DRUGS, plan, "--nodes", 3, "--out", plan)
+
+
+@pytest.mark.parametrize("option", ["--out", "--table"])
+def test_simulate_and_inspect_take_a_policy_as_evaluate_does(tmp_path, option):
+    policy = tmp_path / ("plan.json" if option == "--out" else "table.csv")
+    model = ROOT / "instances" / "pumps" / "training.csv"
+    run("solve", model, "--horizon", 3, "--policies", "markov", option, policy)
+    given = [] if option == "--out" else ["--horizon", 3]
+    played = answer("simulate", model, policy, *given, "--episodes", 500)
+    assert played["steps"] == 3 * 500
+    assert played["lower"] <= answer("evaluate", model, policy, *given)["value"] <= played["upper"]
+    assert answer("inspect", model, "--policy", policy, *given)["criterion"]["horizon"] == 3

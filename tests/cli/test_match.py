@@ -1,25 +1,13 @@
-import json
 from fractions import Fraction
 
 import pytest
-from typer.testing import CliRunner
 
 import verilmdp
+from tests.commands import answer, run
 from tests.files import ROOT
 from tests.moment_oracle import ones
-from verilmdp.cli.app import app
 
 SYMPTOMS = ROOT / "instances" / "moments" / "symptoms.json"
-
-
-def run(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-
-
-def answer(*arguments, status=0):
-    result = run(*arguments, "--json")
-    assert result.exit_code == status
-    return json.loads(result.stdout)
 
 
 def test_match_then_check(tmp_path):

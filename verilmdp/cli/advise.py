@@ -10,9 +10,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import verilmdp
-from verilmdp.cli import options
-from verilmdp.cli.evaluate import CONTEXTS_SHOWN, PolicyFile
-from verilmdp.cli.output import bracket, print_json, print_lines
+from verilmdp.cli import inputs, options
+from verilmdp.cli.evaluate import CONTEXTS_SHOWN
+from verilmdp.cli.output import (
+    bracket,
+    model_line,
+    print_json,
+    print_lines,
+)
 
 if TYPE_CHECKING:
     from verilmdp import Advice
@@ -21,7 +26,7 @@ if TYPE_CHECKING:
 @options.reads_models
 def advise(
     model_file: options.ModelFile,
-    policy_file: PolicyFile,
+    policy_file: inputs.PolicyFile,
     history: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="What has happened: a state and an action in each row."),
@@ -32,12 +37,13 @@ def advise(
     seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
-    """The next action, the posterior over contexts, and what each action is worth.
+    """Give the next action and the posterior, after a history.
 
-    A certificate's own options apply unless others are given.
+    It also says what each action is worth. A certificate's own options apply unless others are
+    given.
     """
     started = perf_counter()
-    model, policy = verilmdp.read_model_and_policy(model_file, policy_file, **reading)
+    model, policy = inputs.model_and_policy(model_file, policy_file, reading)
     seconds = options.time_left(time_limit, started)
     advice = verilmdp.advise(model, policy, history or (), gap=gap, time_limit=seconds, seed=seed)
     if as_json:
@@ -52,7 +58,7 @@ def advise(
             }
         )
     else:
-        print_lines([("Model", f"{model.sizes}; {model.criterion}"), *_lines(advice)])
+        print_lines([model_line(model), *_lines(advice)])
 
 
 def _lines(advice: Advice) -> Iterator[tuple[str, str]]:

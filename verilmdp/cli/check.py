@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from verilmdp.cli import options
+from verilmdp.cli import inputs, options
 from verilmdp.cli.output import bracket, print_json, print_lines, proof_fields
 from verilmdp.model.errors import CertificateError
 
@@ -24,7 +24,12 @@ def check(
         Path, typer.Argument(metavar="INPUT", help="The model, formula or moments.", readable=False)
     ],
     certificate: Annotated[
-        Path, typer.Argument(metavar="CERTIFICATE", help="From --out.", readable=False)
+        Path,
+        typer.Argument(
+            metavar="CERTIFICATE",
+            help="What --out wrote.",
+            readable=False,
+        ),
     ],
     against: Annotated[
         Path | None, typer.Option(metavar="MODEL", help="The second model of a comparison.")
@@ -39,7 +44,8 @@ def check(
     from verilmdp.formats.verdicts import check_any
 
     try:
-        proved = check_any(given, certificate, against)
+        with inputs.in_order(given):
+            proved = check_any(given, certificate, against)
     except CertificateError as error:
         if as_json:
             nothing = dict.fromkeys(("lower", "upper", "exact"))

@@ -12,7 +12,7 @@ from verilmdp.cli.output import print_json
 def claims(
     time_limit: options.HardTimeLimit = None, seed: options.Seed = 0, as_json: options.Json = False
 ) -> None:
-    """Test the two papers' finite statements on instances built for them.
+    """Test the two papers' finite statements on small instances.
 
     Where the text that we read fails, the row has a correction. Exits 1 on any other outcome.
     """

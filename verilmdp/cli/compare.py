@@ -10,13 +10,21 @@ import typer
 
 import verilmdp
 from verilmdp.cli import options
-from verilmdp.cli.output import bracket, print_json, print_lines, show_progress
+from verilmdp.cli.output import (
+    bracket,
+    print_json,
+    print_lines,
+    show_progress,
+    written,
+)
 
 
 @options.reads_models
 def compare(
     first: options.ModelFile,
-    second: options.ModelFile,
+    second: Annotated[
+        Path, typer.Argument(metavar="OTHER", help="The model to compare it with.", readable=False)
+    ],
     last_state: Annotated[
         bool, typer.Option(help="Whether the state after the last action is seen.")
     ] = True,
@@ -28,11 +36,11 @@ def compare(
     time_limit: options.TimeLimit = None,
     seed: options.Seed = 0,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the certificate for the bounds.")
+        Path | None, options.output("json", "Write the certificate for the bounds.")
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Whether any policy can tell two models apart, and by how much at most."""
+    """Say how well any policy can tell two models apart."""
     started = perf_counter()
     from verilmdp.model.numbers import as_fraction_text
 
@@ -64,7 +72,8 @@ def compare(
         return
     lines = [("Compared", f"{ours.criterion}" + ", without the last state" * (not last_state))]
     if witness is None:
-        print_lines([*lines, ("Equivalent", "yes: every policy gives both models the same law")])
+        lines.append(("Equivalent", "yes: every policy gives both models the same law"))
+        print_lines([*lines, *written(out)])
         return
     path = "".join(
         f" > {action!r}"
@@ -78,6 +87,6 @@ def compare(
         ("", f"has chance {one} in the first and {other} in the second"),
         ("Largest TV", f"{bracket(found.lower, found.upper)}, {found.assurance}"),
     ]
-    print_lines(
-        lines if found.exact is None else [*lines, ("Exactly", as_fraction_text(found.exact))]
-    )
+    if found.exact is not None:
+        lines.append(("Exactly", as_fraction_text(found.exact)))
+    print_lines([*lines, *written(out)])

@@ -5,43 +5,29 @@ from __future__ import annotations
 from functools import partial
 from pathlib import Path
 from time import perf_counter
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 import verilmdp
-from verilmdp.cli import options
-from verilmdp.cli.output import bracket, print_json, print_lines
-from verilmdp.model.errors import InputError
-
-if TYPE_CHECKING:
-    from verilmdp import LMDP, Policy
-StartingPolicy = Annotated[
-    Path | None,
-    typer.Argument(
-        metavar="[POLICY]", help="A certificate or policy; by default the best.", readable=False
-    ),
-]
-
-
-def read_inputs(
-    model: Path, policy: Path | None, reading: options.Reading
-) -> tuple[LMDP, Policy | None]:
-    if policy is None:
-        return verilmdp.read_model(model, **reading), None
-    return verilmdp.read_model_and_policy(model, policy, **reading)
+from verilmdp.cli import inputs, options
+from verilmdp.cli.output import (
+    bracket,
+    model_line,
+    print_json,
+    print_lines,
+    written,
+)
 
 
 @options.reads_models
 def compress(
     model_file: options.ModelFile,
     nodes: Annotated[int, typer.Option(metavar="N", help="The most nodes that it may have.")],
-    policy_file: StartingPolicy = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write its certificate.")] = None,
-    table: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write it as a CSV table.")
-    ] = None,
-    dot: Annotated[Path | None, typer.Option(metavar="FILE", help="Write it for Graphviz.")] = None,
+    policy_file: inputs.OptionalPolicy = None,
+    out: Annotated[Path | None, options.output("json", "Write its certificate.")] = None,
+    table: Annotated[Path | None, options.output("csv", "Write it as a table.")] = None,
+    dot: Annotated[Path | None, options.output("dot", "Write it for Graphviz.")] = None,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Plot value against size: PNG, SVG or PDF.")
     ] = None,
@@ -51,16 +37,14 @@ def compress(
     seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
-    """Find a policy with few nodes, and prove how little it gives up."""
-    started = perf_counter()
-    from verilmdp.formats.files import require_writable
+    """Find a policy with few nodes, and prove how little it gives up.
 
-    model, policy = read_inputs(model_file, policy_file, reading)
-    files = [file for file in (out, table, dot, plot) if file is not None]
-    if len({file.resolve() for file in files}) < len(files):
-        raise InputError("--out, --table, --dot and --plot need different files")
-    for file in files:
-        require_writable(file, model.sources)
+    It starts from POLICY, or from the best that `solve` finds.
+    """
+    started = perf_counter()
+    model, policy = inputs.model_and_any_policy(model_file, policy_file, reading)
+    outputs = {"--out": out, "--table": table, "--dot": dot, "--plot": plot}
+    options.require_outputs(outputs, model.sources)
     if plot is not None:
         from verilmdp.reporting import canvas
 
@@ -91,11 +75,11 @@ def compress(
     points = (f"{size}: {small.curve[size]:.5g}" for size in sizes[:: len(sizes) // 7 + 1])
     print_lines(
         [
-            ("Model", f"{model.sizes}; {model.criterion}"),
+            model_line(model),
             ("Original", f"{small.original_nodes:,} nodes, earning {small.original.value:.7g}"),
             ("Policy", f"{len(small.policy):,} nodes{stopped}, earning at least the lower bound"),
             ("Optimum", f"{bracket(small.lower, small.upper)}, checked"),
             ("By size", ", ".join(points) + " (not checked)"),
-            *(("Written to", str(file)) for file in files),
+            *written(*outputs.values()),
         ]
     )

@@ -23,7 +23,7 @@ def convert(
     seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
-    """Write a model in another format with the same optimum, or say why that cannot be done."""
+    """Write a model in another format, with the same optimum."""
     files, notes = verilmdp.convert(model_file, out, **reading)
     if as_json:
         written = list(map(str, files))

@@ -11,8 +11,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import verilmdp
-from verilmdp.cli import options
-from verilmdp.cli.output import bracket, print_json, print_lines
+from verilmdp.cli import inputs, options
+from verilmdp.cli.output import (
+    bracket,
+    model_line,
+    print_json,
+    print_lines,
+)
 
 if TYPE_CHECKING:
     from verilmdp import Evaluation
@@ -21,20 +26,13 @@ QUANTILES = ("0.05", "0.25", "0.5", "0.75", "0.95")
 CONTEXTS_SHOWN = 10
 LARGEST_DENOMINATOR_SHOWN = 10**30
 
-PolicyFile = Annotated[
-    Path,
-    typer.Argument(
-        metavar="POLICY", help="A certificate, a policy file or a policy's table.", readable=False
-    ),
-]
-
 log = logging.getLogger(__name__)
 
 
 @options.reads_models
 def evaluate(
     model_file: options.ModelFile,
-    policy_file: PolicyFile,
+    policy_file: inputs.PolicyFile,
     level: Annotated[
         str, typer.Option(metavar="P", help="The share of the prior that CVaR averages over.")
     ] = "0.1",
@@ -47,11 +45,12 @@ def evaluate(
     seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
-    """What a policy earns in a model with the same labels, such as held-out contexts.
+    """Work out what a policy earns in a model, with no sampling.
 
+    The model needs the policy's labels, and may have other contexts, such as held-out ones.
     A certificate's own options apply unless others are given.
     """
-    model, policy = verilmdp.read_model_and_policy(model_file, policy_file, **reading)
+    model, policy = inputs.model_and_policy(model_file, policy_file, reading)
     found = verilmdp.evaluate(model, policy)
     cvar = found.cvar(level)
     told = verilmdp.context_known(model).values()
@@ -68,7 +67,7 @@ def evaluate(
             found.unplanned,
         )
     if not as_json:
-        print_lines([("Model", f"{model.sizes}; {model.criterion}"), *_lines(found, level)])
+        print_lines([model_line(model), *_lines(found, level)])
         print_lines([("Told context", f"{known:.7g}")])
         print_lines(
             ("Heuristics" * (at == 0), f"{value:.7g}  {name.replace('_', '-')}")

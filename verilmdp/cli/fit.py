@@ -12,7 +12,7 @@ import typer
 
 import verilmdp
 from verilmdp.cli import options
-from verilmdp.cli.output import print_json, print_lines
+from verilmdp.cli.output import model_line, print_json, print_lines, written
 
 if TYPE_CHECKING:
     from verilmdp import Fit, Score
@@ -48,9 +48,9 @@ def fit(
     time_limit: options.TimeLimit = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE.json", help="Write the model.")] = None,
     posteriors: Annotated[
-        Path | None, typer.Option(metavar="FILE.csv", help="Write each episode's posterior.")
+        Path | None, options.output("csv", "Write each episode's posterior.")
     ] = None,
-    quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress.")] = False,
+    quiet: options.Quiet = False,
     as_json: options.Json = False,
 ) -> None:
     """Fit a latent MDP to logged episodes by maximum likelihood."""
@@ -72,8 +72,7 @@ def fit(
     if as_json:
         print_json(_as_json(found))
     else:
-        written = [("Written to", str(file)) for file in (out, posteriors) if file is not None]
-        print_lines([*_as_lines(found), *written])
+        print_lines([*_as_lines(found), *written(out, posteriors)])
 
 
 def _show_progress(score: Score) -> None:
@@ -109,7 +108,7 @@ def _as_lines(found: Fit) -> Iterator[tuple[str, str]]:
         yield "Stopped by", found.stopped_by
     if best.starts_at_best == 1 < best.starts:
         yield "Caution", "only one start reached the best value; more --starts may find a better"
-    yield "Model", f"{model.sizes}; {model.criterion}"
+    yield model_line(model)
     if found.rewards_by_next_state:
         yield "", "a reward depends on the next state"
     weights = zip(model.contexts, model.weights, strict=True)

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import verilmdp
-from verilmdp.cli import options
-from verilmdp.cli.output import print_json, print_lines
+from verilmdp.cli import inputs, options
+from verilmdp.cli.output import model_line, print_json, print_lines
 
 if TYPE_CHECKING:
     from verilmdp import Inspection
@@ -36,14 +36,11 @@ def inspect(
     seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
-    """How well a model's contexts can be told apart, and what follows from that."""
-    model = verilmdp.read_model(model_file, **reading)
-    given = None if policy is None else verilmdp.read_policy(policy)
+    """Say how well a model's contexts can be told apart."""
+    model, given = inputs.model_and_any_policy(model_file, policy, reading)
     found = verilmdp.inspect(model, policy=given, steps=steps, window=window, epsilon=epsilon)
     if not as_json:
-        print_lines(
-            [("Model", f"{model.sizes}; {model.criterion}"), *_lines(found, given is not None)]
-        )
+        print_lines([model_line(model), *_lines(found, given is not None)])
         return
     delta, *place = found.separation
     print_json(

@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from verilmdp.cli.output import bracket, print_json, print_lines
+from verilmdp.cli import options
+from verilmdp.cli.output import (
+    bracket,
+    print_json,
+    print_lines,
+    written,
+)
+from verilmdp.model.errors import InputError
 
 if TYPE_CHECKING:
     from verilmdp import Estimate, Learned, LearningProgress
@@ -17,7 +24,7 @@ if TYPE_CHECKING:
 learn = typer.Typer(
     rich_markup_mode=None,
     no_args_is_help=True,
-    help="Learn a policy by playing episodes of a model that the learner cannot see.",
+    help="Learn a policy by playing a model that the learner cannot see.",
 )
 
 Contexts = Annotated[int, typer.Option(metavar="M", help="How many contexts to fit.")]
@@ -26,9 +33,14 @@ TestEpisodes = Annotated[
     int | None,
     typer.Option(metavar="N", help="Fresh episodes to test the policy on; K / 10 by default."),
 ]
-Out = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the learned policy.")]
-ModelOut = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the learned model.")]
-Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress.")]
+Out = Annotated[Path | None, options.output("json", "Write the learned policy.")]
+ModelOut = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE.json",
+        help="Write the learned model.",
+    ),
+]
 
 
 def show_progress(progress: LearningProgress) -> None:
@@ -36,18 +48,10 @@ def show_progress(progress: LearningProgress) -> None:
     print(line, file=sys.stderr, flush=True)
 
 
-def require_model_out(model_out: Path | None, out: Path | None, inputs: Iterable[Path]) -> None:
-    """Refuse a hopeless --model-out before the episodes are played."""
-    from verilmdp.formats.files import require_writable
-    from verilmdp.model.errors import InputError
-
-    if model_out is None:
-        return
-    require_writable(model_out, list(inputs))
-    if model_out.suffix.casefold() != ".json":
+def require_json(model_out: Path | None) -> None:
+    """Only JSON holds every learned model, so refuse another name before episodes are played."""
+    if model_out is not None and model_out.suffix.casefold() != ".json":
         raise InputError(f"{model_out}: the file name must end in .json")
-    if out is not None and out.resolve() == model_out.resolve():
-        raise InputError(f"{out}: --out and --model-out need different files")
 
 
 def print_learned(
@@ -55,14 +59,13 @@ def print_learned(
     as_json: bool,
     fields: Mapping[str, object],
     lines: Iterable[tuple[str, str]],
-    written: Iterable[Path | None] = (),
+    files: Iterable[Path | None] = (),
 ) -> None:
     """`fields` and `lines` are the learner's own, for JSON and for a person."""
     if as_json:
         print_json({**_as_json(learned), **fields})
     else:
-        files = [("Written to", str(file)) for file in written if file is not None]
-        print_lines([*_as_lines(learned, lines), *files])
+        print_lines([*_as_lines(learned, lines), *written(*files)])
 
 
 def estimate_text(found: Estimate) -> str:

@@ -10,7 +10,6 @@ import typer
 
 import verilmdp
 from verilmdp.cli import learn, options
-from verilmdp.model.errors import InputError
 
 
 @options.reads_models
@@ -41,9 +40,9 @@ def em2(
     out: learn.Out = None,
     model_out: learn.ModelOut = None,
     log: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the episodes that were played.")
+        Path | None, options.output("csv", "Write the episodes that were played.")
     ] = None,
-    quiet: learn.Quiet = False,
+    quiet: options.Quiet = False,
     as_json: options.Json = False,
 ) -> None:
     """Learn a reward-mixing MDP by estimating and matching moments.
@@ -52,9 +51,8 @@ def em2(
     """
     started = perf_counter()
     model = verilmdp.read_model(model_file, **reading)
-    learn.require_model_out(model_out, out, model.sources)
-    if log is not None and log.resolve() in (file.resolve() for file in (out, model_out) if file):
-        raise InputError(f"{log}: --log needs a file of its own")
+    options.require_outputs({"--out": out, "--model-out": model_out, "--log": log}, model.sources)
+    learn.require_json(model_out)
     learned = verilmdp.learn_em2(
         model,
         contexts,

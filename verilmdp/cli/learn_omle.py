@@ -25,14 +25,18 @@ def omle(
     episodes: learn.Budget,
     more_candidates: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[FILE]", help="More files for --candidates.", readable=False),
+        typer.Argument(metavar="FILE", help="More files for --candidates.", readable=False),
     ] = None,
     contexts: Annotated[
         int | None, typer.Option(metavar="M", help="Search all models with so many contexts.")
     ] = None,
     candidates: Annotated[
         list[Path] | None,
-        typer.Option(metavar="FILE...", help="Or a finite class: models, or folders of them."),
+        typer.Option(
+            metavar="FILE...",
+            exists=True,
+            help="Or a finite class: models, or folders of them.",
+        ),
     ] = None,
     window: Annotated[
         int | None, typer.Option(metavar="W", help="The step by which the context is decoded.")
@@ -48,7 +52,10 @@ def omle(
     ] = 0.05,
     separating: Annotated[
         Path | None,
-        typer.Option(metavar="POLICY", help="What exploration switches to; uniform by default."),
+        typer.Option(
+            metavar="FILE.json",
+            help="The policy that exploration switches to; uniform by default.",
+        ),
     ] = None,
     output: Annotated[
         str,
@@ -62,15 +69,14 @@ def omle(
     time_limit: options.TimeLimit = None,
     out: learn.Out = None,
     model_out: learn.ModelOut = None,
-    quiet: learn.Quiet = False,
+    quiet: options.Quiet = False,
     as_json: options.Json = False,
 ) -> None:
-    """Optimistic maximum likelihood, for contexts that differ in transitions or rewards.
+    """Learn any latent MDP by optimistic maximum likelihood.
 
-    A time limit or Ctrl-C returns what was learned so far.
+    It needs --contexts or --candidates. A time limit or Ctrl-C returns what was learned so far.
     """
     started = perf_counter()
-    from verilmdp.formats.files import require_writable
 
     if more_candidates and not candidates:
         raise InputError(f"{more_candidates[0]}: further models must follow --candidates")
@@ -79,9 +85,8 @@ def omle(
     rivals = verilmdp.read_candidates(files, **reading) if files else None
     inputs = [file for own in (model, *(rivals or {}).values()) for file in own.sources]
     inputs += [separating.resolve()] if separating else []
-    if out is not None:
-        require_writable(out, inputs)
-    learn.require_model_out(model_out, out, inputs)
+    options.require_outputs({"--out": out, "--model-out": model_out}, inputs)
+    learn.require_json(model_out)
     learned = verilmdp.learn_omle(
         model,
         contexts,

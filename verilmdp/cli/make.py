@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import verilmdp
 from verilmdp.cli import options
-from verilmdp.cli.output import json_text, print_json, print_lines
+from verilmdp.cli.output import json_text, model_line, print_json, print_lines, written
 from verilmdp.model.errors import InputError, shown
 
 if TYPE_CHECKING:
     from verilmdp import LMDP
+else:
+    # Signatures are evaluated, and the real class would load NumPy for --help.
+    LMDP = Any
 
 make = typer.Typer(
     help="Build one of the papers' hard instances, or a random model.",
@@ -21,18 +27,29 @@ make = typer.Typer(
     rich_markup_mode=None,
 )
 
-Out = Annotated[Path, typer.Option(metavar="FILE", help="The .json or .pomdpx file to write.")]
-Listing = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the JSON answer.")]
-Count = Annotated[int, typer.Option(metavar="N")]
-MaybeCount = Annotated[int | None, typer.Option(metavar="N")]
+
+def _number(text: str) -> Any:
+    return typer.Option(metavar="N", help=text)
+
+
+Out = Annotated[
+    Path, typer.Option(metavar="FILE", help="The model to write, in any format of `convert`.")
+]
+Listing = Annotated[Path | None, options.output("json", "Also write the JSON answer.")]
+Length = Annotated[int, _number("The number of contexts; the key has one action fewer.")]
+Contexts = Annotated[int, typer.Option(metavar="M", help="The number of contexts.")]
+States = Annotated[int, _number("The number of states.")]
+Actions = Annotated[int, _number("The number of actions to choose from.")]
+Horizon = Annotated[int, _number("The number of steps.")]
+Successors = Annotated[int | None, _number("The next states of each action; all by default.")]
+MeanGrid = Annotated[int, _number("The rewards' means are multiples of 1/N.")]
+Degree = Annotated[int, typer.Option(metavar="K", help="The first moment that differs.")]
 Key = Annotated[
     str | None, typer.Option(metavar="A,A,...", help="Actions from 0; all 0 by default.")
 ]
 Reference = Annotated[
     bool, typer.Option("--reference", help="The model that a wrong key looks like.")
 ]
-Exact = Annotated[str | None, typer.Option(metavar="NUMBER")]
-Degree = Annotated[int, typer.Option(metavar="K", help="The first moment that differs.")]
 
 
 def _key(text: str | None) -> list[int] | None:
@@ -44,16 +61,166 @@ def _key(text: str | None) -> list[int] | None:
         ) from None
 
 
-def _write(model: LMDP, out: Path, as_json: bool, *inputs: Path) -> None:
-    from verilmdp.formats.files import require_writable
+def _shared(
+    out: Out,
+    seed: options.Seed = 0,
+    time_limit: options.HardTimeLimit = None,
+    as_json: options.Json = False,
+) -> None:
+    """The options of every subcommand that writes a model."""
 
-    require_writable(out, [file.resolve() for file in inputs])
-    verilmdp.write_model(model, out)
-    if as_json:
-        sizes = {name: len(getattr(model, name)) for name in ("contexts", "states", "actions")}
-        print_json({**sizes, **model.criterion.as_json(), "out": str(out), "assurance": "solver"})
-    else:
-        print_lines([("Model", f"{model.sizes}; {model.criterion}"), ("Written to", str(out))])
+
+def _writes_model(build: Callable[..., LMDP]) -> None:
+    """Register the subcommand that takes the options of `build`, and writes what it returns."""
+    own = options.parameters_of(build)
+
+    @wraps(build)
+    def command(**given: Any) -> None:
+        from verilmdp.formats.files import require_writable
+
+        model, out = build(**{name: given[name] for name in own}), given["out"]
+        require_writable(out, model.sources)
+        files = verilmdp.write_model(model, out).files
+        if given["as_json"]:
+            sizes = {name: len(getattr(model, name)) for name in ("contexts", "states", "actions")}
+            criterion = model.criterion.as_json()
+            print_json({**sizes, **criterion, "out": str(out), "assurance": "solver"})
+        else:
+            print_lines([model_line(model), *written(*files)])
+
+    make.command()(options.offering({**own, **options.parameters_of(_shared)}, command))
+
+
+@_writes_model
+def lock(
+    length: Length,
+    actions: Actions = 2,
+    key: Key = None,
+    reference: Reference = False,
+    horizon: Annotated[int | None, _number("The number of steps; length + 1 by default.")] = None,
+) -> LMDP:
+    """The combination lock: only the whole key pays."""
+    own = _key(key)
+    return verilmdp.combination_lock(length, actions, own, reference=reference, horizon=horizon)
+
+
+@_writes_model
+def decodable(
+    length: Length,
+    delay: Annotated[int, _number("The further steps until the context shows.")] = 1,
+    actions: Actions = 2,
+    key: Key = None,
+    reference: Reference = False,
+) -> LMDP:
+    """A lock that is decodable in length + delay steps."""
+    return verilmdp.decodable_lock(length, delay, actions, _key(key), reference=reference)
+
+
+@_writes_model
+def formula(
+    file: options.FormulaFile,
+    width: options.Width = 1,
+    delta: Annotated[
+        str | None, typer.Option(metavar="D", help="Build the D-separated version.")
+    ] = None,
+    family: options.WithFamily = False,
+    seed: options.Seed = 0,
+) -> LMDP:
+    """A DIMACS formula as a latent MDP."""
+    from verilmdp.constructions.formulas import formula_version
+
+    model = formula_version(verilmdp.read_dimacs(file), width, delta, family, seed)
+    return replace(model, sources=(file.resolve(),))
+
+
+@_writes_model
+@options.reads_models
+def augmented(
+    model_file: options.ModelFile, degree: Degree, reading: options.Reading = options.AS_SAVED
+) -> LMDP:
+    """A model with symbols that separate its contexts by 1/K."""
+    model = verilmdp.read_model(model_file, **reading)
+    built = verilmdp.augment(model, verilmdp.family_for(len(model.contexts), degree))
+    return replace(built, sources=model.sources)
+
+
+@_writes_model
+@options.reads_models
+def prefix(
+    model_file: options.ModelFile,
+    steps: Annotated[int, _number("How many come before the model.")],
+    delta: Annotated[str, typer.Option(metavar="D", help="Their separation, below 1/4.")],
+    reading: options.Reading = options.AS_SAVED,
+    seed: options.Seed = 0,
+) -> LMDP:
+    """A model after separated steps that tell nothing about it."""
+    model = verilmdp.read_model(model_file, **reading)
+    return replace(verilmdp.with_prefix(model, steps, delta, seed), sources=model.sources)
+
+
+@_writes_model
+def lower_bound(
+    degree: Degree,
+    actions: Actions = 2,
+    key: Key = None,
+    moment_gap: Annotated[
+        str | None, typer.Option(metavar="E", help="By how much it does; the most by default.")
+    ] = None,
+) -> LMDP:
+    """Rewards like fair coins, unless the whole key is played."""
+    return verilmdp.lower_bound_instance(degree, actions, _key(key), moment_gap)
+
+
+@_writes_model
+def matching_pair(
+    contexts: Contexts,
+    half: Annotated[int, typer.Option(metavar="1|2", min=1, max=2, help="Which of the two.")],
+    horizon: Annotated[int | None, _number("The number of steps; 2M - 1 by default.")] = None,
+) -> LMDP:
+    """One of two models whose moments agree to degree 2M - 2."""
+    return verilmdp.matching_pair(contexts, horizon)[half - 1]
+
+
+@_writes_model
+def random(
+    contexts: Contexts,
+    states: States,
+    actions: Actions,
+    horizon: Horizon,
+    separation: Annotated[
+        str | None, typer.Option(metavar="D", help="The least total variation between contexts.")
+    ] = None,
+    successors: Successors = None,
+    seed: options.Seed = 0,
+) -> LMDP:
+    """A random latent MDP, with a chosen separation if you like."""
+    return verilmdp.random_lmdp(
+        contexts, states, actions, horizon, separation=separation, successors=successors, seed=seed
+    )
+
+
+@_writes_model
+def reward_mixing(
+    contexts: Contexts,
+    states: States,
+    actions: Actions,
+    horizon: Horizon,
+    grid: MeanGrid = 10,
+    successors: Successors = None,
+    seed: options.Seed = 0,
+) -> LMDP:
+    """A random reward-mixing MDP."""
+    return verilmdp.random_reward_mixing(
+        contexts, states, actions, horizon, grid=grid, successors=successors, seed=seed
+    )
+
+
+@_writes_model
+def bandit(
+    contexts: Contexts, arms: Actions, horizon: Horizon, grid: MeanGrid = 10, seed: options.Seed = 0
+) -> LMDP:
+    """A random latent bandit."""
+    return verilmdp.random_bandit(contexts, arms, horizon, grid=grid, seed=seed)
 
 
 def _list(answer: dict[str, object], lines: list[str], out: Path | None, as_json: bool) -> None:
@@ -66,218 +233,11 @@ def _list(answer: dict[str, object], lines: list[str], out: Path | None, as_json
 
 
 @make.command()
-def lock(
-    out: Out,
-    length: Count,
-    actions: Count = 2,
-    key: Key = None,
-    reference: Reference = False,
-    horizon: MaybeCount = None,
-    time_limit: options.HardTimeLimit = None,
-    seed: options.Seed = 0,
-    as_json: options.Json = False,
-) -> None:
-    """The combination lock: only the whole key pays."""
-    _write(
-        verilmdp.combination_lock(length, actions, _key(key), reference=reference, horizon=horizon),
-        out,
-        as_json,
-    )
-
-
-@make.command()
-def decodable(
-    out: Out,
-    length: Count,
-    delay: Count = 1,
-    actions: Count = 2,
-    key: Key = None,
-    reference: Reference = False,
-    time_limit: options.HardTimeLimit = None,
-    seed: options.Seed = 0,
-    as_json: options.Json = False,
-) -> None:
-    """A lock that is decodable in length + delay steps."""
-    _write(
-        verilmdp.decodable_lock(length, delay, actions, _key(key), reference=reference),
-        out,
-        as_json,
-    )
-
-
-@make.command()
-def formula(
-    file: Path,
-    out: Out,
-    width: options.Width = 1,
-    delta: Exact = None,
-    family: Annotated[bool, typer.Option("--family")] = False,
-    seed: options.Seed = 0,
-    time_limit: options.HardTimeLimit = None,
-    as_json: options.Json = False,
-) -> None:
-    """A DIMACS formula as a latent MDP; separated with --delta or --family."""
-    read = verilmdp.read_dimacs(file)
-    if family:
-        model = verilmdp.augment(
-            verilmdp.formula_model(read, width), verilmdp.formula_family(read, width, delta)
-        )
-    elif delta is not None:
-        model = verilmdp.separated_formula_model(read, delta, width, seed)
-    else:
-        model = verilmdp.formula_model(read, width)
-    _write(model, out, as_json, file)
-
-
-@make.command()
-@options.reads_models
-def augmented(
-    model_file: options.ModelFile,
-    out: Out,
-    degree: Degree,
-    reading: options.Reading = options.AS_SAVED,
-    time_limit: options.HardTimeLimit = None,
-    seed: options.Seed = 0,
-    as_json: options.Json = False,
-) -> None:
-    """A model whose states also show symbols that separate its contexts by 1/K."""
-    model = verilmdp.read_model(model_file, **reading)
-    _write(
-        verilmdp.augment(model, verilmdp.family_for(len(model.contexts), degree)),
-        out,
-        as_json,
-        model_file,
-    )
-
-
-@make.command()
-@options.reads_models
-def prefix(
-    model_file: options.ModelFile,
-    out: Out,
-    steps: Count,
-    delta: Annotated[str, typer.Option(metavar="NUMBER")],
-    seed: options.Seed = 0,
-    reading: options.Reading = options.AS_SAVED,
-    time_limit: options.HardTimeLimit = None,
-    as_json: options.Json = False,
-) -> None:
-    """A model after some separated steps that tell nothing about it."""
-    _write(
-        verilmdp.with_prefix(
-            verilmdp.read_model(model_file, **reading),
-            steps,
-            delta,
-            seed,
-        ),
-        out,
-        as_json,
-        model_file,
-    )
-
-
-@make.command()
-def lower_bound(
-    out: Out,
-    degree: Degree,
-    actions: Count = 2,
-    key: Key = None,
-    moment_gap: Exact = None,
-    time_limit: options.HardTimeLimit = None,
-    seed: options.Seed = 0,
-    as_json: options.Json = False,
-) -> None:
-    """The reward-mixing MDP in which all but the whole key look like fair coins."""
-    _write(verilmdp.lower_bound_instance(degree, actions, _key(key), moment_gap), out, as_json)
-
-
-@make.command()
-def matching_pair(
-    out: Out,
-    contexts: Count,
-    half: Annotated[int, typer.Option(min=1, max=2, help="Which of the two.")],
-    horizon: MaybeCount = None,
-    time_limit: options.HardTimeLimit = None,
-    seed: options.Seed = 0,
-    as_json: options.Json = False,
-) -> None:
-    """One of two models whose moments agree to degree 2M - 2."""
-    _write(verilmdp.matching_pair(contexts, horizon)[half - 1], out, as_json)
-
-
-@make.command()
-def random(
-    out: Out,
-    contexts: Count,
-    states: Count,
-    actions: Count,
-    horizon: Count,
-    separation: Exact = None,
-    successors: MaybeCount = None,
-    seed: options.Seed = 0,
-    time_limit: options.HardTimeLimit = None,
-    as_json: options.Json = False,
-) -> None:
-    """A random latent MDP, with a chosen separation if you like."""
-    _write(
-        verilmdp.random_lmdp(
-            contexts,
-            states,
-            actions,
-            horizon,
-            separation=separation,
-            successors=successors,
-            seed=seed,
-        ),
-        out,
-        as_json,
-    )
-
-
-@make.command()
-def reward_mixing(
-    out: Out,
-    contexts: Count,
-    states: Count,
-    actions: Count,
-    horizon: Count,
-    grid: Count = 10,
-    successors: MaybeCount = None,
-    seed: options.Seed = 0,
-    time_limit: options.HardTimeLimit = None,
-    as_json: options.Json = False,
-) -> None:
-    """A random reward-mixing MDP."""
-    _write(
-        verilmdp.random_reward_mixing(
-            contexts, states, actions, horizon, grid=grid, successors=successors, seed=seed
-        ),
-        out,
-        as_json,
-    )
-
-
-@make.command()
-def bandit(
-    out: Out,
-    contexts: Count,
-    arms: Count,
-    horizon: Count,
-    grid: Count = 10,
-    seed: options.Seed = 0,
-    time_limit: options.HardTimeLimit = None,
-    as_json: options.Json = False,
-) -> None:
-    """A random latent bandit."""
-    _write(verilmdp.random_bandit(contexts, arms, horizon, grid=grid, seed=seed), out, as_json)
-
-
-@make.command()
 def codes(
-    count: Count,
-    zero_sum: Annotated[bool, typer.Option("--zero-sum")] = False,
-    seed: options.Seed = 0,
+    count: Annotated[int, _number("How many vectors.")],
+    zero_sum: Annotated[bool, typer.Option("--zero-sum", help="Make each sum to 0.")] = False,
     out: Listing = None,
+    seed: options.Seed = 0,
     time_limit: options.HardTimeLimit = None,
     as_json: options.Json = False,
 ) -> None:
@@ -291,15 +251,15 @@ def codes(
 @make.command()
 def family(
     degree: Degree,
-    dimension: Count = 1,
-    power: Count = 1,
-    draws: MaybeCount = None,
+    dimension: Annotated[int, _number("The laws have 2N symbols.")] = 1,
+    power: Annotated[int, _number("Give 2^N mixtures.")] = 1,
+    draws: Annotated[int | None, _number("After which gamma is taken; K - 1 by default.")] = None,
     out: Listing = None,
-    time_limit: options.HardTimeLimit = None,
     seed: options.Seed = 0,
+    time_limit: options.HardTimeLimit = None,
     as_json: options.Json = False,
 ) -> None:
-    """Print separated laws whose mixtures look alike for K - 1 draws."""
+    """Print separated laws whose mixtures agree for K - 1 draws."""
     built = verilmdp.grid_family(dimension, degree).power(power)
     count = degree - 1 if draws is None else draws
     delta, gamma = built.separation(), built.distance(count)

@@ -10,7 +10,7 @@ import typer
 
 import verilmdp
 from verilmdp.cli import options
-from verilmdp.cli.output import print_json, print_lines
+from verilmdp.cli.output import certificate_lines, print_json, print_lines
 from verilmdp.model.errors import InputError
 
 
@@ -50,13 +50,12 @@ def match(
         float, typer.Option(metavar="SECONDS", min=0, help="For the whole command.")
     ] = 20,
     seed: options.Seed = 0,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the certificate.")] = None,
+    out: Annotated[Path | None, options.output("json", "Write the certificate.")] = None,
     as_json: options.Json = False,
 ) -> None:
     """Find a mixture with these moments, or prove that none exists. Exits 3 if undecided."""
     started = perf_counter()
     from verilmdp.cli import match_answers as answers
-    from verilmdp.formats.files import require_writable
 
     modes = {"--fewest": fewest, "--least-tolerance": least_tolerance, "--all": every}
     modes |= {"--twins": twins, "--export": export is not None}
@@ -71,8 +70,7 @@ def match(
         for other, is_given in {**modes, mode: False, **unsupported[mode]}.items():
             if is_given:
                 raise InputError(f"{mode} is not supported together with {other}")
-    for path in filter(None, (out, export)):
-        require_writable(path, [moments_file.resolve()])
+    options.require_outputs({"--out": out, "--export": export}, [moments_file.resolve()])
     moments = verilmdp.read_moments(moments_file)
     grids: dict[str, Any] = {"grid": grid, "weight_grid": weight_grid}
     shape = {**grids, "weights": options.listed(weights, contexts)}
@@ -104,6 +102,7 @@ def match(
     if as_json:
         print_json(answer.fields)
     else:
-        print_lines([("Moments", moments.sizes), *answer.lines])
+        stored = certificate_lines(out, answer.has_proof)
+        print_lines([("Moments", moments.sizes), *answer.lines, *stored])
     if answer.fields.get("status") == "unknown":
         raise typer.Exit(3)

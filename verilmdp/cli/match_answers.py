@@ -24,6 +24,7 @@ Line = tuple[str, str]
 class Printed(NamedTuple):
     fields: dict[str, object]
     lines: list[Line]
+    has_proof: bool = False
 
 
 def _model_fields(model: Mixture | None) -> dict[str, object]:
@@ -88,7 +89,7 @@ def of_match(result: Match) -> Printed:
         lines.append(
             ("", "these values count as exact; if they are rounded, see --least-tolerance")
         )
-    return Printed(fields, [*lines, time])
+    return Printed(fields, [*lines, time], bool(result.claim))
 
 
 def _of_bracket(bracket: Bracket, own: dict[str, object], headline: Line) -> Printed:
@@ -104,7 +105,8 @@ def _of_bracket(bracket: Bracket, own: dict[str, object], headline: Line) -> Pri
         "refuted": refutation and refutation.refuted and refutation.refuted.as_json(),
         "reason": refutation and refutation.reason,
     }
-    return Printed(fields, [headline, *(line for result in results for line in _verdict(result))])
+    lines = [line for result in results for line in _verdict(result)]
+    return Printed(fields, [headline, *lines], any(bracket.claims()))
 
 
 def of_fewest(bracket: Bracket) -> Printed:
@@ -148,7 +150,8 @@ def of_census(census: Census) -> Printed:
     lines += [("Identifiable", identifiable)] * bool(models)
     lines += [line for model in islice(models, SHOWN_MODELS) for line in _model_lines(model)]
     more = ("", f"and {len(models) - SHOWN_MODELS:,} more models; --json has them all")
-    return Printed(fields, lines + [more] * (len(models) > SHOWN_MODELS))
+    lines += [more] * (len(models) > SHOWN_MODELS)
+    return Printed(fields, lines, is_complete or bool(models))
 
 
 def of_twins(result: Match, twins: Twins | None) -> Printed:
@@ -156,9 +159,8 @@ def of_twins(result: Match, twins: Twins | None) -> Printed:
     if twins is None:
         none = ("Twin", "none found within the time limit, which does not show that none exists")
         status = Answer.UNKNOWN if result.model else result.status
-        return Printed(
-            {**fields, "status": status, "twin": None}, lines + [none] * bool(result.model)
-        )
+        lines += [none] * bool(result.model)
+        return Printed({**fields, "status": status, "twin": None}, lines, bool(result.claim))
     name = ", ".join(f"{item}={outcome}" for item, outcome in twins.moment)
     values = " against ".join(map(_spelling(twins.values), twins.values))
     own = {
@@ -170,7 +172,7 @@ def of_twins(result: Match, twins: Twins | None) -> Printed:
     extent = f"degree {twins.degree}" + " on distinct items" * (not twins.repeats)
     lines += [("Twin", f"agrees to {extent}, checked; P({name}) is {values}")]
     twin = {**_model_fields(twins.second), **own}
-    return Printed({**fields, "twin": twin}, [*lines, *_model_lines(twins.second)])
+    return Printed({**fields, "twin": twin}, [*lines, *_model_lines(twins.second)], True)
 
 
 def of_export(path: Path, is_exact: bool) -> Printed:

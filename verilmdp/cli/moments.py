@@ -15,9 +15,9 @@ from verilmdp.model.errors import InputError, located
 
 @options.reads_models
 def moments(
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the moments.")],
+    out: Annotated[Path, options.output("json", "Where to write the moments.")],
     model_file: Annotated[
-        Path | None, typer.Argument(metavar="[MODEL]", help="A reward-mixing MDP.", readable=False)
+        Path | None, typer.Argument(metavar="MODEL", help="A reward-mixing MDP.", readable=False)
     ] = None,
     log: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Estimate from an episode log instead.")
@@ -36,7 +36,7 @@ def moments(
     seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
-    """Compute the moments of a model's rewards exactly, or estimate them from a log."""
+    """Compute the moments of rewards, from a model or from a log."""
     from verilmdp.formats.files import require_writable
 
     if (model_file is None) == (log is None):

@@ -3,14 +3,20 @@
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from functools import wraps
-from inspect import Signature, signature
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from time import perf_counter
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import typer
+
+from verilmdp.model.errors import InputError
+
+Result = TypeVar("Result")
+
+_FORMATS = {"csv", "gz", "html", "json", "parquet", "pdf", "png", "svg", "xls", "xlsx"}
 
 ModelFile = Annotated[
     Path,
@@ -18,8 +24,16 @@ ModelFile = Annotated[
         metavar="MODEL", help="A .json, .csv, .xlsx, .pomdpx or .pomdp model.", readable=False
     ),
 ]
+FormulaFile = Annotated[
+    Path,
+    typer.Argument(
+        metavar="FILE.cnf",
+        help="DIMACS; may be .xz, .gz or .bz2.",
+        readable=False,
+    ),
+]
 Horizon = Annotated[
-    str | None, typer.Option(metavar="H|inf", help="The number of actions, instead of the file's.")
+    str | None, typer.Option(metavar="H|inf", help="The number of steps, instead of the file's.")
 ]
 Discount = Annotated[
     str | None, typer.Option(metavar="G", help="The discount, instead of the file's.")
@@ -40,10 +54,12 @@ TimeLimit = Annotated[
     float | None, typer.Option(metavar="SECONDS", min=0, help="For the whole command.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress.")]
 Gap = Annotated[
     float, typer.Option(metavar="REL", min=0, help="Stop at this relative gap between bounds.")
 ]
 Width = Annotated[int, typer.Option(metavar="W", help="How many variables an action sets.")]
+WithFamily = Annotated[bool, typer.Option("--family", help="Separate it as in Theorem 5.5.")]
 
 Grid = Annotated[int | None, typer.Option(metavar="P", help="Chances are multiples of 1/P.")]
 Weights = Annotated[
@@ -65,26 +81,58 @@ Reading = dict[str, Any]
 AS_SAVED: Reading = {}
 
 
-def reads_models(command: Callable[..., None]) -> Callable[..., None]:
+def parameters_of(function: Callable[..., object]) -> Mapping[str, Parameter]:
+    return signature(function, eval_str=True).parameters
+
+
+def offering(
+    parameters: Mapping[str, Parameter], command: Callable[..., Result]
+) -> Callable[..., Result]:
+    """Make Typer offer these parameters for a command that takes any keywords."""
+    named = [own.replace(kind=Parameter.KEYWORD_ONLY) for own in parameters.values()]
+    command.__signature__ = Signature(named)  # type: ignore[attr-defined]
+    command.__annotations__ = {own.name: own.annotation for own in named}
+    return command
+
+
+def reads_models(command: Callable[..., Result]) -> Callable[..., Result]:
     """Offer the options for reading a model, and pass them on as the command's `reading`."""
 
     @wraps(command)
-    def with_reading(**given: Any) -> None:
-        command(reading={name: given.pop(name) for name in _READING}, **given)
+    def with_reading(**given: Any) -> Result:
+        return command(reading={name: given.pop(name) for name in _READING}, **given)
 
-    parameters = []
-    for own in signature(command, eval_str=True).parameters.values():
-        parameters += (
-            [own]
-            if own.name != "reading"
-            else [
-                own.replace(name=name, annotation=kind, default=default)
-                for name, (kind, default) in _READING.items()
-            ]
-        )
-    with_reading.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
-    with_reading.__annotations__ = {own.name: own.annotation for own in parameters}
-    return with_reading
+    parameters = {}
+    for own in parameters_of(command).values():
+        if own.name != "reading":
+            parameters[own.name] = own
+            continue
+        for name, (kind, default) in _READING.items():
+            parameters[name] = own.replace(name=name, annotation=kind, default=default)
+    return offering(parameters, with_reading)
+
+
+def output(kind: str, text: str) -> Any:
+    """An option for a file that is always of one kind, so its name may not promise another."""
+
+    def require_kind(path: Path | None) -> Path | None:
+        if path is not None and path.suffix[1:].casefold() in _FORMATS - {kind}:
+            raise InputError(f"{path}: this is written as {kind.upper()}; end its name in .{kind}")
+        return path
+
+    return typer.Option(metavar=f"FILE.{kind}", help=text, callback=require_kind)
+
+
+def require_outputs(outputs: Mapping[str, Path | None], inputs: Collection[Path]) -> None:
+    """Refuse the files that these options name before the work is done, if they are hopeless."""
+    from verilmdp.formats.files import require_writable
+
+    taken: dict[Path, str] = {}
+    for option, path in outputs.items():
+        if path is not None:
+            require_writable(path, inputs)
+            if (other := taken.setdefault(path.resolve(), option)) != option:
+                raise InputError(f"{path}: {other} and {option} need different files")
 
 
 def listed(weights: str | None, contexts: int) -> list[str] | None:
@@ -93,7 +141,7 @@ def listed(weights: str | None, contexts: int) -> list[str] | None:
     return None if weights is None else weights.replace(",", " ").split()
 
 
-def _give_up_after(seconds: float | None) -> float | None:
+def _give_up_after(context: typer.Context, seconds: float | None) -> float | None:
     """For commands that have no partial answer. Files are written whole, so none is harmed."""
 
     def give_up() -> None:
@@ -101,16 +149,17 @@ def _give_up_after(seconds: float | None) -> float | None:
         os._exit(3)
 
     if seconds is not None:
-        timer = threading.Timer(seconds, give_up)
+        timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), give_up)
         timer.daemon = True
         timer.start()
+        context.call_on_close(timer.cancel)
     return seconds
 
 
 HardTimeLimit = Annotated[
     float | None,
     typer.Option(
-        metavar="SECONDS", min=0, max=1e9, callback=_give_up_after, help="Then exit with status 3."
+        metavar="SECONDS", min=0, callback=_give_up_after, help="Give up then, with exit status 3."
     ),
 ]
 

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from fractions import Fraction
+    from pathlib import Path
 
-    from verilmdp import Progress
+    from verilmdp import LMDP, Progress
     from verilmdp.model.options import Criterion
 
 
@@ -29,6 +30,20 @@ def print_json(answer: dict[str, object]) -> None:
 def print_lines(lines: Iterable[tuple[str, str]]) -> None:
     for heading, text in lines:
         print(f"{heading + ':' * bool(heading):13} {text}")
+
+
+def model_line(model: LMDP) -> tuple[str, str]:
+    return "Model", f"{model.sizes}; {model.criterion}"
+
+
+def written(*files: Path | None) -> list[tuple[str, str]]:
+    return [("Written to", str(file)) for file in files if file is not None]
+
+
+def certificate_lines(out: Path | None, has_proof: bool) -> list[tuple[str, str]]:
+    if out is None or has_proof:
+        return written(out)
+    return [("Not written", f"{out}, as there is no certificate")]
 
 
 def show_progress(progress: Progress) -> None:

@@ -9,16 +9,20 @@ from typing import Annotated
 import typer
 
 import verilmdp
-from verilmdp.cli import options
-from verilmdp.cli.compress import StartingPolicy, read_inputs
-from verilmdp.cli.output import bracket, print_json, print_lines
+from verilmdp.cli import inputs, options
+from verilmdp.cli.output import (
+    bracket,
+    model_line,
+    print_json,
+    print_lines,
+)
 
 
 @options.reads_models
 def report(
     model_file: options.ModelFile,
-    out: Annotated[Path, typer.Option(metavar="FILE.html", help="The page to write.")],
-    policy_file: StartingPolicy = None,
+    out: Annotated[Path, options.output("html", "The page to write.")],
+    policy_file: inputs.OptionalPolicy = None,
     nodes: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="The most in the policy that is drawn.")
     ] = None,
@@ -29,9 +33,12 @@ def report(
     seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
-    """Write one HTML page: what adapting is worth, the policy, and how far to rely on it."""
+    """Write an HTML page on what adapting is worth.
+
+    It shows POLICY, or the best that `solve` finds, and how far to rely on it.
+    """
     started = perf_counter()
-    model, policy = read_inputs(model_file, policy_file, reading)
+    model, policy = inputs.model_and_any_policy(model_file, policy_file, reading)
     seconds = options.time_left(time_limit, started)
     found = verilmdp.report(
         model, policy, nodes=nodes, gap=gap, title=title, time_limit=seconds, seed=seed, out=out
@@ -54,7 +61,7 @@ def report(
         return
     print_lines(
         [
-            ("Model", f"{model.sizes}; {model.criterion}"),
+            model_line(model),
             ("No learning", f"{found.never_learning.value:.7g}"),
             ("Adapting", f"{bracket(lower, upper)}, checked"),
             ("Told context", f"{found.context_known.upper:.7g}"),

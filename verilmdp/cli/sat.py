@@ -11,24 +11,24 @@ import typer
 
 import verilmdp
 from verilmdp.cli import options
-from verilmdp.cli.output import bracket, print_json, print_lines
+from verilmdp.cli.output import (
+    bracket,
+    certificate_lines,
+    print_json,
+    print_lines,
+)
 
 if TYPE_CHECKING:
     from verilmdp import RoundTrip
 
 
 def sat(
-    file: Annotated[
-        Path,
-        typer.Argument(metavar="FILE.cnf", help="DIMACS; may be .xz, .gz or .bz2.", readable=False),
-    ],
+    file: options.FormulaFile,
     width: options.Width = 1,
     delta: Annotated[
         str | None, typer.Option(metavar="D", help="Also test the D-separated version.")
     ] = None,
-    family: Annotated[
-        bool, typer.Option("--family", help="Separate it as in Theorem 5.5.")
-    ] = False,
+    family: options.WithFamily = False,
     routes: Annotated[
         str, typer.Option(metavar="LIST", help="Which routes to run.")
     ] = "formula,encoding,planner",
@@ -38,17 +38,18 @@ def sat(
     time_limit: options.TimeLimit = None,
     seed: options.Seed = 0,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the assignment and any DRUP proof.")
+        Path | None, options.output("json", "Write the assignment and any DRUP proof.")
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Solve a formula directly and as a latent MDP, and compare. Exits 1 if the routes disagree."""
+    """Solve a formula directly and as a latent MDP, and compare.
+
+    Exits 1 if the routes disagree, and 3 if none decided the value.
+    """
     started = perf_counter()
-    from verilmdp.formats.files import require_writable
 
     formula = verilmdp.read_dimacs(file)
-    if out is not None:
-        require_writable(out, [file.resolve()])
+    options.require_outputs({"--out": out}, [file.resolve()])
     trip = verilmdp.round_trip(
         formula,
         width=width,
@@ -80,6 +81,7 @@ def sat(
             [
                 ("Formula", f"{formula.variables} variables, {len(formula.clauses)} clauses"),
                 *_lines(trip),
+                *certificate_lines(out, trip.certificate is not None),
             ]
         )
     if not trip.agree or trip.value is None:

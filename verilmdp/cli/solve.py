@@ -10,7 +10,12 @@ import typer
 
 import verilmdp
 from verilmdp.cli import options
-from verilmdp.cli.output import print_json, print_lines, show_progress
+from verilmdp.cli.output import (
+    print_json,
+    print_lines,
+    show_progress,
+    written,
+)
 from verilmdp.model.errors import InputError
 
 
@@ -48,12 +53,12 @@ def solve(
     ] = 1024,
     seed: options.Seed = 0,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the policy and its certificate.")
+        Path | None, options.output("json", "Write the policy and its certificate.")
     ] = None,
     table: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write a Markov policy as a CSV table.")
+        Path | None, options.output("csv", "Write a Markov policy as a table.")
     ] = None,
-    quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress.")] = False,
+    quiet: options.Quiet = False,
     as_json: options.Json = False,
 ) -> None:
     """Find a plan, and prove bounds on its value and on the optimum.
@@ -62,7 +67,6 @@ def solve(
     """
     started = perf_counter()
     from verilmdp.cli import answers
-    from verilmdp.formats.files import require_writable
     from verilmdp.formats.models import read_model
 
     if table is not None and policies != "markov":
@@ -70,10 +74,7 @@ def solve(
     opened = perf_counter()
     model = read_model(model_file, **reading)
     read = perf_counter() - opened
-    if table is not None:
-        require_writable(table, model.sources)
-        if out is not None and table.resolve() == out.resolve():
-            raise InputError(f"{table}: --table and --out need different files")
+    options.require_outputs({"--table": table, "--out": out}, model.sources)
     solution = verilmdp.solve(
         model,
         gap=gap,
@@ -94,5 +95,4 @@ def solve(
     if as_json:
         print_json(answers.as_json(solution, read))
     else:
-        written = [("Written to", str(file)) for file in (out, table) if file is not None]
-        print_lines([*answers.as_lines(model, solution), *written])
+        print_lines([*answers.as_lines(model, solution), *written(out, table)])

@@ -36,12 +36,13 @@ def sweep(
     ] = False,
     seed: Annotated[int, typer.Option(metavar="N", help="The seed, if the spec has none.")] = 0,
     time_limit: options.TimeLimit = None,
-    quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress.")] = False,
+    quiet: options.Quiet = False,
     as_json: options.Json = False,
 ) -> None:
-    """Run a grid of instances, methods and seeds, into one table and plots.
+    """Run a grid of instances, methods and seeds.
 
-    The same command resumes a sweep that was stopped or killed. Exits 3 if cells are left to run.
+    It writes one table and plots. The same command resumes a sweep that was stopped or killed.
+    Exits 3 if cells are left to run.
     """
     started = perf_counter()
     from verilmdp.sweeping.store import SHEET

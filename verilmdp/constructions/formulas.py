@@ -100,3 +100,18 @@ def formula_family(formula: Formula, width: int = 1, delta: Number | None = None
         degree = min(degree, int(1 / least))
     require_between("the number of clauses", len(formula.clauses), 1)
     return family_for(len(formula.clauses), degree)
+
+
+def formula_version(
+    formula: Formula,
+    width: int = 1,
+    delta: Number | None = None,
+    with_family: bool = False,
+    seed: int = 0,
+) -> LMDP:
+    """The plain model, the delta-separated one, or that of Theorem 5.5."""
+    if with_family:
+        return augment(formula_model(formula, width), formula_family(formula, width, delta))
+    if delta is None:
+        return formula_model(formula, width)
+    return separated_formula_model(formula, delta, width, seed)

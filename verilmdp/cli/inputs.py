@@ -1,0 +1,56 @@
+"""The files that several commands read."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import verilmdp
+from verilmdp.cli.options import Reading
+from verilmdp.model.errors import InputError
+
+if TYPE_CHECKING:
+    from verilmdp import LMDP, Policy
+
+_POLICY = "A certificate, a policy file or a policy's table."
+_PROOF = re.compile(rb'"format"\s*:\s*"verilmdp-(plan|policy|sat|match|distance)/')
+
+PolicyFile = Annotated[Path, typer.Argument(metavar="POLICY", help=_POLICY, readable=False)]
+OptionalPolicy = Annotated[
+    Path | None, typer.Argument(metavar="POLICY", help=_POLICY, readable=False)
+]
+
+
+@contextmanager
+def in_order(first: Path) -> Iterator[None]:
+    """If reading fails because two arguments were swapped, say that instead."""
+    try:
+        yield
+    except InputError:
+        head = b""
+        if first.is_file():
+            with suppress(OSError), first.open("rb") as file:
+                head = file.read(200)
+        if _PROOF.search(head):
+            raise InputError(
+                f"{first}: this is a certificate or a policy; name the file that it is about first"
+            ) from None
+        raise
+
+
+def model_and_policy(model: Path, policy: Path, reading: Reading) -> tuple[LMDP, Policy]:
+    with in_order(model):
+        return verilmdp.read_model_and_policy(model, policy, **reading)
+
+
+def model_and_any_policy(
+    model: Path, policy: Path | None, reading: Reading
+) -> tuple[LMDP, Policy | None]:
+    if policy is None:
+        return verilmdp.read_model(model, **reading), None
+    return model_and_policy(model, policy, reading)
