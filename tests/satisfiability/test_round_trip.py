@@ -7,6 +7,7 @@ from itertools import product
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from make_catalogue import pigeons
 from pysat.solvers import Minisat22
 
 import verilmdp as v
@@ -61,25 +62,14 @@ def test_a_wrong_reduction_is_caught_and_exits_1(monkeypatch, saved, capsys, wro
     assert (stop.value.code, answer["agree"], answer["satisfiable"]) == (1, False, None)
 
 
-def pigeons(holes):
-    def sits(pigeon, hole):
-        return pigeon * holes + hole + 1
-
-    clauses = [tuple(sits(p, h) for h in range(holes)) for p in range(holes + 1)]
-    clauses += [
-        (-sits(p, h), -sits(q, h)) for h in range(holes) for p in range(holes + 1) for q in range(p)
-    ]
-    return v.Formula(holes * (holes + 1), tuple(clauses))
-
-
 def test_a_time_limit_gives_undecided_and_never_unsatisfiable():
-    trip = v.round_trip(pigeons(13), time_limit=0.2)
+    trip = v.round_trip(pigeons(14, 13), time_limit=0.2)
     assert (trip.satisfiable, trip.value, trip.agree, trip.certificate) == (None, None, True, None)
     assert not trip.routes["planner"].ran
 
 
 def test_a_planner_that_is_cut_short_gives_bounds():
-    trip = v.round_trip(pigeons(5), planner_seconds=0)
+    trip = v.round_trip(pigeons(6, 5), planner_seconds=0)
     planner = trip.routes["planner"]
     assert (trip.agree, trip.value, planner.value) == (True, Fraction(80, 81), None)
     assert planner.lower == planner.satisfied <= trip.value < planner.upper
@@ -156,7 +146,8 @@ def test_weighted_sums(weights, bound):
 
 
 def test_the_stored_formula_is_the_pigeonhole_one():
-    assert v.read_dimacs(SAMPLES / "pigeons.cnf") == pigeons(3)
+    stored, built = v.read_dimacs(SAMPLES / "pigeons.cnf"), pigeons(4, 3)
+    assert sorted(map(sorted, stored.clauses)) == sorted(map(sorted, built.clauses))
 
 
 @needs_public_data

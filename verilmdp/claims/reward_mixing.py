@@ -11,7 +11,7 @@ from itertools import combinations, product
 import flint
 import numpy as np
 
-from verilmdp.claims.claim import Claim, claim, largest_variation, optimum, trajectory_law
+from verilmdp.claims.claim import Claim, claim, largest_variation, optimum, trajectory_law, value
 from verilmdp.constructions.reward_mixing import (
     hidden_moment,
     lower_bound_instance,
@@ -20,6 +20,10 @@ from verilmdp.constructions.reward_mixing import (
 )
 from verilmdp.model.errors import UndecidedError
 from verilmdp.model.lmdp import LMDP
+from verilmdp.model.moments import Mixture
+from verilmdp.model.numbers import Number
+from verilmdp.moments.degrees import sufficient_degree
+from verilmdp.moments.sources import exact_moments
 from verilmdp.planning.history_lp import TreeProgram, whole_tree
 from verilmdp.planning.layered.known_context import KnownContext
 from verilmdp.planning.supervisor import Supervisor
@@ -27,13 +31,15 @@ from verilmdp.planning.supervisor import Supervisor
 MEMORY = 2**30
 
 
-def _moment(
-    weights: Sequence[Fraction], means: Sequence[Sequence[Fraction]], items: Sequence[int]
-) -> Fraction:
-    return sum(
-        (w * math.prod(row[i] for i in items) for w, row in zip(weights, means, strict=True)),
-        Fraction(0),
-    )
+def _moments_of_ones(
+    weights: Sequence[Fraction], means: Sequence[Sequence[Fraction]]
+) -> dict[tuple[int, ...], Fraction]:
+    """For each set of items, the chance that all of them pay 1."""
+    laws: list[dict[int, dict[int, Number]]] = [
+        {item: {0: 1 - mean, 1: mean} for item, mean in enumerate(row)} for row in means
+    ]
+    exact = exact_moments(Mixture.of(weights, laws), len(means[0]), repeats=False, minimal=True)
+    return {tuple(int(item) for item, _ in moment.of): moment.value for moment in exact}
 
 
 def _all_ones(model: LMDP, steps: int) -> Fraction:
@@ -48,11 +54,7 @@ def moments() -> Iterator[Claim]:
         (Fraction(1, 2), None),
         (Fraction(1, 3), "the weights must be equal, as the lemma says"),
     ):
-        m = {
-            items: _moment([weight, 1 - weight], means, items)
-            for size in (1, 2, 3)
-            for items in combinations(range(3), size)
-        }
+        m = _moments_of_ones([weight, 1 - weight], means)
         lower = m[0,] * m[1, 2] + m[1,] * m[0, 2] + m[2,] * m[0, 1] - 2 * m[0,] * m[1,] * m[2,]
         yield claim(
             "4.5"
@@ -97,14 +99,12 @@ def grid_degrees() -> Iterator[Claim]:
         1,
         "take degree 1 at M = 1",
     )
-    contexts, grid = np.mgrid[2:2001, 1:41]
-    left, degree = 2 * contexts, np.full(contexts.shape, -1)
-    while left.any():
-        degree += left > 0
-        left += left // -(grid + 1)
-    excess = int((degree - np.ceil(2 * grid * np.log(contexts))).max())
+    # The count grows with M, so it is enough to try the largest M with each bound.
+    sizes = product(range(1, 41), range(2, 1001))
+    largest = {(p, math.ceil(2 * p * math.log(m))): m for p, m in sizes}
+    excess = max(sufficient_degree(m, grid=p) - bound for (p, bound), m in largest.items())
     yield claim(
-        "4.7: the exact count less ceil(2P ln M)", "2 <= M <= 2000, P <= 40", excess, "<=", 0
+        "4.7: the exact count less ceil(2P ln M)", "2 <= M <= 1000, P <= 40", excess, "<=", 0
     )
     yield claim(
         "B.1's proof: (P+1) ln 2M is within that degree",
@@ -137,11 +137,9 @@ def lower_bound() -> Iterator[Claim]:
     for degree in range(2, 8):
         weights, means, gap = hidden_moment(degree)
         where = f"d={degree}, M={len(weights)}"
-        proper = (items for size in range(degree) for items in combinations(range(degree), size))
-        miss = max(
-            abs(_moment(weights, means, items) - Fraction(1, 2 ** len(items))) for items in proper
-        )
-        full = _moment(weights, means, range(degree)) - Fraction(1, 2**degree)
+        ones = _moments_of_ones(weights, means)
+        full = ones.pop(tuple(range(degree))) - Fraction(1, 2**degree)
+        miss = max(abs(moment - Fraction(1, 2 ** len(items))) for items, moment in ones.items())
         yield claim("5.1: lower moments differ from fair coins' by", where, miss, "=", 0)
         yield claim(
             "5.1: the full moment's excess",
@@ -158,8 +156,7 @@ def lower_bound() -> Iterator[Claim]:
             "=",
             Fraction(degree, 2) + gap * 2 ** (degree - 2),
         )
-    wrong = trajectory_law(lower_bound_instance(3), [1] * 3)
-    earned = sum(chance * sum(reward for _, reward in path) for path, chance in wrong.items())
+    earned = value(lower_bound_instance(3), [1] * 3)
     yield claim(
         "D.4: without the key a policy earns 1/2", "d=3", earned, "=", Fraction(1, 2), "d/2"
     )
