@@ -46,6 +46,7 @@ def contents():
         ("make formula f.cnf --out f.cnf", "was read from"),
         ("sat f.cnf --out f.cnf", "was read from"),
         ("match moments.json --contexts 2 --out moments.json", "was read from"),
+        ("moments --log log.csv --degree 2 --horizon 3 --out a", "--horizon is supported only"),
         ("solve m.json --out plan.csv", "written as JSON"),
         ("simulate m.json --out log.XLSX", "written as CSV"),
         ("report m.json --out report.pdf", "written as HTML"),

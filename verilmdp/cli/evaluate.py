@@ -18,6 +18,7 @@ from verilmdp.cli.output import (
     print_json,
     print_lines,
 )
+from verilmdp.model.errors import located
 
 if TYPE_CHECKING:
     from verilmdp import Evaluation
@@ -59,7 +60,8 @@ def evaluate(
     if baselines is not None:
         training, _ = verilmdp.read_model_and_policy(baselines, policy_file, **reading)
         heuristics = verilmdp.markov_heuristics(training)
-        scores = {name: verilmdp.evaluate(model, own).value for name, own in heuristics.items()}
+        with located(f"--baselines {baselines}"):
+            scores = {name: verilmdp.evaluate(model, own).value for name, own in heuristics.items()}
     if found.unplanned:
         log.warning(
             "with chance %.3g the policy meets what it has no plan for, and then acts on the"

@@ -75,7 +75,7 @@ def _lines(found: Inspection, has_policy: bool) -> Iterator[tuple[str, str]]:
     yield "Decodable", "never" if steps is None else f"in {steps} state{'s' * (steps > 1)}"
     if pair:
         shown = " > ".join(map(repr, witness[:15])) + " ..." * (steps is None or len(witness) > 15)
-        yield "", f"both {pair[0]!r} and {pair[1]!r} allow {shown}"
+        yield "", f"both {pair[0]!r} and {pair[1]!r} allow the states and actions {shown}"
     yield "Rank", str(found.rank)
     yield (
         "Curve",

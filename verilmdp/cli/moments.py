@@ -54,8 +54,9 @@ def moments(
     elif log is not None:
         if degree is None and contexts is None:
             raise InputError("a log needs --degree or --contexts")
-        if minimal or not repeats:
-            raise InputError("--minimal and --no-repeats are supported only with a MODEL")
+        for name, own in {"minimal": minimal, "no-repeats": not repeats, **reading}.items():
+            if own:
+                raise InputError(f"--{name} is supported only with a MODEL")
         require_writable(out, [log.resolve()])
         degree = verilmdp.sufficient_degree(contexts or 0) if degree is None else degree
         found = verilmdp.estimate_moments(verilmdp.read_log(log), degree, confidence=confidence)
