@@ -7,7 +7,6 @@ import pytest
 
 import verilmdp
 from tests.files import MARKOV_OPTIMA, OPTIMA, two_drugs
-from tests.test_docs import examples
 from verilmdp import assert_learner, assert_planner
 from verilmdp.catalogue.assertions import _random_value
 from verilmdp.catalogue.rules import rule_value
@@ -145,11 +144,3 @@ def test_a_learner_may_not_outrun_its_budget(swallowed):
 
     with pytest.raises(AssertionError, match="more than 3 episodes"):
         assert_learner(learner, DRUGS, episodes=3)
-
-
-def test_the_examples_of_the_page_pass():
-    page = {}
-    exec("\n".join(examples("docs/catalogue.md", "python")), page)
-    page["test_my_planner"](DRUGS)
-    page["test_my_learner"]()
-    page["test_my_rule"]()

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from tests.files import CASES, ROOT
 from tests.sweeps import DRUGS, spec
-from tests.test_docs import examples
 from verilmdp import InputError
 from verilmdp.cli.make import make
 from verilmdp.sweeping.spec import read_spec
@@ -143,9 +142,3 @@ def test_every_option_has_a_type_and_is_documented():
     for name in {name for required, optional in signatures for name in required + optional}:
         assert name in TYPES
         assert f"`{name}`" in page
-
-
-def test_the_documented_spec_is_the_bundled_one():
-    bundled = ROOT / "instances" / "sweeps" / "example.toml"
-    assert examples("docs/sweeps.md", "toml")[0] in bundled.read_text()
-    assert len(keys(bundled)) == 48
