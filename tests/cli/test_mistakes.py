@@ -21,6 +21,7 @@ def _files(tmp_path, monkeypatch):
     shutil.copy(ROOT / "instances" / "certificates" / "cases" / "two-drugs.json", "plan.json")
     shutil.copy(SAMPLES / "pigeons.cnf", "f.cnf")
     shutil.copy(SAMPLES / "sat-1.json", "sat.json")
+    Path("table.csv").write_text("step,ill,well\n1,old drug,old drug\n")
     for name in ("start.csv", "x.initial.csv"):
         Path(name).write_text("state,probability\nwell,1\n")
 
@@ -44,6 +45,7 @@ def contents():
             "was read",
         ),
         ("make formula f.cnf --out f.cnf", "was read from"),
+        ("simulate m.json table.csv --out table.csv", "was read from"),
         ("sat f.cnf --out f.cnf", "was read from"),
         ("match moments.json --contexts 2 --out moments.json", "was read from"),
         ("moments --log log.csv --degree 2 --horizon 3 --out a", "--horizon is supported only"),

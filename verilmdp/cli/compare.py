@@ -10,13 +10,7 @@ import typer
 
 import verilmdp
 from verilmdp.cli import options
-from verilmdp.cli.output import (
-    bracket,
-    print_json,
-    print_lines,
-    show_progress,
-    written,
-)
+from verilmdp.cli.output import bracket, print_json, print_lines, show_progress, written
 
 
 @options.reads_models

@@ -11,13 +11,7 @@ import typer
 
 import verilmdp
 from verilmdp.cli import inputs, options
-from verilmdp.cli.output import (
-    bracket,
-    model_line,
-    print_json,
-    print_lines,
-    written,
-)
+from verilmdp.cli.output import bracket, model_line, print_json, print_lines, written
 
 
 @options.reads_models

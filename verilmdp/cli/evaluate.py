@@ -12,12 +12,7 @@ import typer
 
 import verilmdp
 from verilmdp.cli import inputs, options
-from verilmdp.cli.output import (
-    bracket,
-    model_line,
-    print_json,
-    print_lines,
-)
+from verilmdp.cli.output import bracket, model_line, print_json, print_lines
 from verilmdp.model.errors import located
 
 if TYPE_CHECKING:

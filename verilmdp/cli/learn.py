@@ -10,12 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from verilmdp.cli import options
-from verilmdp.cli.output import (
-    bracket,
-    print_json,
-    print_lines,
-    written,
-)
+from verilmdp.cli.output import bracket, print_json, print_lines, written
 from verilmdp.model.errors import InputError
 
 if TYPE_CHECKING:
@@ -36,10 +31,7 @@ TestEpisodes = Annotated[
 Out = Annotated[Path | None, options.output("json", "Write the learned policy.")]
 ModelOut = Annotated[
     Path | None,
-    typer.Option(
-        metavar="FILE.json",
-        help="Write the learned model.",
-    ),
+    typer.Option(metavar="FILE.json", help="Write the learned model."),
 ]
 
 

@@ -26,11 +26,7 @@ ModelFile = Annotated[
 ]
 FormulaFile = Annotated[
     Path,
-    typer.Argument(
-        metavar="FILE.cnf",
-        help="DIMACS; may be .xz, .gz or .bz2.",
-        readable=False,
-    ),
+    typer.Argument(metavar="FILE.cnf", help="DIMACS; may be .xz, .gz or .bz2.", readable=False),
 ]
 Horizon = Annotated[
     str | None, typer.Option(metavar="H|inf", help="The number of steps, instead of the file's.")

@@ -11,12 +11,7 @@ import typer
 
 import verilmdp
 from verilmdp.cli import options
-from verilmdp.cli.output import (
-    bracket,
-    certificate_lines,
-    print_json,
-    print_lines,
-)
+from verilmdp.cli.output import bracket, certificate_lines, print_json, print_lines
 
 if TYPE_CHECKING:
     from verilmdp import RoundTrip

@@ -10,12 +10,7 @@ import typer
 
 import verilmdp
 from verilmdp.cli import options
-from verilmdp.cli.output import (
-    print_json,
-    print_lines,
-    show_progress,
-    written,
-)
+from verilmdp.cli.output import print_json, print_lines, show_progress, written
 from verilmdp.model.errors import InputError
 
 
