@@ -75,7 +75,8 @@ def _propagate(
     false = defaultdict(int, dict.fromkeys(forced, unproved))
     usable = [(clause, unproved) for clause in known]
     for lane, lemma in enumerate(lemmas):
-        usable.append((lemma, unproved & -(2 << lane)))
+        # A lemma is a clause in the lanes after its own.
+        usable.append((lemma, -(2 << lane)))
         for literal in lemma:
             false[literal] |= 1 << lane
     for literal, lanes in list(false.items()):

@@ -43,7 +43,7 @@ def guessing_model(first: LMDP, second: LMDP, last_state: bool = True) -> LMDP:
         for model in (first, second)
         for row in model.initial
     ]
-    by_label = [
+    by_label: list[dict[tuple[str | None, int], Choice]] = [
         {
             (label, action): joined(choices, layer + 1 == horizon and not last_state)
             for label in pair.states
@@ -57,7 +57,7 @@ def guessing_model(first: LMDP, second: LMDP, last_state: bool = True) -> LMDP:
             (state, action): rules[label, action]
             for (label, _), state in seen.items()
             for action in range(actions)
-            if (label, action) in rules and label is not None
+            if (label, action) in rules
         }
         for step, rules in enumerate(by_label, 1)
     }

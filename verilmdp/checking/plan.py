@@ -17,7 +17,7 @@ from verilmdp.model.certificate import Certificate
 from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.errors import CertificateError, InputError
 from verilmdp.model.lmdp import LMDP
-from verilmdp.model.options import Criterion, Objective, Options
+from verilmdp.model.options import OBJECTIVES, Criterion, Objective, Options
 from verilmdp.model.policy import require_indices
 
 
@@ -45,6 +45,8 @@ def check(model: LMDP, certificate: Certificate) -> Bounds:
         raise CertificateError(f"it is for {certificate.criterion}, not {model.criterion}")
     if certificate.contexts != model.contexts:
         raise CertificateError("it is for a model with other contexts")
+    if certificate.objective not in OBJECTIVES:
+        raise CertificateError(f"there is no objective {certificate.objective!r}")
     try:
         lower, upper, exact = _prove(model, certificate)
     except InputError as error:

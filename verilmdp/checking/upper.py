@@ -13,7 +13,7 @@ import numpy as np
 
 from verilmdp.checking.ceilings import ProvedCeilings
 from verilmdp.checking.common import require, require_masses, sums
-from verilmdp.checking.rounding import LARGEST, SMALLEST, down, shares, up
+from verilmdp.checking.rounding import LARGEST, down, shares, up
 from verilmdp.model.certificate import Covers, Opening, Points
 from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.lmdp import LMDP
@@ -31,7 +31,6 @@ def prove_losses(ceilings: ProvedCeilings, points: Points, covers: Covers) -> Fl
     for belief, cost in zip(points.belief, ceilings.costs, strict=True):
         losses += belief[:, None] * cost.take(points.cell, axis=0)
     losses *= 1 - shares(model).regret
-    losses[losses < SMALLEST] = 0
     require(
         (points.regret[:, None] <= losses) | (ceilings.menu[points.cell] < 0),
         "point {} claims more regret than one of its actions has",

@@ -16,18 +16,24 @@ from verilmdp.model.moments import Monomial
 _whole = np.frompyfunc(int, 1, 1)
 
 
+def _exact(number: Fraction) -> Fraction:
+    """In Python's integers, since NumPy's overflow."""
+    return Fraction(*map(int, Fraction(number).as_integer_ratio()))
+
+
 def refute_by_combination(facts: Facts, combination: Combination) -> None:
     """Identities are 0 and squares at least 0 in every context, so their mean is at least 0."""
     polynomial: dict[Monomial, Fraction] = defaultdict(Fraction)
     for identity, multiplier in combination.sums:
         parent, *children = facts.members(identity)
-        polynomial[parent] += Fraction(multiplier)
+        polynomial[parent] += (multiple := _exact(multiplier))
         for child in children:
-            polynomial[child] -= Fraction(multiplier)
-    for factor, terms in combination.squares:
+            polynomial[child] -= multiple
+    for factor, given in combination.squares:
+        terms = [(key, _exact(coefficient)) for key, coefficient in given]
         for first, a in terms:
             for second, b in terms:
-                polynomial[facts.product(factor, first, second)] += Fraction(a) * Fraction(b)
+                polynomial[facts.product(factor, first, second)] += a * b
     if sum(c * facts.ends(key)[c > 0] for key, c in polynomial.items()) >= 0:
         raise CertificateError("the moments do not make the combination negative")
 

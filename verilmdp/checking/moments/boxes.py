@@ -104,8 +104,9 @@ class _Planes:
     def __init__(self, facts: Facts, question: Question, tree: Tree) -> None:
         self.tree, self.contexts = tree, question.contexts or 1
         self.unit, self.weight_unit = question.grid or REAL_UNIT, weight_unit(question)
-        ends = [[float(end) for end in facts.ends(facts.product(key))] for key in tree.monomials]
-        self.low, self.high = np.array(ends).reshape(-1, 2).T
+        ends = np.array([facts.ends(facts.product(key)) for key in tree.monomials])
+        # Only facts that no model meets need the clipping; they can grow past any float.
+        self.low, self.high = ends.clip(0, 1).astype(np.float64).T
         self.items = [
             _Item(np.flatnonzero(tree.letters // facts.outcomes == item), tree, facts.outcomes)
             for item in np.unique(tree.letters // facts.outcomes)
@@ -179,7 +180,7 @@ class _Item:
             chance = np.full(self.corners, 1 / math.perm(self.degree, sum(drawn)))
             term = np.ones_like(spare)
             for side, (power, own) in enumerate(zip(part, drawn, strict=True)):
-                falling = np.maximum(self.urns[:, side, None] - np.arange(own), 0).prod(axis=1)
+                falling = (self.urns[:, side, None] - np.arange(own)).prod(axis=1)
                 chance = chance * falling * math.comb(power, own)
                 term = math.prod([low[:, :, side, None]] * (power - own) + [spare] * own) * term
             total += chance * term

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -20,9 +21,9 @@ FEW_MOMENTS = 200
 
 def check_claim(moments: Moments, claim: Claim) -> None:
     """Raise CertificateError unless the claim's evidence proves it about these moments."""
-    question, evidence = claim.question, claim.evidence
-    moments = moments.widened(question.tolerance)
+    moments, evidence = moments.widened(claim.question.tolerance), claim.evidence
     try:
+        question = _well_formed(claim.question)
         if isinstance(evidence, Mixture):
             _require_fit(moments, question, evidence)
         elif isinstance(evidence, Listing):
@@ -53,6 +54,14 @@ def missed(moments: Moments, model: Mixture) -> Indices:
     return np.asarray(rows[off[abs(gap[off]) * tolerance.below[off] > allowed]])
 
 
+def _well_formed(question: Question) -> Question:
+    """A question that was built in Python has passed through no reader."""
+    sizes = Question.of(question.contexts, question.grid, question.weight_grid)
+    if question.weights is not None and len(question.weights) != sizes.contexts:
+        raise CertificateError("the question needs one weight for each context")
+    return replace(sizes, weights=question.weights, tolerance=question.tolerance)
+
+
 def _require_fit(moments: Moments, question: Question, model: Mixture) -> None:
     shares, counts = model.shares.tolist(), model.counts.astype(object)
     if (model.items, model.outcomes) != (moments.items, moments.outcomes):
@@ -60,7 +69,7 @@ def _require_fit(moments: Moments, question: Question, model: Mixture) -> None:
     if not (
         counts.shape == (len(moments.items), len(moments.outcomes), len(shares))
         and {*map(type, (*shares, *counts.ravel().tolist(), model.grid))} == {int}
-        and min(shares, default=0) >= 0 < sum(shares)
+        and sum(shares) > 0 <= min(shares)
         and counts.min() >= 0 < model.grid
         and (counts.sum(axis=1) == model.grid).all()
     ):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from fractions import Fraction
+from operator import index
 
 import numpy as np
 
@@ -50,7 +51,7 @@ class Facts:
         return given + [key for key in self._derived if key and own.issuperset(key)]
 
     def members(self, identity: Sum) -> list[Monomial]:
-        members = identity.members(self.outcomes)
+        members = Sum(identity.parent, index(identity.item)).members(self.outcomes)
         return [self.product(member) for member in members]
 
     def product(self, *monomials: Monomial) -> Monomial:

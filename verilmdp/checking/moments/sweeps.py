@@ -79,7 +79,7 @@ class _Sweep:
         items = [letter // facts.outcomes for letter in order]
         self.same_item = [[t for t in range(s) if items[t] == item] for s, item in enumerate(items)]
         self.tests: list[list[_Test]] = [[] for _ in order]
-        step_of, largest = {letter: step for step, letter in enumerate(order)}, 0
+        step_of, largest = {letter: step for step, letter in enumerate(order)}, sum(shares)
         for key in sorted(facts.over(order), key=len):
             steps, scale = sorted(step_of[letter] for letter in key), sum(shares) * grid ** len(key)
             power, (low, high, below) = steps.count(steps[-1]), facts[key]
@@ -87,7 +87,7 @@ class _Sweep:
             self.tests[steps[-1]].append(_Test(steps[:-power], power, *ends))
             largest = max(largest, scale)
         # Doubles hold whole numbers below 2^53 exactly, and multiply matrices fastest.
-        self.kind = np.float64 if max(largest, sum(shares)) < 2**53 else object
+        self.kind = np.float64 if largest < 2**53 else object
         self.vectors = np.indices((grid + 1,) * len(shares)).reshape(len(shares), -1)
         self.vectors = self.vectors.astype(self.kind)
 
@@ -132,7 +132,7 @@ class _Sweep:
         for earlier, power, low, high in tests[:2]:
             values = (partial[:, earlier].prod(axis=1) * weights) @ _power(domain, power)
             meets &= (low <= values) & (values <= high)
-        old, new = np.divmod(np.flatnonzero(meets), domain.shape[1] or 1)
+        old, new = np.divmod(np.flatnonzero(meets), domain.shape[1])
         if self.same_item[partial.shape[1]]:
             has_room = (domain.T[new] <= room[old]).all(axis=1)
             old, new = old[has_room], new[has_room]
