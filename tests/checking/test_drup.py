@@ -1,26 +1,11 @@
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.checking.direct.forging import conflicts
 from tests.files import SAMPLES
 from tests.random_formulas import best_share, formulas
-from verilmdp import CertificateError, Formula, UndecidedError, check_any, check_formula
-from verilmdp.claims.planning import all_clauses
+from verilmdp import CertificateError, check_any, check_formula
 from verilmdp.model.formula import FormulaCertificate, Lemma
-
-
-def conflicts(clauses, assumed):
-    """Unit propagation with no watched literals."""
-    true = set(assumed)
-    while not any(-x in true for x in true):
-        open_ones = [{x for x in c if -x not in true} for c in clauses if not true.intersection(c)]
-        if set() in open_ones:
-            return True
-        units = {x for c in open_ones if len(c) == 1 for x in c}
-        if not units:
-            return False
-        true |= units
-    return True
 
 
 def is_accepted(formula, lemmas):
@@ -45,23 +30,6 @@ def test_any_proof_is_judged_as_plain_propagation_judges_it(formula, data):
         Lemma(c, True) for c in data.draw(st.lists(st.sampled_from(formula.clauses), max_size=3))
     ]
     assert best_share(formula) < 1 or not is_accepted(formula, [*gone, *map(Lemma, lemmas)])
-
-
-def test_each_refusal():
-    formula, proof = all_clauses(3), [Lemma((1, 2)), Lemma((1,)), Lemma((2,))]
-    assert is_accepted(formula, proof)
-    with pytest.raises(UndecidedError):
-        check_formula(formula, FormulaCertificate((), tuple(proof)), lambda: True)
-    for other, lemmas, reason in (
-        (formula, proof[1:], "line 1 of the proof does not follow"),
-        (formula, proof[:2], "ends without a contradiction"),
-        (formula, [Lemma((1, 2, 3), True), *proof], "line 2 of the proof"),
-        (Formula(3, formula.clauses[:-1]), proof, "ends without a contradiction"),
-    ):
-        with pytest.raises(CertificateError, match=reason):
-            check_formula(other, FormulaCertificate((), tuple(lemmas)))
-    with pytest.raises(CertificateError, match="satisfies only 7/8"):
-        check_formula(formula, FormulaCertificate((1,), None))
 
 
 def test_files_of_format_version_1_still_open():

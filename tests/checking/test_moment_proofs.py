@@ -1,6 +1,5 @@
 """No evidence, honest or forged, may refute moments that a model has."""
 
-from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 
@@ -10,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from moment_cases import distinct_moments, planted
 
+from tests.checking.direct.forging import holds
 from tests.moment_oracle import grid_models, ones, planted_models, small_problems, some_moments
 from verilmdp import (
     CertificateError,
@@ -38,13 +38,6 @@ from verilmdp.moments.problem import Problem
 from verilmdp.planning.supervisor import Supervisor
 
 TRIANGLE = ones({"x": 0.5, "y": 0.5, "z": 0.5, "xy": 0.3, "xz": 0.3, "yz": 0.22})
-
-
-def holds(moments, question, evidence):
-    with suppress(CertificateError):
-        check_claim(moments, Claim(question, evidence))
-        return True
-    return False
 
 
 def branched(moments, question):

@@ -10,12 +10,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.files import OPTIMA, TWO_DRUGS
+from tests.files import TWO_DRUGS
 from tests.oracle import Oracle
 from tests.random_models import random_document
 from tests.tampering import SEEDS, change
-from verilmdp import CertificateError, check, from_arrays, read_certificate, read_model, solve
-from verilmdp.model.certificate import Expansion
+from verilmdp import CertificateError, check, read_certificate, read_model, solve
+from verilmdp.checking.common import sums
+from verilmdp.checking.rounding import down, up
 
 KINDS = {
     "mean": {"method": "exact"},
@@ -68,54 +69,11 @@ def exact(model):
     return replace(solve(model, method="exact").certificate, lower=-np.inf, upper=np.inf)
 
 
-def test_an_exact_proof_that_expands_nothing_gives_only_bounds(model, exact):
-    proved = check(model, replace(exact, exact=Expansion(np.array([-1]), np.zeros(0, np.int64))))
-    assert proved.exact is None
-    assert proved.lower <= OPTIMA["two-drugs.json"] < proved.upper - 0.1
-
-
 def test_a_worse_policy_is_not_called_exact(model, exact):
     markov = solve(model, policies="markov").certificate
     proved = check(model, replace(exact, policy=markov.policy, values=markov.values))
     assert proved.exact is None
     assert proved.lower == pytest.approx(float(Fraction(1066981, 480000)))
-
-
-def test_entries_cannot_be_swapped_between_start_states():
-    # Swapped, the node of the state that pays would be credited to the likelier start.
-    model = from_arrays(np.eye(2)[:, None], [[0], [1]], [0.9, 0.1], horizon=1)
-    plan = solve(model, method="exact").certificate
-    assert check(model, plan).exact == Fraction(1, 10)
-    swapped = replace(plan.policy, entry=plan.policy.entry[::-1].copy())
-    with pytest.raises(CertificateError, match="out of the states' order"):
-        check(model, replace(plan, policy=swapped))
-
-
-def test_forged_exact_proofs(model, exact):
-    short = Expansion(np.array([-1]), np.array([0]))
-    with pytest.raises(CertificateError, match="too few beliefs at step 2"):
-        check(model, replace(exact, exact=short))
-    elsewhere = Expansion(np.array([exact.points.cell.argmax()]), np.zeros(0, np.int64))
-    with pytest.raises(CertificateError, match="point of another cell"):
-        check(model, replace(exact, exact=elsewhere))
-    twice = replace(exact.policy, entry=np.array([0, 0]), entry_share=np.array([1, 1]))
-    with pytest.raises(CertificateError, match="uses no chance"):
-        check(model, replace(exact, policy=twice))
-
-
-@pytest.mark.parametrize(
-    ("prior", "reason"),
-    [
-        (None, "needs a prior"),
-        ([0, 0], "needs a prior"),
-        ([2, -1], "out of range"),
-        ([1], "expected 2"),
-    ],
-)
-def test_forged_priors(model, prior, reason):
-    plan = solve(model, objective="worst").certificate
-    with pytest.raises(CertificateError, match=reason):
-        check(model, replace(plan, prior=prior and np.array(prior)))
 
 
 def test_inflated_ceilings_do_not_inflate_the_least_regret(model):
@@ -125,3 +83,14 @@ def test_inflated_ceilings_do_not_inflate_the_least_regret(model):
     points = replace(plan.points, regret=plan.points.regret + 0.999)
     plan = replace(plan, ceilings=replace(plan.ceilings, value=higher), points=points)
     assert check(model, plan).lower <= solution.upper
+
+
+@given(st.lists(st.tuples(st.fractions(0, 1), st.floats(-1e120, 1e120)), min_size=1, max_size=30))
+def test_rounding_outward_encloses_the_exact_sum(terms):
+    share, group = (len(terms) + 8) * 2.0**-52, np.zeros(len(terms), np.int64)
+    chances, values = np.array([[float(p), v] for p, v in terms]).T
+    low, high = (
+        move(np.zeros(1), share) + sums(group, chances * move(values, share), 1)
+        for move in (down, up)
+    )
+    assert low.item() <= sum(p * Fraction(v) for p, v in terms) <= high.item()
