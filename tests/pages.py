@@ -47,7 +47,7 @@ def run_page(text):
             for command, *shown in map(str.splitlines, steps):
                 require_shown(command, shown, shell(command))
         elif language == "python":
-            shown = re.findall(r"^#> ?(.*)", body, re.MULTILINE)
+            shown = re.findall(r"^# -> ?(.*)", body, re.MULTILINE)
             require_shown(body, shown, python(body, namespace))
         else:
             assert language in NOT_RUN, f"unknown kind of block: {language}"

@@ -28,9 +28,9 @@ def test_the_examples_run_and_print_what_is_shown(page):
 @pytest.mark.parametrize(
     ("kind", "body"),
     [
-        ("python", "print(1.02)\n#> 1.0"),
-        ("python", "print(1001)\n#> 1000"),
-        ("python", "print(1)\nprint(2)\n#> 1"),
+        ("python", "print(1.02)\n# -> 1.0"),
+        ("python", "print(1001)\n# -> 1000"),
+        ("python", "print(1)\nprint(2)\n# -> 1"),
         ("python", "def test_it():\n    assert False"),
         ("console", "$ verilmdp make codes --count 2\n...\n--"),
         ("console", "$ verilmdp solve"),
