@@ -86,7 +86,7 @@ def test_the_answer_says_whether_the_certificate_was_written(command, is_written
 
 
 def test_a_time_limit_ends_with_its_command():
-    assert run("inspect", "m.json", "--time-limit", "inf").exit_code == 0
+    assert run("inspect", "m.json", "--time-limit", 600).exit_code == 0
     timers = [own for own in threading.enumerate() if isinstance(own, threading.Timer)]
     assert all(timer.finished.is_set() for timer in timers)
 

@@ -145,7 +145,9 @@ def _give_up_after(context: typer.Context, seconds: float | None) -> float | Non
         os._exit(3)
 
     if seconds is not None:
-        timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), give_up)
+        if seconds > 1e9:
+            raise InputError(f"--time-limit may be at most 1e9 seconds, found {seconds:g}")
+        timer = threading.Timer(seconds, give_up)
         timer.daemon = True
         timer.start()
         context.call_on_close(timer.cancel)
