@@ -15,9 +15,9 @@ from verilmdp.model.errors import InputError, located
 
 @options.reads_models
 def moments(
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the moments.")],
+    out: Annotated[Path, options.output("json", "Where to write the moments.")],
     model_file: Annotated[
-        Path | None, typer.Argument(metavar="[MODEL]", help="A reward-mixing MDP.", readable=False)
+        Path | None, typer.Argument(metavar="MODEL", help="A reward-mixing MDP.", readable=False)
     ] = None,
     log: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Estimate from an episode log instead.")
@@ -36,7 +36,7 @@ def moments(
     seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
-    """Compute the moments of a model's rewards exactly, or estimate them from a log."""
+    """Compute the moments of rewards, from a model or from a log."""
     from verilmdp.formats.files import require_writable
 
     if (model_file is None) == (log is None):
@@ -54,8 +54,9 @@ def moments(
     elif log is not None:
         if degree is None and contexts is None:
             raise InputError("a log needs --degree or --contexts")
-        if minimal or not repeats:
-            raise InputError("--minimal and --no-repeats are supported only with a MODEL")
+        for name, own in {"minimal": minimal, "no-repeats": not repeats, **reading}.items():
+            if own:
+                raise InputError(f"--{name} is supported only with a MODEL")
         require_writable(out, [log.resolve()])
         degree = verilmdp.sufficient_degree(contexts or 0) if degree is None else degree
         found = verilmdp.estimate_moments(verilmdp.read_log(log), degree, confidence=confidence)
