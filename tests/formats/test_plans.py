@@ -78,5 +78,5 @@ def test_a_failed_write_leaves_the_old_file_whole(saved, monkeypatch):
 
 def test_a_plan_never_replaces_its_model(saved):
     file = saved(two_drugs())
-    with pytest.raises(InputError, match="the model was read from this file"):
+    with pytest.raises(InputError, match="an input was read from this file"):
         solve(read_model(file), out=file)

@@ -78,7 +78,7 @@ def test_other_spellings_give_the_same_cells(saved, old, new):
         ("seeds = 2", "timeout = 0", "timeout: expected seconds above 0"),
         ("seeds = 2", "timeout = 1e999999999", "timeout: the exponent"),
         ("seeds = 2", 'format = "verilmdp-sweep/2"', 'expected "format": "verilmdp-sweep/1"'),
-        ("seeds = 2", "seeds = " + "[" * 5000, "nested too deeply"),
+        ("seeds = 2", "seeds = " + "[" * 5000, "33 levels of nesting"),
         ("seeds = 2", "#" * 2**20, "too large"),
         ("seeds = 2", 'plots = [{x = "episodes", y = "value"}]', "did you mean 'method_episodes'"),
         ("degree = 2", "", "instances, entry 1: the key 'degree' is missing"),

@@ -133,11 +133,7 @@ def _conclusions(
             f" {2 * decodable.steps} steps from which learning is efficient (Corollary 4.5)."
         )
     if window is None or needed is None:
-        return [
-            *said,
-            "The curve is flat as far as computed: a policy may learn nothing, and no window is"
-            " guaranteed.",
-        ]
+        return [*said, "The curve stays too low, as far as computed, to guarantee any window."]
     fits = "within" if window <= horizon else "beyond"
     enough = "has" if needed <= horizon else "does not have"
     return [

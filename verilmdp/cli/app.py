@@ -88,13 +88,21 @@ def main() -> None:
     # Start-up makes many objects and little garbage; collecting it less often saves 0.1 s.
     gc.set_threshold(200_000)
     try:
-        app(prog_name="verilmdp")
+        try:
+            app(prog_name="verilmdp")
+        finally:
+            # While a full disk can still be reported.
+            print(end="", flush=True)
     except InputError as error:
         _fail(str(error), 2)
     except CertificateError as error:
         _fail(f"a check failed: {error}", 1)
     except UndecidedError as error:
         _fail(str(error), 3)
+    except OSError as error:
+        # Or Python would try to flush it again on exit.
+        sys.stdout = io.StringIO()
+        _fail(f"{error.filename}: " * bool(error.filename) + f"{error.strerror or error}", 2)
     except MemoryError:
         _fail("the machine ran out of memory; try a lower --memory-limit or a smaller model", 3)
     finally:

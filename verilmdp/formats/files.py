@@ -102,7 +102,7 @@ def require_writable(path: FilePath, inputs: Collection[Path] = ()) -> None:
     """Refuse a hopeless output path before the work is done, not after."""
     target, real = Path(path), Path(os.path.realpath(path))
     if real in inputs:
-        raise InputError(f"{path}: the model was read from this file; choose another to write")
+        raise InputError(f"{path}: an input was read from this file; choose another to write")
     with _writing(path):
         # Unlike `exists`, this reports a loop of links.
         with suppress(FileNotFoundError, NotADirectoryError):

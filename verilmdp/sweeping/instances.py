@@ -7,7 +7,7 @@ from typing import Any
 
 from verilmdp.constructions.augmenting import augment, with_prefix
 from verilmdp.constructions.families import family_for
-from verilmdp.constructions.formulas import formula_family, formula_model, separated_formula_model
+from verilmdp.constructions.formulas import formula_version
 from verilmdp.constructions.locks import combination_lock, decodable_lock
 from verilmdp.constructions.random_models import random_bandit, random_lmdp, random_reward_mixing
 from verilmdp.constructions.reward_mixing import lower_bound_instance, matching_pair
@@ -39,15 +39,8 @@ def build(settings: Settings) -> LMDP | Moments:
     return _BUILDERS[options.pop("family")](**options)
 
 
-def _formula(
-    file: str, seed: int, width: int = 1, delta: Number | None = None, with_family: bool = False
-) -> LMDP:
-    formula = read_dimacs(file)
-    if with_family:
-        return augment(formula_model(formula, width), formula_family(formula, width, delta))
-    if delta is None:
-        return formula_model(formula, width)
-    return separated_formula_model(formula, delta, width, seed)
+def _formula(file: str, **options: Any) -> LMDP:
+    return formula_version(read_dimacs(file), **options)
 
 
 def _augmented(file: str, degree: int, **reading: Any) -> LMDP:
