@@ -48,11 +48,6 @@ def contents():
         ("simulate m.json table.csv --out table.csv", "was read from"),
         ("sat f.cnf --out f.cnf", "was read from"),
         ("match moments.json --contexts 2 --out moments.json", "was read from"),
-        ("moments --log log.csv --degree 2 --horizon 3 --out a", "--horizon is supported only"),
-        ("solve m.json --out plan.csv", "written as JSON"),
-        ("simulate m.json --out log.XLSX", "written as CSV"),
-        ("report m.json --out report.pdf", "written as HTML"),
-        ("compress m.json --nodes 3 --dot policy.svg", "written as DOT"),
         ("compress m.json --nodes 3 --out a --table a", "--out and --table need different"),
         ("solve m.json --policies markov --out a --table a", "need different files"),
         ("learn em2 m.json --contexts 2 --episodes 9 --out a --log a", "need different files"),
@@ -65,6 +60,22 @@ def test_a_mistake_is_named_and_changes_no_file(command, message):
     with pytest.raises(InputError, match=message):
         run(*command.split())
     assert contents() == before
+
+
+@pytest.mark.parametrize(
+    ("command", "notice"),
+    [
+        ("moments --log log.csv --degree 1 --horizon 3 --out a", "--horizon has no effect"),
+        ("solve m.json --out plan.csv", "written as JSON"),
+        ("simulate m.json --out log.XLSX", "written as CSV"),
+        ("compress m.json --nodes 3 --dot policy.svg", "written as DOT"),
+    ],
+)
+def test_a_harmless_mistake_gets_a_notice(caplog, command, notice):
+    Path("log.csv").write_text("episode,state,reward\n1,a,0\n2,a,1\n")
+    assert run(*command.split()).exit_code == 0
+    assert notice in caplog.text
+    assert Path(command.split()[-1]).exists()
 
 
 @pytest.mark.parametrize(

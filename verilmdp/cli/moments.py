@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from pathlib import Path
 from typing import Annotated
 
@@ -54,9 +55,10 @@ def moments(
     elif log is not None:
         if degree is None and contexts is None:
             raise InputError("a log needs --degree or --contexts")
-        for name, own in {"minimal": minimal, "no-repeats": not repeats, **reading}.items():
-            if own:
-                raise InputError(f"--{name} is supported only with a MODEL")
+        if minimal or not repeats:
+            raise InputError("--minimal and --no-repeats are supported only with a MODEL")
+        for name in filter(reading.get, reading):
+            logging.getLogger(__name__).warning("--%s has no effect on a log", name)
         require_writable(out, [log.resolve()])
         degree = verilmdp.sufficient_degree(contexts or 0) if degree is None else degree
         found = verilmdp.estimate_moments(verilmdp.read_log(log), degree, confidence=confidence)

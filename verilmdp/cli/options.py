@@ -1,5 +1,6 @@
 """Options that mean the same in every command."""
 
+import logging
 import os
 import sys
 import threading
@@ -17,6 +18,8 @@ from verilmdp.model.errors import InputError
 Result = TypeVar("Result")
 
 _FORMATS = {"csv", "gz", "html", "json", "parquet", "pdf", "png", "svg", "xls", "xlsx"}
+
+log = logging.getLogger(__name__)
 
 ModelFile = Annotated[
     Path,
@@ -109,14 +112,14 @@ def reads_models(command: Callable[..., Result]) -> Callable[..., Result]:
 
 
 def output(kind: str, text: str) -> Any:
-    """An option for a file that is always of one kind, so its name may not promise another."""
+    """An option for a file that is always of one kind, whatever its name promises."""
 
-    def require_kind(path: Path | None) -> Path | None:
+    def note_kind(path: Path | None) -> Path | None:
         if path is not None and path.suffix[1:].casefold() in _FORMATS - {kind}:
-            raise InputError(f"{path}: this is written as {kind.upper()}; end its name in .{kind}")
+            log.warning("%s: this is written as %s, whatever its name", path, kind.upper())
         return path
 
-    return typer.Option(metavar=f"FILE.{kind}", help=text, callback=require_kind)
+    return typer.Option(metavar=f"FILE.{kind}", help=text, callback=note_kind)
 
 
 def require_outputs(outputs: Mapping[str, Path | None], inputs: Collection[Path]) -> None:
