@@ -1,4 +1,7 @@
-"""Time one sweep as a whole command: on one local worker, on two, and on two Dask workers."""
+"""Time one sweep as a whole command: on one local worker, on two, and on two Dask workers.
+
+Two separate sweeps at once show how much the second core can add on this machine.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +10,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
 from time import perf_counter
@@ -26,7 +30,7 @@ TRIAL_SEEDS = 3
 
 
 def timed(folder: Path, name: str, seeds: int, *options: str) -> float:
-    (spec := folder / "spec.toml").write_text(SPEC.format(seeds=seeds))
+    (spec := folder / f"{name}.toml").write_text(SPEC.format(seeds=seeds))
     command = [sys.executable, "-m", "verilmdp", "sweep", str(spec), "--out", str(folder / name)]
     began = perf_counter()
     subprocess.run([*command, "--quiet", *options], check=True, stdout=subprocess.DEVNULL)
@@ -60,6 +64,9 @@ def main() -> None:
             "1 local worker": timed(folder, "1 local worker", seeds, "--workers", "1"),
             "2 local workers": timed(folder, "2 local workers", seeds, "--workers", "2"),
         }
+        with ThreadPoolExecutor(2) as threads:
+            pair = threads.map(lambda name: timed(folder, name, seeds, "--workers", "1"), "ab")
+            side_by_side = max(pair) / 2
         if find_spec("distributed"):
             with loopback_cluster(folder, 2) as cluster:
                 run = "2 Dask workers"
@@ -70,6 +77,8 @@ def main() -> None:
         for run, own in seconds.items():
             differ = sum(a != b for a, b in zip(answers(folder / run), expected, strict=True))
             print(f"| {run} | {own:.1f} | {seconds['1 local worker'] / own:.2f} | {differ} |")
+        most = seconds["1 local worker"] / side_by_side
+        print(f"| half of two whole sweeps at once | {side_by_side:.1f} | {most:.2f} | |")
         print(f"| again, with every cell stored | {timed(folder, run, seeds):.1f} | | |")
 
 
