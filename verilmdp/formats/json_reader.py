@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from heapq import merge
 from itertools import groupby, product
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from verilmdp.formats.files import FilePath
+from verilmdp.formats.json_rules import RuleBook, Selection, Value
 from verilmdp.formats.json_values import (
     as_flag,
     as_label,
@@ -30,10 +31,8 @@ from verilmdp.model.options import Options, parse_options
 FORMAT = "verilmdp-model/1"
 
 Key = TypeVar("Key")
-Value = TypeVar("Value")
 Weights = list[tuple[Key, int]]
 Place = Callable[[], str]
-Selection = tuple[int | None, ...]
 
 log = logging.getLogger(__name__)
 
@@ -49,53 +48,6 @@ def read_json(path: FilePath, options: Options, normalizer: Normalizer) -> LMDP:
 def _shares(weights: Weights[Key]) -> dict[Key, Fraction]:
     total = sum(weight for _, weight in weights)
     return {key: Fraction(weight, total) for key, weight in weights}
-
-
-class _RuleBook(Generic[Value]):
-    """Rules by their selectors. A look-up costs one probe for each pattern of selectors in use.
-
-    A group has the rules that differ only in `to`, each with its number.
-    """
-
-    def __init__(self) -> None:
-        self.rules: dict[Selection, int] = {}
-        self.matched: set[int] = set()
-        self._groups: dict[Selection, dict[int | None, tuple[int, Value]]] = {}
-        self._patterns: set[tuple[bool, ...]] = set()
-
-    def add(self, selection: Selection, value: Value) -> None:
-        if selection in self.rules:
-            raise InputError(f"it has the same selectors as rule {self.rules[selection]}")
-        number = self.rules[selection] = len(self.rules) + 1
-        head, (to,) = selection[:4], selection[4:] or [None]
-        self._groups.setdefault(head, {})[to] = number, value
-        self._patterns.add(tuple(part is not None for part in head))
-
-    def selects(self, position: int) -> bool:
-        return any(selection[position] is not None for selection in self.rules)
-
-    def groups(self, *query: int) -> list[dict[int | None, tuple[int, Value]]]:
-        found = []
-        for pattern in self._patterns:
-            key = tuple([part if used else None for part, used in zip(query, pattern, strict=True)])
-            if group := self._groups.get(key):
-                found.append(group)
-        return found
-
-    def winner(
-        self, groups: list[dict[int | None, tuple[int, Value]]], to: int | None = None
-    ) -> Value | None:
-        latest, winner = 0, None
-        for group in groups:
-            for rule in (group.get(None), group.get(to)):
-                if rule:
-                    self.matched.add(rule[0])
-                    if rule[0] > latest:
-                        latest, winner = rule
-        return winner
-
-    def last_match(self, *query: int) -> Value | None:
-        return self.winner(self.groups(*query))
 
 
 class _Reader:
@@ -179,8 +131,8 @@ class _Reader:
         selectors: tuple[str, ...],
         field: str,
         read: Callable[[Any, Place], Value],
-    ) -> _RuleBook[Value]:
-        book: _RuleBook[Value] = _RuleBook()
+    ) -> RuleBook[Value]:
+        book: RuleBook[Value] = RuleBook()
         with located(section):
             rules = as_list(self.document.get(section, []))
         for number, rule in enumerate(rules, 1):
