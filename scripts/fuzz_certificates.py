@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+import signal
 import subprocess
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
@@ -24,10 +26,12 @@ from verilmdp.formats.moment_files import read_moments
 from verilmdp.formats.moment_proofs import read_claims
 from verilmdp.formats.plans import check_files, read_certificate
 from verilmdp.formats.verdicts import check_distance_files, read_formula_certificate
-from verilmdp.model.errors import CertificateError
+from verilmdp.model.errors import CertificateError, UndecidedError
 from verilmdp.model.formula import Formula
-from verilmdp.model.matching import Listing, Question
+from verilmdp.model.matching import Claim, Listing, Question, Sweep
 from verilmdp.model.moments import Mixture, Moments
+
+SWEEP_SECONDS = 0.2
 
 _PLANS = {
     "search": (DRUGS, "--gap 0"),
@@ -135,7 +139,8 @@ def _check_claims(moments: Moments, fitting: Question, path: Path) -> None:
     for claim in read_claims(path, moments):
         for question in (claim.question, fitting, Question(fitting.contexts)):
             try:
-                check_claim(moments, replace(claim, question=question))
+                with _time_for(claim):
+                    check_claim(moments, replace(claim, question=question))
             except CertificateError:
                 continue
             assert claim.status == "found" or not _includes(question, fitting)
@@ -143,6 +148,22 @@ def _check_claims(moments: Moments, fitting: Question, path: Path) -> None:
                 _assert_fits(moments, question, claim.evidence)
             for model in claim.evidence.models if isinstance(claim.evidence, Listing) else ():
                 _assert_fits(moments, question, model)
+
+
+@contextmanager
+def _time_for(claim: Claim) -> Iterator[None]:
+    """To check a sweep is to search again, which may take any time. Nothing else is cut short."""
+
+    def give_up(*_: object) -> None:
+        raise UndecidedError
+
+    if isinstance(getattr(claim.evidence, "argument", claim.evidence), Sweep | Listing):
+        signal.signal(signal.SIGVTALRM, give_up)
+        signal.setitimer(signal.ITIMER_VIRTUAL, SWEEP_SECONDS)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 
 
 def _includes(question: Question, part: Question) -> bool:

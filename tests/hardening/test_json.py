@@ -160,6 +160,15 @@ def test_a_time_limit_ends_a_sweep_that_would_not(opened, run, saved):
     ended.assert_refused("undecided", status=3)
 
 
+def test_a_time_limit_ends_a_listing_in_a_bad_order(opened, run, saved):
+    document, _, _ = opened("match")
+    claim = document["claims"][4] | {"listing": {"letters": [0, 1, 2, 6, 4, 5, 3, 7], "models": []}}
+    claim["question"]["contexts"] = 3
+    saved(document | {"claims": [claim]}, "x.json")
+    ended = run("check", "moments-1.json", "x.json", "--time-limit", 0.1)
+    ended.assert_refused("undecided", status=3)
+
+
 @given(
     st.integers(limits.NESTING - 2, limits.NESTING + 2),
     st.lists(st.text('[]{}"\\a', max_size=80), max_size=4),
