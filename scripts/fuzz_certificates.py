@@ -158,12 +158,12 @@ def _time_for(claim: Claim) -> Iterator[None]:
         raise UndecidedError
 
     if isinstance(getattr(claim.evidence, "argument", claim.evidence), Sweep | Listing):
-        signal.signal(signal.SIGVTALRM, give_up)
-        signal.setitimer(signal.ITIMER_VIRTUAL, SWEEP_SECONDS)
+        signal.signal(signal.SIGPROF, give_up)
+        signal.setitimer(signal.ITIMER_PROF, SWEEP_SECONDS)
     try:
         yield
     finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.setitimer(signal.ITIMER_PROF, 0)
 
 
 def _includes(question: Question, part: Question) -> bool:

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 from tests.files import SAMPLES, TWO_DRUGS
 from tests.hardening.hostile import BILLION, HUGE, TRILLION, fields, nested, with_text
-from verilmdp import InputError
+from verilmdp import CertificateError, InputError
 from verilmdp.formats.nesting import require_shallow_json
+from verilmdp.formats.verdicts import check_any
 from verilmdp.model import limits
 
 HISTORY = [{"state": "ill", "action": "new drug", "reward": 1}, {"state": "well"}]
@@ -167,6 +168,15 @@ def test_a_time_limit_ends_a_listing_in_a_bad_order(opened, run, saved):
     saved(document | {"claims": [claim]}, "x.json")
     ended = run("check", "moments-1.json", "x.json", "--time-limit", 0.1)
     ended.assert_refused("undecided", status=3)
+
+
+def test_a_listing_that_rules_nothing_out_holds_no_more_than_the_limit(saved, monkeypatch):
+    document = json.loads((SAMPLES / "match-1.json").read_text())
+    claim = document["claims"][4] | {"listing": {"letters": list(range(8)), "models": []}}
+    claim["question"] |= {"grid": 1000, "tolerance": "11"}
+    monkeypatch.setattr(limits, "TABLE_ENTRIES", 10**6)
+    with pytest.raises(CertificateError, match="numbers that a sweep holds"):
+        check_any(SAMPLES / "moments-1.json", saved(document | {"claims": [claim]}))
 
 
 @given(
