@@ -17,6 +17,7 @@ from verilmdp.checking.common import edges_of
 from verilmdp.model import limits
 from verilmdp.model.edges import Indices, whole_weights
 from verilmdp.model.lmdp import LMDP
+from verilmdp.model.numbers import common_multiple
 
 Whole = NDArray[Any]
 
@@ -26,9 +27,9 @@ class IntegerModel:
         self.model, self.horizon = model, len(model.schedule)
         laws = [law for choice in model.choices for law in choice]
         finals = [value for row in model.terminal for value in row.values()]
-        chance_unit = lcm(*{sum(law.weights) for law in laws})
-        self._reward_unit = lcm(
-            *{below for law in laws for _, below in law.rewards}, *(v.denominator for v in finals)
+        chance_unit = common_multiple(sum(law.weights) for law in laws)
+        self._reward_unit = common_multiple(
+            {below for law in laws for _, below in law.rewards} | {v.denominator for v in finals}
         )
         above, below = model.criterion.discount.as_integer_ratio()
         self._step_unit = chance_unit * below
