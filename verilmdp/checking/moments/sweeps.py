@@ -97,6 +97,8 @@ class _Sweep:
         means = weights @ self.vectors
         waiting = [np.zeros((1, 0, len(shares)), self.kind)]
         while waiting:
+            held = sum(own.size for own in waiting)
+            limits.require_size("numbers that a sweep holds", held, limits.TABLE_ENTRIES)
             partial = waiting.pop()
             step = partial.shape[1]
             if step == len(self.tests):
