@@ -113,6 +113,12 @@ def test_a_point_bounds_a_belief_that_has_more_contexts():
     assert check(model, plan).exact == Fraction(10, 3)
 
 
+def test_a_terminal_reward_keeps_its_own_denominator():
+    model = from_arrays([[[1]]], [[1]], [1], horizon=1, terminal=["1/7"])
+    plan = one_step_plan(model, -1, 2, exact=Expansion(ints(-1), ints()))
+    assert check(model, plan).exact == Fraction(8, 7)
+
+
 def test_the_cost_of_whole_numbers_is_limited():
     model = from_arrays(
         [[[1], [1]]], [[[f"1/{2**99}", 1]]] * 3, [1], horizon=5, discount=f"1/{2**1000}"

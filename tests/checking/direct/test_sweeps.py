@@ -9,7 +9,7 @@ import pytest
 
 from tests.checking.direct.forging import holds, ints, refused, setting
 from tests.moment_oracle import as_measure, distributions, grid_models, moment, ones
-from verilmdp import Claim, Mixture, Moments, Question, check_claim, exact_moments
+from verilmdp import Claim, InputError, Mixture, Moments, Question, check_claim, exact_moments
 from verilmdp.checking.moments import sweeps
 from verilmdp.checking.moments.facts import Facts
 from verilmdp.model import limits
@@ -167,3 +167,11 @@ def test_every_moment_that_a_letter_completes_is_tested(others, shift):
     loose = {"x" * (n + 1) + "y": (0, 1) for n in range(others)}
     moments = ones({**loose, "xxxxxyy": (value + Fraction(shift, 3)) / 4**7})
     assert holds(moments, Question(2, 4, 3), Refutation(Sweep(ints(1, 3)))) == bool(shift)
+
+
+def test_what_a_sweep_holds_is_limited():
+    moments = Moments.of([([("x", "a")], "1/2", 1)], "ab")
+    question, letters = Question(1, 10, 1), ints(0, 1)
+    assert len(list(sweeps.survivors(Facts(moments), question, letters))) == 11
+    with setting(limits, "TABLE_ENTRIES", 10), pytest.raises(InputError, match="a sweep holds"):
+        list(sweeps.survivors(Facts(moments), question, letters))
