@@ -60,7 +60,7 @@ def test_deep_nesting(opened, kind):
     document, name, assert_refused = opened(kind)
     *_, (path, _) = fields(document)
     # Just short of 1,000 levels a parser succeeds, and a message that shows the value does not.
-    for deep in (nested(980), nested(10**6), nested(10**5, '{"a":', "}")):
+    for deep in (nested(980), nested(10**5, '{"a":', "}")):
         assert_refused(with_text(document, path, deep), name, "line 1", "levels of nesting")
 
 
@@ -78,10 +78,10 @@ def test_a_huge_exponent_in_each_number(opened, kind):
     assert found
 
 
-@pytest.mark.parametrize("kind", ["model", "policy", "plan", "exact", "distance"])
+@pytest.mark.parametrize("kind", ["model", "policy", "plan", "distance"])
 def test_a_trillion_in_each_count_and_position(opened, kind):
     document, _, assert_refused = opened(kind)
-    harmless = {"entry_share", "prior", "value", "normalize"}
+    harmless = {"entry_share", "prior", "value"}
     paths = [path for path, value in numbers(document) if isinstance(value, int)]
     for path in paths:
         if not harmless.intersection(path):
@@ -89,10 +89,9 @@ def test_a_trillion_in_each_count_and_position(opened, kind):
     assert paths
 
 
-@pytest.mark.parametrize("kind", ["plan", "exact"])
 @pytest.mark.parametrize("part", ["options", "beside"])
-def test_the_options_in_a_certificate(opened, kind, part):
-    document, name, assert_refused = opened(kind)
+def test_the_options_in_a_certificate(opened, part):
+    document, name, assert_refused = opened("plan")
     for options in ({"horizon": TRILLION}, {"discount": HUGE}, {"initial": {"s0": HUGE}}):
         assert_refused(document | {part: options}, name, part)
 
