@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from verilmdp.checking.common import edges_of
 from verilmdp.model import limits
-from verilmdp.model.edges import Indices, whole_weights
+from verilmdp.model.edges import Indices, edge_keys, edge_weights
+from verilmdp.model.laws import Law
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import common_multiple
 
@@ -42,13 +43,16 @@ class IntegerModel:
         self.work = products * (words + 8) * (1 + self._step_unit.bit_length() // 30)
         limits.require_size("digit products for an exact answer", self.work, limits.EXACT_WORK)
 
-        observed, passed, rewards = model.criterion.rewards_observed, [], []
+        observed, passed = model.criterion.rewards_observed, [list[int]() for _ in model.contexts]
         for choice in model.choices:
-            weights = whole_weights(choice, observed).T
-            passed.append(weights * (above * chance_unit // weights.sum(axis=0)))
-            means = (law.mean_reward() for law in choice)
-            rewards.append([n * self._reward_unit * self._step_unit // d for n, d in means])
-        self.passed, self._rewards = np.vstack(passed), np.array(rewards, object)
+            keys = edge_keys(choice, observed)
+            for row, law in zip(passed, choice, strict=True):
+                factor = above * chance_unit // sum(law.weights)
+                row += [weight * factor for weight in edge_weights(law, keys, observed)]
+        means = map(Law.mean_reward, laws)
+        rewards = [n * self._reward_unit * self._step_unit // d for n, d in means]
+        self.passed = np.array(passed, object).T
+        self._rewards = np.array(rewards, object).reshape(len(model.choices), -1)
         self.terminal = np.zeros((len(model.states), len(model.contexts)), object)
         for context, final in enumerate(model.terminal):
             for state, value in final.items():
