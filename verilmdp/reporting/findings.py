@@ -51,7 +51,7 @@ def gather(
     solution, markov = solve(model, gap=gap, time_limit=0.3 * seconds), None
     if model.criterion.horizon:
         # Good tables are found at once; the rest of this search only lowers the bound on them.
-        markov = solve(model, policies="markov", gap=gap, time_limit=0.04 * seconds)
+        markov = solve(model, policies="markov", gap=gap, time_limit=0.02 * seconds)
     subject = solution.policy if policy is None else policy
     size = max(12, len(model.states) + 6) if nodes is None else nodes
     small = compress(model, size, subject, solution=solution, time_limit=0.2 * seconds, seed=seed)
