@@ -1,12 +1,9 @@
 """Time evaluate, advise, compress and report through the library, and say what 30 nodes cost."""
 
-from __future__ import annotations
-
 import argparse
 from collections.abc import Callable
 from pathlib import Path
 from time import perf_counter
-from typing import TypeVar
 
 import verilmdp
 
@@ -14,10 +11,8 @@ INSTANCES = Path(__file__).parent.parent / "instances"
 MODELS = ("frogs/experts.json", "bench/bandit-M6.json", "bench/many-L12.json", "bench/long-L2.json")
 NODES = 30
 
-Result = TypeVar("Result")
 
-
-def timed(work: Callable[[], Result]) -> tuple[Result, float]:
+def timed[Result](work: Callable[[], Result]) -> tuple[Result, float]:
     began = perf_counter()
     return work(), perf_counter() - began
 

@@ -1,7 +1,5 @@
 """Time EM² on fresh models, and compare its exploration with uniform play under the same fit."""
 
-from __future__ import annotations
-
 import argparse
 import resource
 from pathlib import Path

@@ -4,8 +4,6 @@ StepMix runs one start after another until it has our log-likelihood, so it is t
 and we are not. Both get their data in memory. Times are medians of CPU seconds over the seeds.
 """
 
-from __future__ import annotations
-
 import argparse
 import resource
 import subprocess

@@ -4,8 +4,6 @@ Our times are search plus check, as the median of three runs where a run is quic
 runs out of time counts at its limit. The script fails if CP-SAT, which is exact, contradicts us.
 """
 
-from __future__ import annotations
-
 import argparse
 import multiprocessing
 import resource

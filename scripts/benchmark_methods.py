@@ -3,8 +3,6 @@
 Our times are search plus check.
 """
 
-from __future__ import annotations
-
 import argparse
 from collections.abc import Iterator
 from pathlib import Path

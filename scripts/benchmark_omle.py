@@ -3,8 +3,6 @@
 The gap runs from the mean-model policy's value to the optimum.
 """
 
-from __future__ import annotations
-
 import argparse
 from collections.abc import Callable
 from statistics import median

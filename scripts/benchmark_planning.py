@@ -3,8 +3,6 @@
 SARSOP gets a fixed time to reach a 0.1% gap. We are timed to the gap that it reached.
 """
 
-from __future__ import annotations
-
 import argparse
 import shutil
 from collections.abc import Iterator

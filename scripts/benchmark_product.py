@@ -3,8 +3,6 @@
 Peers run if they are installed: the `benchmark` extra, and SARSOP's `pomdpsol` on the PATH.
 """
 
-from __future__ import annotations
-
 import argparse
 import logging
 import math

@@ -3,8 +3,6 @@
 Two separate sweeps at once show how much the second core can add on this machine.
 """
 
-from __future__ import annotations
-
 import argparse
 import os
 import subprocess

@@ -3,18 +3,16 @@
 By default from a wheel that is built here; with --git, from the checkout's last commit by URL.
 """
 
-from __future__ import annotations
-
 import argparse
 import json
 import os
 import subprocess
 import sys
-import venv
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-ROOT = Path(__file__).resolve().parent.parent
+from interpreter import ROOT, create, programs
+
 WHERE = """
 import verilmdp
 instance = verilmdp.catalogue_instance("cases/two-drugs")
@@ -23,11 +21,11 @@ print(verilmdp.__file__, instance.path, float(instance.answer.exact), sep="\\n")
 
 
 def problems(folder: Path, from_git: bool) -> list[str]:
-    venv.create(folder / "env", with_pip=True)
+    create(folder / "env")
     variables = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
 
-    def run(program: str, *arguments: str | Path) -> str:
-        command = [folder / "env" / "bin" / program, *arguments]
+    def run(program: str, *arguments: "str | Path") -> str:
+        command = [programs(folder / "env") / program, *arguments]
         done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
         if done.returncode:
             sys.exit(f"{program} {arguments[0]} failed:\n{done.stdout}{done.stderr}")

@@ -3,8 +3,6 @@
 An instance has d items whose moments are those of fair coins, but for the one of all d items.
 """
 
-from __future__ import annotations
-
 import argparse
 import string
 

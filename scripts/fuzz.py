@@ -5,8 +5,6 @@ that passes with a false claim. Add -max_total_time=SECONDS to end the run, or n
 find to try it again. The first line of an input names one of the target's readers.
 """
 
-from __future__ import annotations
-
 import logging
 import sys
 import warnings

@@ -1,7 +1,5 @@
 """The fuzzer's targets in the checker. Each knows the truth, and asserts that what passes is so."""
 
-from __future__ import annotations
-
 import json
 import signal
 import subprocess

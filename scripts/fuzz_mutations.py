@@ -1,7 +1,5 @@
 """Changes that keep a file's syntax, so that the fuzzer gets past the parser."""
 
-from __future__ import annotations
-
 import json
 import math
 import re
@@ -32,7 +30,7 @@ def mutated(content: bytes, random: Random) -> bytes:
         for _ in range(changes):
             _change_value(root, random)
         return json.dumps(root[0]).encode()
-    except (ValueError, OverflowError, RecursionError):
+    except ValueError, OverflowError, RecursionError:
         text = content.decode("latin-1")
         for _ in range(changes):
             text = _change_text(text, random)

@@ -1,7 +1,5 @@
 """The fuzzer's targets among the readers. Each sets up its files in a scratch folder."""
 
-from __future__ import annotations
-
 import re
 import shutil
 from collections.abc import Callable

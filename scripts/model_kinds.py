@@ -1,7 +1,5 @@
 """Seeded random models of the kinds in the planning benchmark."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 

@@ -1,7 +1,5 @@
 """Seeded moment problems with a planted model on a grid of tenths."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

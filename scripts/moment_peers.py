@@ -3,8 +3,6 @@
 Each returns its verdict, and the seconds to build and solve. They share no code with the product.
 """
 
-from __future__ import annotations
-
 import math
 from fractions import Fraction
 from time import perf_counter

@@ -5,8 +5,6 @@ fails if a survivor is not explained in scripts/mutation_survivors.toml, or if a
 survivor. TEXT picks the mutants whose names contain it, and @FILE reads one TEXT from each line.
 """
 
-from __future__ import annotations
-
 import argparse
 import ast
 import gc

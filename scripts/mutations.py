@@ -1,7 +1,5 @@
 """Small changes to Python source, for scripts/mutate_checker.py. Messages are left alone."""
 
-from __future__ import annotations
-
 import ast
 from collections import Counter
 from collections.abc import Iterator

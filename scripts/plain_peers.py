@@ -1,7 +1,5 @@
 """The plain versions that the planners are timed against, and tested against."""
 
-from __future__ import annotations
-
 from datetime import timedelta
 from typing import NamedTuple
 

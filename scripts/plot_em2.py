@@ -1,7 +1,5 @@
 """Plot EM²'s errors against episodes, and its cost on the lower-bound instance."""
 
-from __future__ import annotations
-
 import argparse
 from statistics import geometric_mean
 from typing import Any

@@ -11,8 +11,6 @@ where the last action led.
   alike for 1 / delta - 1 steps. The guarantee needs a horizon of over 10 log(L) / delta^2.
 """
 
-from __future__ import annotations
-
 import argparse
 from collections.abc import Callable, Iterable
 from itertools import product

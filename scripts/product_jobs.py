@@ -3,8 +3,6 @@
 A job writes its inputs into the current folder, at one of three sizes.
 """
 
-from __future__ import annotations
-
 import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field

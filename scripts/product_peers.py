@@ -3,8 +3,6 @@
 Reading files is not timed, and none of them proves its answer.
 """
 
-from __future__ import annotations
-
 import math
 from importlib.util import find_spec
 from pathlib import Path

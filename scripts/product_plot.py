@@ -1,7 +1,5 @@
 """The plot of the whole-product benchmark: a line for each job, and a panel for each size."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from pathlib import Path

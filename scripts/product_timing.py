@@ -3,8 +3,6 @@
 A command's peak memory starts at its parent's, so this module loads nothing heavy.
 """
 
-from __future__ import annotations
-
 import multiprocessing
 import os
 import shlex

@@ -1,7 +1,5 @@
 """Seeded reward-mixing MDPs for EM², and how many episodes it needs on one."""
 
-from __future__ import annotations
-
 from fractions import Fraction
 from itertools import product
 from typing import Any

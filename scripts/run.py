@@ -8,23 +8,22 @@ import os
 import signal
 import subprocess
 import sys
-import venv
-from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+from interpreter import ROOT, create, is_current, programs
+
 ENVIRONMENT = ROOT / ".venv"
-PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
+PROGRAMS = programs(ENVIRONMENT)
 EXTRAS = {"pytest": "[test]", "ruff": "[lint]", "mypy": "[lint]", "lint-imports": "[lint]"}
 
 
 def install(extra: str) -> None:
+    if not (is_current(ENVIRONMENT) and any(PROGRAMS.glob("pip*"))):
+        create(ENVIRONMENT)
     project = (ROOT / "pyproject.toml").read_bytes()
     stamp = ENVIRONMENT / f"installed{extra}.toml"
     if stamp.exists() and stamp.read_bytes() == project:
         return
     print(f"installing verilmdp{extra} into {ENVIRONMENT}", file=sys.stderr)
-    if not any(PROGRAMS.glob("pip*")):
-        venv.create(ENVIRONMENT, with_pip=True)
     pip = [str(PROGRAMS / "python"), "-m", "pip", "install", "--quiet", "--editable", f".{extra}"]
     if subprocess.call(pip, cwd=ROOT, stdout=sys.stderr):
         sys.exit("the installation failed")
@@ -37,7 +36,11 @@ def main(arguments: list[str]) -> int:
     if not arguments:
         sys.exit(__doc__)
     install(EXTRAS.get(arguments[0], ""))
-    with subprocess.Popen([str(PROGRAMS / arguments[0]), *arguments[1:]]) as command:
+    words = [str(PROGRAMS / arguments[0]), *arguments[1:]]
+    if os.name == "posix":
+        # The command takes this process over, and so gets every signal that is sent to it.
+        os.execv(words[0], words)
+    with subprocess.Popen(words) as command:
         # Ctrl-C reaches the command too, and a solve still has its answer to print.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         return command.wait()

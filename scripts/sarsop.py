@@ -1,7 +1,5 @@
 """Run SARSOP's `pomdpsol` on a model, with the settings that suit it best."""
 
-from __future__ import annotations
-
 import math
 import os
 import pty

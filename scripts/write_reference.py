@@ -1,9 +1,8 @@
 """Write docs/reference.md from the public names and their docstrings."""
 
-from __future__ import annotations
-
 import inspect
 import re
+from annotationlib import Format
 from collections import defaultdict
 from dataclasses import fields, is_dataclass
 from enum import Enum
@@ -37,7 +36,7 @@ SECTIONS = {
 
 
 def parameters(function: Any) -> str:
-    own = inspect.signature(function).parameters.values()
+    own = inspect.signature(function, annotation_format=Format.STRING).parameters.values()
     bare = [parameter.replace(annotation=parameter.empty) for parameter in own]
     return re.sub(r"<function .*? at 0x\w+>", "...", str(inspect.Signature(bare)))
 

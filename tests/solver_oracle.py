@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 
-from ortools.linear_solver import pywraplp
+from ortools.math_opt.python import mathopt
 
 
 class TreeProgram:
     """`value[m]` is context m's value, and `errors[w]` the decoding error at window w."""
 
     def __init__(self, oracle):
-        self.oracle, self.solver = oracle, pywraplp.Solver.CreateSolver("GLOP")
+        self.oracle, self.program = oracle, mathopt.Model()
         self.weights = {m: float(w) for m, w in oracle.weights().items()}
         self.value, self.errors = defaultdict(float), defaultdict(float)
         starts = defaultdict(dict)
@@ -30,8 +30,8 @@ class TreeProgram:
             for m, mass in belief.items()
         ]
         self.errors[step] += (sum(joint) - max(joint)) * reached
-        taken = {action: self.solver.NumVar(0, 1, "") for action in oracle.actions(step, state)}
-        self.solver.Add(sum(taken.values()) == reached)
+        taken = {a: self.program.add_variable(lb=0, ub=1) for a in oracle.actions(step, state)}
+        self.program.add_linear_constraint(sum(taken.values()) == reached)
         for action, chance in taken.items():
             for m, mass in belief.items():
                 self.value[m] += float(oracle.act(step, state, {m: mass}, action)[0]) * chance
@@ -39,15 +39,16 @@ class TreeProgram:
                 self._add(step + 1, to, after, chance)
 
     def maximum(self, objective):
-        self.solver.Maximize(objective)
-        assert self.solver.Solve() == pywraplp.Solver.OPTIMAL
-        return self.solver.Objective().Value()
+        self.program.maximize(objective)
+        result = mathopt.solve(self.program, mathopt.SolverType.GLOP)
+        assert result.termination.reason == mathopt.TerminationReason.OPTIMAL
+        return result.objective_value()
 
     def best_mean(self):
         return self.maximum(sum(self.weights[m] * value for m, value in self.value.items()))
 
     def best_worst(self, offsets):
-        least = self.solver.NumVar(-1e9, 1e9, "")
+        least = self.program.add_variable(lb=-1e9, ub=1e9)
         for m, value in self.value.items():
-            self.solver.Add(least <= value - offsets.get(m, 0))
+            self.program.add_linear_constraint(least <= value - offsets.get(m, 0))
         return self.maximum(least)

@@ -1,7 +1,5 @@
 """How loops are compiled and cached. Loops that call each other share a folder."""
 
-from __future__ import annotations
-
 import hashlib
 import logging
 from collections.abc import Callable, Iterator
@@ -9,14 +7,12 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from time import perf_counter
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
-
-Function = TypeVar("Function", bound=Callable[..., object])
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +26,7 @@ _OPTIONS = {
 }
 
 
-def _callee(function: Function, **options: object) -> Function:
+def _callee[Function: Callable[..., object]](function: Function, **options: object) -> Function:
     dispatcher = numba.njit(no_cpython_wrapper=True, **_OPTIONS, **options)(function)
     resolve = dispatcher.get_call_template
 
@@ -43,17 +39,17 @@ def _callee(function: Function, **options: object) -> Function:
     return cast("Function", dispatcher)
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., object]](function: Function) -> Function:
     """A loop that only other compiled code calls."""
     return _callee(function)
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., object]](function: Function) -> Function:
     """A kernel so short that a call would cost more than its work."""
     return _callee(function, forceinline=True)
 
 
-def pasted(function: Function) -> Function:
+def pasted[Function: Callable[..., object]](function: Function) -> Function:
     """Code compiled only as part of its callers: it has just one, or it returns a view."""
     return _callee(function, inline="always")
 
@@ -78,7 +74,7 @@ def _report_no_cache() -> None:
     log.warning("no folder can hold the compiled loops; set NUMBA_CACHE_DIR to a writable one")
 
 
-def entry(function: Function) -> Function:
+def entry[Function: Callable[..., object]](function: Function) -> Function:
     """A loop that Python calls. It is cached on disk with all that it calls."""
     # Numba only notices changes to the function's own file, so the name carries the others.
     function.__qualname__ += "_" + _source_digest(Path(function.__code__.co_filename).parent)

@@ -91,6 +91,6 @@ def test_any_part_of_the_wrong_type_gets_a_clean_refusal(originals, saved, data,
     holder[key] = junk
     try:
         proved = check(model, read_certificate(saved(plan, "plan.json")))
-    except (CertificateError, InputError):
+    except CertificateError, InputError:
         return
     assert proved.lower <= optimum <= proved.upper

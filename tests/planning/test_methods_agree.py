@@ -127,7 +127,7 @@ def test_a_limit_on_the_decoding_error(load, seed, slack):
     free = solve(model, method="lp", window=window, max_decoding_error=1).details.decoding_error
     limit = max(least + slack * (free - least), 0)
     solution = solve(model, method="lp", window=window, max_decoding_error=limit)
-    program.solver.Add(program.errors[window] <= limit + 1e-12)
+    program.program.add_linear_constraint(expr=program.errors[window], ub=limit + 1e-12)
     assert solution.lower <= oracle.value_of(solution.policy)
     assert (solution.lower, solution.upper) == pytest.approx((program.best_mean(),) * 2, abs=1e-6)
     assert solution.details.decoding_error <= limit + 1e-9

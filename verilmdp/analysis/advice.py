@@ -1,7 +1,5 @@
 """From what has happened so far: the posterior over contexts, and what to do next."""
 
-from __future__ import annotations
-
 import logging
 import math
 from contextlib import nullcontext

@@ -1,7 +1,5 @@
 """What a policy's value is compared with: the usual Markov heuristics, and knowing the context."""
 
-from __future__ import annotations
-
 import sys
 
 from verilmdp.checking.ceilings import ProvedCeilings

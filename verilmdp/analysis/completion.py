@@ -1,7 +1,5 @@
 """Any policy as a complete one for a model, and the Markov chain that it makes in each context."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Decodability (Definition 2.2), and the chance that the likeliest context is the wrong one."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

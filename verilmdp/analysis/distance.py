@@ -1,7 +1,5 @@
 """How far apart two models are: exact equivalence, and bounds on the largest total variation."""
 
-from __future__ import annotations
-
 import logging
 import math
 from collections.abc import Callable

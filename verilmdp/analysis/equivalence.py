@@ -5,8 +5,6 @@ agree if the first model's entries and the second's have the same sum for every 
 linear, so in each state only trajectories whose vectors are linearly independent need extending.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from fractions import Fraction
@@ -76,7 +74,7 @@ def telling_trajectory(
     ) -> Iterator[tuple[str | None, _Trajectory]]:
         for action, choices in pair.choices(layer, state).items():
             for (to, paid), row, unit in factors(choices, layer + 1 == horizon and not last_state):
-                vector = tuple(map(mul, known.vector, row))
+                vector = tuple(map(mul, known.vector, row, strict=False))
                 if divisor := gcd(*vector):
                     reward = Fraction(*paid) if first.criterion.rewards_observed else None
                     moves = (*known.moves, Move(first.actions[action], to, reward))

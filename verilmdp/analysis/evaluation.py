@@ -4,8 +4,6 @@ Values come from backward induction, or from a linear system where the horizon i
 checker then proves a bound on each side: the upper one is the lower one for negated rewards.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """A policy's value as a fraction, where that takes no more than about a second."""
 
-from __future__ import annotations
-
 from fractions import Fraction
 
 import numpy as np

@@ -1,7 +1,5 @@
 """All that the separation paper asks about a model, and what follows for it."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """Matching a stored policy to a model."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from verilmdp.checking.lower import require_fit

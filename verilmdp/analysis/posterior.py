@@ -1,7 +1,5 @@
 """Follow a history through a model, and weigh the contexts by it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from fractions import Fraction
@@ -75,7 +73,7 @@ class Past:
             raise InputError(f"no context explains {event}")
         weights = (edge_weights(law, keys, observed)[fitting[0]] for law in choice)
         totals = (sum(law.weights) for law in choice)
-        self._weigh(_logs(list(map(Fraction, weights, totals))), event)
+        self._weigh(_logs(list(map(Fraction, weights, totals, strict=True))), event)
         self.state, paid = keys[fitting[0]]
         self.moves.append((action, Observation(self.state, Fraction(*paid) if observed else None)))
 

@@ -4,8 +4,6 @@ Dense elimination is cubic in the states. So a sparse matrix is first tried modu
 can only lower the rank. That settles it if no matrix with the same zeros has a higher one.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from heapq import heapify, heappop, heappush
 

@@ -1,7 +1,5 @@
 """What a wrong prior would cost: one context's weight varies, and the others keep their ratios."""
 
-from __future__ import annotations
-
 from time import perf_counter
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ Both are about what the agent sees: the next state, with the reward if that is o
 weight 0 do not count. Every state counts, reachable or not, with the rules of every step.
 """
 
-from __future__ import annotations
-
 from fractions import Fraction
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """How fast a policy learns the context, estimated from simulated episodes."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

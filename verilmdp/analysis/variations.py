@@ -1,7 +1,5 @@
 """The same laws with another prior, or from a later step on. Neither derives the edges again."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from fractions import Fraction
 

@@ -1,7 +1,5 @@
 """Assert that a user's planner or learner is right on an instance. They fail by AssertionError."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import replace

@@ -5,8 +5,6 @@ simplices stays above it (Lovejoy's bound). Point-based backups give the values 
 which stay below it. Neither shares code with the planner.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from itertools import combinations_with_replacement
 from math import ceil, comb, log

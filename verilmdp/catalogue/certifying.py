@@ -1,7 +1,5 @@
 """Derive each answer of a catalogue again, and compare all that is said about it."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field

@@ -3,8 +3,6 @@
 Each function raises UndecidedError where the work would be too much.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from fractions import Fraction

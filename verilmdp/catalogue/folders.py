@@ -1,7 +1,5 @@
 """A folder of instances, with its index if it has one. docs/catalogue.md specifies both."""
 
-from __future__ import annotations
-
 import json
 import logging
 import os

@@ -1,7 +1,5 @@
 """One problem of a catalogue, with what is stored about its answer."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context

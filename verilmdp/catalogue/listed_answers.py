@@ -1,7 +1,5 @@
 """A table of optima beside the files that it names."""
 
-from __future__ import annotations
-
 from fractions import Fraction
 from pathlib import Path
 

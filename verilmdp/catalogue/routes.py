@@ -1,7 +1,5 @@
 """The independent ways to an instance's answer, and what its stored certificate proves."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """The exact value of a policy that is given as a function of the history."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from fractions import Fraction
 from typing import Any

@@ -1,7 +1,5 @@
 """What a learner under test is given: an environment with a budget, and the sizes of its task."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import gymnasium

@@ -1,7 +1,5 @@
 """Certifications as lines of a table, and as JSON."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Sequence
 

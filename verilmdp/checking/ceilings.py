@@ -1,7 +1,5 @@
 """Ceilings: in each cell, the most that an agent who is told the context can still earn."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from math import fsum
 

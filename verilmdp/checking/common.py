@@ -1,7 +1,5 @@
 """What the proofs of both bounds need: refusals, and the walk from choices to their edges."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import NDArray
 

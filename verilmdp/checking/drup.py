@@ -5,8 +5,6 @@ formula is unsatisfiable if, after all lemmas, propagation reaches a conflict wi
 Many lemmas propagate at once, each in one bit of a Python integer: its lane.
 """
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from fractions import Fraction

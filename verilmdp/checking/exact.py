@@ -5,8 +5,6 @@ not expand is bounded by the known-context value, or by a nearby point of the fl
 bound may be rounded down to a whole number, since the true value is one.
 """
 
-from __future__ import annotations
-
 from fractions import Fraction
 from typing import NamedTuple
 

@@ -5,8 +5,6 @@ the first, which pays 2 if so and -2 if not. A policy's best bets earn the sum o
 (P_first - P_second) where that is positive, which is the total variation under that policy.
 """
 
-from __future__ import annotations
-
 from fractions import Fraction
 from functools import cache
 

@@ -4,8 +4,6 @@ A value at layer h is held as that value times unit(h). For a belief of whole nu
 that does not use chance then has a whole value. Arrays hold Python integers, of any size.
 """
 
-from __future__ import annotations
-
 from fractions import Fraction
 from math import lcm
 from typing import Any

@@ -4,8 +4,6 @@ If no node claims more than its reward plus the discounted claims of its success
 induction (or contraction, for an infinite horizon) no node claims more than it earns.
 """
 
-from __future__ import annotations
-
 from math import fsum
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Prove the bounds of a plan from the model and the certificate alone."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from fractions import Fraction
 from math import fsum, inf, nextafter

@@ -5,8 +5,6 @@ off by less than (n + 8) * 2^-53 times the sum of the terms' sizes, plus what un
 Moving each term outward by twice that share, and by TINY, puts the result on the safe side.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

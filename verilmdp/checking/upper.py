@@ -5,8 +5,6 @@ less its discounted costs. The least such loss, the regret, grows with the unnor
 is superadditive in it, so points that together fit under a belief bound its regret from below.
 """
 
-from __future__ import annotations
-
 from math import fsum
 
 import numpy as np

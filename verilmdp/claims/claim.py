@@ -1,7 +1,5 @@
 """A row of the table of claims, and the exact quantities that the rows share."""
 
-from __future__ import annotations
-
 import operator
 from collections import defaultdict
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The separation paper's hard instances for learning: locks, families, augmentation, the prefix."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """The separation paper on planning: the 3SAT embedding, decoding, and short-memory planning."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """The reward-mixing paper: which moments matter, the lower bound, and unbiased estimates."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """All the claims, by paper."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 
 from verilmdp.claims import lower_bounds, planning, reward_mixing

@@ -1,7 +1,5 @@
 """`verilmdp advise`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
 from time import perf_counter

@@ -1,7 +1,5 @@
 """A solution as JSON, and as lines for a person."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import islice
 

@@ -1,7 +1,5 @@
 """The `verilmdp` command: its subcommands, notices and exit status."""
 
-from __future__ import annotations
-
 import gc
 import io
 import logging

@@ -1,7 +1,5 @@
 """`verilmdp claims`."""
 
-from __future__ import annotations
-
 import typer
 
 import verilmdp
@@ -31,7 +29,7 @@ def claims(
                 table.append((row.statement, row.instance, row.claimed, row.found, verdict))
             widths = [max(map(len, column)) for column in zip(*table, strict=True)]
             for cells in table:
-                print("  ".join(map(str.ljust, cells, widths)).rstrip())
+                print("  ".join(map(str.ljust, cells, widths, strict=False)).rstrip())
             print()
         print(f"{sum(row.holds for _, row in rows)} of {len(rows)} hold.")
     if not is_as_expected:

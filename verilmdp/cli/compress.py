@@ -1,7 +1,5 @@
 """`verilmdp compress`."""
 
-from __future__ import annotations
-
 from functools import partial
 from pathlib import Path
 from time import perf_counter

@@ -1,7 +1,5 @@
 """`verilmdp evaluate`."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Iterator
 from math import fsum

@@ -1,7 +1,5 @@
 """`verilmdp fit`."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterator, Mapping
 from itertools import islice

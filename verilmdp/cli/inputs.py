@@ -1,7 +1,5 @@
 """The files that several commands read."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress

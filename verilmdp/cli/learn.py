@@ -1,7 +1,5 @@
 """`verilmdp learn`: the group, and the options and printing that its learners share."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path

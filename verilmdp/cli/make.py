@@ -1,7 +1,5 @@
 """`verilmdp make`: one subcommand for each construction."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from functools import wraps

@@ -1,7 +1,5 @@
 """The answers of `match`, as JSON and as lines for a person."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
 from itertools import islice
@@ -49,7 +47,7 @@ def _model_lines(model: Mixture) -> Iterator[Line]:
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for at, row in enumerate(rows):
-        yield "Model" * (at == 0), "  ".join(map(str.ljust, row, widths)).rstrip()
+        yield "Model" * (at == 0), "  ".join(map(str.ljust, row, widths, strict=False)).rstrip()
     if len(model.items) > SHOWN_ITEMS:
         yield "", f"and {len(model.items) - SHOWN_ITEMS} more items; --json has them all"
 

@@ -9,13 +9,11 @@ from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from time import perf_counter
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
 
 from verilmdp.model.errors import InputError
-
-Result = TypeVar("Result")
 
 _FORMATS = {"csv", "gz", "html", "json", "parquet", "pdf", "png", "svg", "xls", "xlsx"}
 
@@ -81,10 +79,10 @@ AS_SAVED: Reading = {}
 
 
 def parameters_of(function: Callable[..., object]) -> Mapping[str, Parameter]:
-    return signature(function, eval_str=True).parameters
+    return signature(function).parameters
 
 
-def offering(
+def offering[Result](
     parameters: Mapping[str, Parameter], command: Callable[..., Result]
 ) -> Callable[..., Result]:
     """Make Typer offer these parameters for a command that takes any keywords."""
@@ -94,7 +92,7 @@ def offering(
     return command
 
 
-def reads_models(command: Callable[..., Result]) -> Callable[..., Result]:
+def reads_models[Result](command: Callable[..., Result]) -> Callable[..., Result]:
     """Offer the options for reading a model, and pass them on as the command's `reading`."""
 
     @wraps(command)

@@ -1,7 +1,5 @@
 """How answers are printed."""
 
-from __future__ import annotations
-
 import json
 import sys
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """`verilmdp sweep`."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterator
 from pathlib import Path

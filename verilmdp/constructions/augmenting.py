@@ -1,7 +1,5 @@
 """Ways to make a model separated while keeping it hard: augmentation, and the prefix."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Sequence
 from fractions import Fraction

@@ -1,11 +1,8 @@
 """Turn a construction's rules, given as functions of labels, into a model."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from fractions import Fraction
 from functools import cache
-from typing import TypeVar
 
 from verilmdp.model import limits
 from verilmdp.model.errors import InputError, located
@@ -15,7 +12,6 @@ from verilmdp.model.lmdp import LMDP, assemble
 from verilmdp.model.numbers import ONE, ZERO, Number, Ratio, common_denominator, ratio
 from verilmdp.model.options import parse_options
 
-State = TypeVar("State", bound=Hashable)
 Chance = Fraction | int
 
 
@@ -47,7 +43,7 @@ def law(outcomes: Mapping[tuple[int, Ratio], Chance]) -> Law:
     return Law.of((*key, weight) for key, weight in zip(outcomes, weights, strict=True))
 
 
-def model_with_goal(
+def model_with_goal[State: Hashable](
     states: Sequence[State],
     actions: Sequence[object],
     contexts: Sequence[object],

@@ -1,7 +1,5 @@
 """Sign vectors that are far from each other and from each other's opposites (Lemmas F.4, F.5)."""
 
-from __future__ import annotations
-
 from math import ceil, log
 
 import numpy as np

@@ -1,7 +1,5 @@
 """(L, H, delta, gamma) families: separated laws whose mixtures look alike (Definition D.7)."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -4,8 +4,6 @@ Each clause is a context. In state h the action sets the next `width` variables,
 absorbing state "sat" if that satisfies the clause. Being in "sat" at the last step pays 1.
 """
 
-from __future__ import annotations
-
 from fractions import Fraction
 
 from verilmdp.constructions.augmenting import augment

@@ -3,8 +3,6 @@
 Only the whole key earns the reward, and any other actions look just like the reference model.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from fractions import Fraction
 

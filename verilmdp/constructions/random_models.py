@@ -1,7 +1,5 @@
 """Seeded random models. Probabilities are whole thousandths, and each starts in state 0."""
 
-from __future__ import annotations
-
 from fractions import Fraction
 from itertools import pairwise
 from math import comb

@@ -1,7 +1,5 @@
 """Hard reward-mixing MDPs: contexts share their transitions, and rewards of 0 or 1 are observed."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from math import comb, factorial

@@ -6,8 +6,6 @@ last observation, with the flat state that each context would be in. Views that 
 contexts that they share are one.
 """
 
-from __future__ import annotations
-
 import logging
 import re
 from collections import Counter, deque

@@ -1,7 +1,5 @@
 """The syntax of Cassandra's .pomdp format. Later entries override earlier ones; the rest is 0."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property, partial
@@ -139,7 +137,7 @@ class FlatPomdp:
             expected = " : ".join([heading, *(axis.kind for axis in table.axes)])
             found = " ".join(body.split())
             raise InputError(f"expected '{expected}' or its beginning, found {shown(found)}")
-        place = [*map(call, self._finders[heading], [*names, words.pop(0)])]
+        place = [*map(call, self._finders[heading], [*names, words.pop(0)], strict=False)]
         if table is not self._rewards:
             self._enter_chances(table, line, place, words)
             return

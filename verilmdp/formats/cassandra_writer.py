@@ -4,8 +4,6 @@ A state there is a context and a cell, and the cell is observed. The format show
 the first action, so a start that can vary is drawn by an extra first step that pays nothing.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from verilmdp.formats.cassandra_tables import KEYWORDS

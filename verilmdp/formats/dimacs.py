@@ -1,7 +1,5 @@
 """DIMACS CNF as it really occurs: compressed, with SATLIB's trailer, in any layout."""
 
-from __future__ import annotations
-
 import bz2
 import gzip
 import io

@@ -1,7 +1,5 @@
 """A sparse table as both POMDP formats give it: entries with wildcards, the later ones winning."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from itertools import chain, compress
 from math import prod
@@ -115,7 +113,7 @@ class Entries:
 
             def place() -> str:
                 line = ordered[-1][1] if ordered else self._line
-                where = ", ".join([self.name, *map(Labels.named, self.axes, index)])
+                where = ", ".join([self.name, *map(Labels.named, self.axes, index, strict=False)])
                 return f"line {line} ({where})" if line else where
 
             weights = normalizer.weights(list(row.values()), place)

@@ -1,7 +1,5 @@
 """Read and write the episode log: a row for each step of each episode."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Iterable
 from contextlib import nullcontext

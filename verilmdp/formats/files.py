@@ -1,7 +1,5 @@
 """Whole-file reads within the size limit, and writes that leave the old file or the new one."""
 
-from __future__ import annotations
-
 import os
 import secrets
 import shutil

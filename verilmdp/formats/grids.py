@@ -1,7 +1,5 @@
 """The cells of a text file, a workbook or a data frame, below the row that is its header."""
 
-from __future__ import annotations
-
 import csv
 import io
 import os
@@ -237,14 +235,18 @@ def _grid(unit: str, header: Row, rows: Iterable[Row]) -> Grid:
         if widths.max() > width:
             cells = tuple([*row[:width], " ".join(row[width:])] for row in cells)
         columns = list(zip_longest(*cells, fillvalue=""))
-        coded = list(map(_coded, columns, numberings))
+        coded = list(map(_coded, columns, numberings, strict=False))
         coded += [np.full(len(cells), own[""], np.int32) for own in numberings[len(coded) :]]
         coded += [np.array(lines, np.int32), widths]
         for own, piece in zip(pieces, coded, strict=True):
             own.append(piece)
     *codes, all_lines, all_widths = map(np.concatenate, pieces)
     return Grid(
-        unit, header, list(map(Column, map(list, numberings), codes)), all_lines, all_widths
+        unit,
+        header,
+        list(map(Column, map(list, numberings), codes, strict=True)),
+        all_lines,
+        all_widths,
     )
 
 

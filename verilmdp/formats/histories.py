@@ -1,7 +1,5 @@
 """Read what has happened so far in one episode: an episode log that may end in a bare state."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Mapping, Sequence
 from fractions import Fraction

@@ -1,16 +1,14 @@
 """Read a model in our JSON format, where the last matching rule wins."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from heapq import merge
 from itertools import groupby, product
-from typing import Any, TypeVar
+from typing import Any
 
 from verilmdp.formats.files import FilePath
-from verilmdp.formats.json_rules import RuleBook, Selection, Value
+from verilmdp.formats.json_rules import RuleBook, Selection
 from verilmdp.formats.json_values import (
     as_flag,
     as_label,
@@ -30,8 +28,7 @@ from verilmdp.model.options import Options, parse_options
 
 FORMAT = "verilmdp-model/1"
 
-Key = TypeVar("Key")
-Weights = list[tuple[Key, int]]
+type Weights[Key] = list[tuple[Key, int]]
 Place = Callable[[], str]
 
 log = logging.getLogger(__name__)
@@ -45,7 +42,7 @@ def read_json(path: FilePath, options: Options, normalizer: Normalizer) -> LMDP:
     return _Reader(with_keys(document, required, optional), options, normalizer).model()
 
 
-def _shares(weights: Weights[Key]) -> dict[Key, Fraction]:
+def _shares[Key](weights: Weights[Key]) -> dict[Key, Fraction]:
     total = sum(weight for _, weight in weights)
     return {key: Fraction(weight, total) for key, weight in weights}
 
@@ -118,7 +115,7 @@ class _Reader:
             )
         return model
 
-    def _book(
+    def _book[Value](
         self,
         section: str,
         selectors: tuple[str, ...],
@@ -162,7 +159,7 @@ class _Reader:
             raise InputError(f"step {step} is past the horizon, {self.settings.horizon}")
         return step
 
-    def _distribution(
+    def _distribution[Key](
         self, value: object, read_key: Callable[[str], Key], place: Place
     ) -> Weights[Key]:
         keys, chances, entry = [], [], None

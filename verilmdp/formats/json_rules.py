@@ -1,20 +1,16 @@
 """One section of a JSON model's rules, where the last one that matches wins."""
 
-from __future__ import annotations
-
 from itertools import compress
-from typing import Generic, TypeVar
 
 from verilmdp.model.errors import InputError
 
-Value = TypeVar("Value")
 Selection = tuple[int | None, ...]
 """A position for each selector, or None where it is left out."""
-Group = dict[int | None, tuple[int, Value]]
+type Group[Value] = dict[int | None, tuple[int, Value]]
 """The rules that differ only in `to`, each with its number."""
 
 
-class RuleBook(Generic[Value]):
+class RuleBook[Value]:
     """Rules by their selectors. A look-up costs one probe for each pattern of selectors in use."""
 
     def __init__(self) -> None:

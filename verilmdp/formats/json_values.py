@@ -1,7 +1,5 @@
 """Typed access to parsed JSON, with messages that say what was expected."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter
 from collections.abc import Collection

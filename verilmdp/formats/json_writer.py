@@ -1,7 +1,5 @@
 """Write a model in our JSON format, one rule to a line. Reading it back gives the same model."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction

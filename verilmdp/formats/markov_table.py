@@ -1,7 +1,5 @@
 """A Markov policy as a CSV table, with a row for each step and a column for each state."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping, Sequence
 

@@ -1,7 +1,5 @@
 """Read and write a model in the format that its file name says."""
 
-from __future__ import annotations
-
 import gc
 import os
 from collections.abc import Iterator, Mapping

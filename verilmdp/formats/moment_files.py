@@ -1,7 +1,5 @@
 """Moments as JSON: `verilmdp-moments/1`."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 

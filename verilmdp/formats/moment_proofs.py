@@ -3,8 +3,6 @@
 Letters are numbered by the file's own lists of items and outcomes, which must be the moments'.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import fields
@@ -86,7 +84,10 @@ def _claim_fields(claim: Claim) -> dict[str, Any]:
     parts: dict[str, Any] = {"derivations": evidence.derivations, kind: vars(evidence.argument)}
     if isinstance(minor := evidence.argument, Minor):
         long = {"inverse": minor.inverse.astype(object), "scales": minor.scales.astype(object)}
-        parts[kind] = {**vars(minor), **{k: _as_fractions(v).tolist() for k, v in long.items()}}
+        parts[kind] = {
+            **vars(minor),
+            **{k: np.asarray(_as_fractions(v)).tolist() for k, v in long.items()},
+        }
     return {**head, **_plain(parts)}
 
 

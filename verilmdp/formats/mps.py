@@ -1,7 +1,5 @@
 """A feasibility problem in free MPS. OR-Tools' own writer keeps only six digits of a number."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """Refuse deep nesting in JSON and TOML before a parser, or a message, recurses into it."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

@@ -1,11 +1,9 @@
 """Certificates and policies as JSON. docs/certificates.md specifies both formats."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import fields
 from fractions import Fraction
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import orjson
@@ -35,7 +33,6 @@ from verilmdp.model.policy import Policy
 CERTIFICATE_FORMAT = "verilmdp-plan/1"
 POLICY_FORMAT = "verilmdp-policy/1"
 
-Part = TypeVar("Part")
 
 _POLICY_ARRAYS = (
     "entry",
@@ -135,7 +132,7 @@ def read_certificate(path: FilePath) -> Certificate:
     return read_proof(path, CERTIFICATE_FORMAT, certificate_from)
 
 
-def read_proof(path: FilePath, expected: str, read: Callable[[dict[str, Any]], Part]) -> Part:
+def read_proof[Part](path: FilePath, expected: str, read: Callable[[dict[str, Any]], Part]) -> Part:
     with located(path):
         content = read_bytes(path)
         # A file that says what it is and then cannot be read is a certificate that failed.
@@ -157,7 +154,7 @@ def _parse(content: bytes) -> dict[str, Any]:
         raise InputError(f"not valid JSON: {error}") from None
 
 
-def _part(document: dict[str, Any], key: str, read: Callable[[Any], Part]) -> Part:
+def _part[Part](document: dict[str, Any], key: str, read: Callable[[Any], Part]) -> Part:
     with located(key):
         return read(document.get(key))
 

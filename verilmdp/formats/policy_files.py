@@ -1,7 +1,5 @@
 """Read a model together with a policy for it, in any of the forms that we write."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 from functools import partial

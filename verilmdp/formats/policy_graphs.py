@@ -3,8 +3,6 @@
 Both number the nodes from 1.
 """
 
-from __future__ import annotations
-
 from fractions import Fraction
 
 import numpy as np

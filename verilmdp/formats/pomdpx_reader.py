@@ -4,8 +4,6 @@ The other state variables make up the state. An observation variable that can ta
 value joins the state too, as the agent sees it in the same way.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from graphlib import CycleError, TopologicalSorter

@@ -1,7 +1,5 @@
 """POMDPX syntax: the XML, its variables, and its factors as tables of exact numbers."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from functools import partial

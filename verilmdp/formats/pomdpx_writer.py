@@ -3,8 +3,6 @@
 The context is the hidden variable. Numbers are decimals of 17 digits, as POMDPX has no fractions.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """Tables as people save them: text, workbooks or frames, with any case, titles and blank rows."""
 
-from __future__ import annotations
-
 import logging
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping

@@ -1,7 +1,5 @@
 """Read a start distribution: a table of states and probabilities."""
 
-from __future__ import annotations
-
 from fractions import Fraction
 from functools import partial
 

@@ -4,14 +4,11 @@ Both have one first state, from which the context and the start are drawn. Neith
 so each step ends the episode with chance 1 - discount. The optimum is that of PROPERTY.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable
 from decimal import Context, Decimal
 from functools import cache, lru_cache, partial, reduce
 from itertools import groupby
-from typing import TypeVar
 
 from verilmdp.formats.unfolding import CREDIT, Export, Unfolding, decimal, names
 from verilmdp.model import limits
@@ -19,12 +16,11 @@ from verilmdp.model.lmdp import LMDP
 
 PROPERTY = 'Rmax=? [F "done"]'
 
-Outcome = TypeVar("Outcome")
 
 _WIDE = Context(400)
 
 
-def _exactly_one(moves: Iterable[tuple[Outcome, float]]) -> list[tuple[Outcome, str]]:
+def _exactly_one[Outcome](moves: Iterable[tuple[Outcome, float]]) -> list[tuple[Outcome, str]]:
     """Decimals whose sum is exactly 1, as Storm's exact mode needs. The largest takes the slack."""
     chances = {outcome: _rounded(p) for outcome, p in moves if p}
     largest = max(chances, key=chances.__getitem__)

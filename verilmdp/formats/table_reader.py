@@ -1,7 +1,5 @@
 """Read the multi-model table: a row for each state, action, next state and context."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

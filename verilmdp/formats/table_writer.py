@@ -1,7 +1,5 @@
 """Write a model as the multi-model table, with its start and its parameters in files beside it."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re

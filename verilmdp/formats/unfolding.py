@@ -4,8 +4,6 @@ The step and the last reward seen become part of what is visible, and the termin
 with the last action. None of this changes what any policy earns.
 """
 
-from __future__ import annotations
-
 import logging
 import re
 from collections.abc import Collection, Iterable, Iterator

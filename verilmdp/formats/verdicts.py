@@ -1,7 +1,5 @@
 """Certificates for formulas and for distances, and checking any certificate from its files."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from dataclasses import replace

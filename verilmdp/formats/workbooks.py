@@ -4,8 +4,6 @@ Calamine lays out a sheet as a full rectangle, and aborts the process if that do
 memory. A few bytes can ask for gigabytes, so a process with a cap on its memory tries first.
 """
 
-from __future__ import annotations
-
 import io
 import os
 import sys

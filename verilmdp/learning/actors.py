@@ -1,7 +1,5 @@
 """Actors that every learner needs: uniform play, and running a policy graph."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from verilmdp.learning.playing import Actor, Setting, Turn, any_of

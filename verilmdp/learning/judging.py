@@ -1,7 +1,5 @@
 """Score a learned policy in the true model."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from verilmdp.analysis.evaluation import evaluate

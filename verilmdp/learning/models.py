@@ -1,7 +1,5 @@
 """Turn fitted floats into an exact model in an environment's labels."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction

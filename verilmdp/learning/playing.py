@@ -1,12 +1,10 @@
 """Play episodes in any environment. Learners see the environment only through a `Player`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from math import ceil, log
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -24,7 +22,7 @@ if TYPE_CHECKING:
     from gymnasium import Env
     from gymnasium.vector import VectorEnv
 
-Environment: TypeAlias = "LMDP | Env[Any, Any] | VectorEnv[Any, Any, Any]"
+type Environment = LMDP | Env[Any, Any] | VectorEnv[Any, Any, Any]
 
 # An endless episode is cut where the discount has fallen to this.
 NEGLIGIBLE_DISCOUNT = 1e-6

@@ -1,16 +1,12 @@
 """What a learner returns."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from verilmdp.learning.simulation import Estimate
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
 from verilmdp.planning.results import Limit
-
-Details = TypeVar("Details")
 
 
 class LearningProgress(NamedTuple):
@@ -44,7 +40,7 @@ class Truth(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Learned(Generic[Details]):
+class Learned[Details]:
     """A learner's policy and model, and how good the policy is."""
 
     policy: Policy

@@ -1,7 +1,5 @@
 """What every learner's run has: a budget of episodes, a clock, Ctrl-C, progress and a result."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from time import perf_counter
@@ -16,7 +14,7 @@ from verilmdp.learning.actors import PolicyActor
 from verilmdp.learning.environments import simulator
 from verilmdp.learning.models import within
 from verilmdp.learning.playing import Actor, Environment, Player, model_of
-from verilmdp.learning.results import Details, Learned, LearningProgress
+from verilmdp.learning.results import Learned, LearningProgress
 from verilmdp.learning.simulation import estimate, require_episodes
 from verilmdp.model import limits
 from verilmdp.model.episodes import Episodes
@@ -147,7 +145,7 @@ class Session:
     def plan(self, model: LMDP, *, gap: float = 1e-4, seconds: float = 2.0) -> Solution:
         return solve(model, gap=gap, time_limit=self.seconds_for(seconds))
 
-    def finish(self, policy: Policy, model: LMDP, details: Details) -> Learned[Details]:
+    def finish[Details](self, policy: Policy, model: LMDP, details: Details) -> Learned[Details]:
         """Write the policy, test it on fresh episodes, and judge it if the true model is known."""
         stopped_by, policy = self.supervisor.stopped_by, within(policy, self.setting.states)
         if (out := self._options.get("out")) is not None:

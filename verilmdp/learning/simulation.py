@@ -1,7 +1,5 @@
 """Sample a policy's episodes, for their mean return or for a log."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """Build a model from NumPy arrays in one call."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 

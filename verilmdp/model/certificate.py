@@ -3,8 +3,6 @@
 Nothing here is trusted: the checker tests the shapes as well as the claims.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from verilmdp.model.edges import Floats, Indices

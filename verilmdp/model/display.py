@@ -1,7 +1,5 @@
 """Numbers and tables for people. Notebooks show results through these."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from html import escape

@@ -4,8 +4,6 @@ Each float is the exact number rounded to nearest, once: Python's int / int guar
 The checker's error bounds rest on it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -85,7 +83,7 @@ def derive_edges(
     discounted, means = chances.copy(), [0.0] * len(choices)
     for context, column in enumerate(zip(*choices, strict=True)):
         # Contexts often share laws, and only those that differ from the last one's are rounded.
-        changed = list(compress(range(len(laws)), map(is_not, column, laws)))
+        changed = list(compress(range(len(laws)), map(is_not, column, laws, strict=True)))
         if not changed:
             for table in (probability, passed, reward):
                 table[context] = table[context - 1]

@@ -1,7 +1,5 @@
 """What an agent saw and did in a number of episodes, from a log or from an environment."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """Every error that verilmdp raises on purpose, and how a message gets its place."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches

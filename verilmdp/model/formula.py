@@ -1,7 +1,5 @@
 """A formula in conjunctive normal form, and the proof of a verdict on it."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from dataclasses import dataclass
 from fractions import Fraction

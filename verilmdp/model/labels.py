@@ -1,7 +1,5 @@
 """Names of states, actions and contexts. A label is text, even when it looks like a number."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property

@@ -1,7 +1,5 @@
 """What one action does in one state: an exact joint law of next state and reward, by context."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from operator import mul
@@ -63,7 +61,7 @@ class Law(NamedTuple):
         if self.rewards.count(self.rewards[0]) == len(self.rewards):
             return self.rewards[0]
         rewards, denominator = common_denominator(self.rewards)
-        return sum(map(mul, rewards, self.weights)), denominator * sum(self.weights)
+        return sum(map(mul, rewards, self.weights, strict=True)), denominator * sum(self.weights)
 
     def rewards_by_next_state(self) -> dict[int, dict[Ratio, int]]:
         """Next state -> reward -> weight."""

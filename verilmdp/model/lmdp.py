@@ -4,8 +4,6 @@ A context is drawn by `weights` and stays hidden; it fixes the laws for the whol
 A reward-mixing MDP is the case where contexts share transitions and rewards are observed.
 """
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace

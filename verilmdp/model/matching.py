@@ -3,8 +3,6 @@
 Nothing here is trusted: the checker tests the shapes as well as the claims.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -5,8 +5,6 @@ sorted tuple of letters, and its moment is the sum over contexts of the weight t
 each letter. An item that is repeated stands for independent draws.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace

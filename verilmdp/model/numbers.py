@@ -3,8 +3,6 @@
 Bulk data holds a number as a pair of integers, which is many times faster than `Fraction`.
 """
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal, InvalidOperation

@@ -1,7 +1,5 @@
 """The options that turn a file into one definite problem. A certificate records them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass

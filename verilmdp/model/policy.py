@@ -1,7 +1,5 @@
 """A history-dependent policy as a graph, and one episode of running it."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Branch and bound over boxes, on the moments of a few items."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from itertools import combinations_with_replacement

@@ -1,7 +1,5 @@
 """The given moments together with those that follow from sums of outcomes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from functools import cache, cached_property

@@ -1,7 +1,5 @@
 """Choose a few items whose moments alone seem to admit no model, and branch on them."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from verilmdp.model.edges import Floats

@@ -3,8 +3,6 @@
 Real weights are relaxed to a fine grid, and each tolerance widened by what rounding them can move.
 """
 
-from __future__ import annotations
-
 from fractions import Fraction
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The degree of moments that fixes a reward-mixing MDP's law under every policy."""
 
-from __future__ import annotations
-
 from verilmdp.model.limits import HORIZON
 from verilmdp.model.matching import Question, require_whole
 

@@ -1,13 +1,10 @@
 """What the CP-SAT and MILP encodings share: products by prefix, and the loop that adds moments."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from fractions import Fraction
 from time import perf_counter
-from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -18,8 +15,6 @@ from verilmdp.moments.finding import Finder
 from verilmdp.moments.problem import Problem
 from verilmdp.moments.rounding import rounded
 
-Term = TypeVar("Term")
-
 FIRST_MOMENTS = 60
 SHAKE = 0.05
 
@@ -28,7 +23,7 @@ class NoModelError(Exception):
     """The solver says that its problem has no solution."""
 
 
-class Encoding(ABC, Generic[Term]):
+class Encoding[Term](ABC):
     """Some of the moments as constraints. Where it is a relaxation, `fineness` tightens it."""
 
     FINEST: int
@@ -80,7 +75,7 @@ def whole_ends(low: Fraction, high: Fraction, scale: int) -> tuple[int, int]:
     return max(math.ceil(low * scale), 0), min(math.floor(high * scale), scale)
 
 
-def solve_lazily(problem: Problem, kind: type[Encoding[Term]]) -> Mixture | None:
+def solve_lazily[Term](problem: Problem, kind: type[Encoding[Term]]) -> Mixture | None:
     """Start from the moments of the first items, and add those that a solution misses.
 
     Raises NoModelError on the solver's word.

@@ -1,7 +1,5 @@
 """The outside solvers: as engines, beside the default search, and as files for other solvers."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future

@@ -1,7 +1,5 @@
 """Look for a model: fit in floats, then make the fit rational and put it on the grids."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from itertools import islice

@@ -1,7 +1,5 @@
 """The numeric fit: descents from random starts, first on a sample of the moments."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

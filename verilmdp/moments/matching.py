@@ -1,7 +1,5 @@
 """`match`: run an engine, and have the checker prove its answer."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

@@ -5,8 +5,6 @@ exact on a grid. Over the reals a remainder below the last digit is left, and it
 relaxed to their McCormick envelopes; each further digit halves that error.
 """
 
-from __future__ import annotations
-
 import datetime
 from fractions import Fraction
 from typing import Any

@@ -1,7 +1,5 @@
 """Refutation by rank: M contexts cannot give an invertible matrix of M + 1 rows of moments."""
 
-from __future__ import annotations
-
 from fractions import Fraction
 
 import numpy as np

@@ -3,8 +3,6 @@
 These equations are too ill-conditioned for a descent in floats, so they are solved in fractions.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from verilmdp.model.edges import Floats

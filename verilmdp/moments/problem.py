@@ -1,7 +1,5 @@
 """What every part of the search is given: the question, and the moments in floats."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np
@@ -77,5 +75,5 @@ class Problem:
 
     def is_met_by(self, model: Mixture) -> bool:
         """Exactly, though floats decide where they can."""
-        worst = self.excesses(model.point()).max()
+        worst = float(self.excesses(model.point()).max())
         return worst < -ROUNDING or (worst <= ROUNDING and not len(missed(self.moments, model)))

@@ -1,7 +1,5 @@
 """How few contexts fit, how narrow a tolerance, and which models on a grid."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction

@@ -4,8 +4,6 @@ An isolated solution is refined by Newton's method in long integers, and read of
 fractions. Where the solutions form a continuum, some chances are first pinned to simple fractions.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from itertools import count

@@ -1,7 +1,5 @@
 """Why a refutation holds, in words and the user's labels."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from fractions import Fraction
 

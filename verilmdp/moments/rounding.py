@@ -1,7 +1,5 @@
 """From a float model to one on a grid: round it, or fix it bit by bit and refit the rest."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

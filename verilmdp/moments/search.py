@@ -1,7 +1,5 @@
 """The default engine: every method in turn, each round with twice the work of the last."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property

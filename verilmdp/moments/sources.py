@@ -1,7 +1,5 @@
 """Moments from a model, exactly, or from an episode log, with confidence."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Refutation by a negative variance: the mean of a monomial times a square is never below 0."""
 
-from __future__ import annotations
-
 from fractions import Fraction
 
 import numpy as np

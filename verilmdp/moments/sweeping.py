@@ -1,7 +1,5 @@
 """The complete search on a grid of chances and weights."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -4,8 +4,6 @@ The steps of an episode share a context, so its sub-tuples are not independent. 
 within the episode, which gives one unbiased number from 0 to 1, and the widths count episodes.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Two models that agree in all moments to some degree, and differ in one of the next."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction

@@ -6,8 +6,6 @@ That leaves the best action and its ties, and not even those once the bound, a w
 model's units, has come down to the policy's value.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple

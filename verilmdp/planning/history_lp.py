@@ -4,8 +4,6 @@ A variable is the chance that the policy takes a history's actions and then one 
 history add up to the variable of its parent. The value and the decoding error are linear in them.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What every planner is given, and what it hands back to be checked."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from time import perf_counter

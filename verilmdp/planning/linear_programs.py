@@ -1,7 +1,5 @@
 """Linear programs from NumPy arrays, solved by OR-Tools' GLOP through MathOpt."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial

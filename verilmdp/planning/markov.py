@@ -5,8 +5,6 @@ Cutoffs rise until they are within the gap of the best policy found. Between pas
 tightens its points at a sample of the beliefs that the branches met.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import cache
 

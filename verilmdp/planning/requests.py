@@ -1,7 +1,5 @@
 """Which planner a set of options asks for, and the combinations that are refused."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

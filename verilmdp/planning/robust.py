@@ -6,8 +6,6 @@ the optimum for that prior and yields new policies, keeping all that it learned 
 Regret is the same game with each context's own optimum taken off its values.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple

@@ -5,8 +5,6 @@ B_W = 1, B_h(s) = max_a sum_y sqrt(p_m(y | s, a) p_l(y | s, a)) B_(h+1)(y). Unde
 likeliest context is wrong with chance at most the sum over pairs of sqrt(start_m start_l) B_1.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 

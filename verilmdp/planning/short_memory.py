@@ -7,8 +7,6 @@
 4. Act greedily before step W, then follow the likeliest context's policy for good.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Run the planner that was asked for, and have the checker prove its bounds."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """Running long calls so that a deadline or Ctrl-C can stop them, two at a time if long."""
 
-from __future__ import annotations
-
 import math
 import signal
 import threading
@@ -10,11 +8,9 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from time import perf_counter
 from types import FrameType
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from verilmdp.planning.results import Limit
-
-Result = TypeVar("Result")
 
 # Not every platform interrupts a wait to run a signal handler.
 _POLL_SECONDS = 0.05
@@ -76,7 +72,7 @@ class Supervisor:
             self.stop(Limit.TIME)
         return self.stopped_by is not None
 
-    def run(self, *tasks: Callable[[], Result], long: bool) -> list[Result]:
+    def run[Result](self, *tasks: Callable[[], Result], long: bool) -> list[Result]:
         """Run independent tasks; short ones stay in this thread, as a handover would cost more."""
         if not long:
             return [task() for task in tasks]

@@ -1,7 +1,5 @@
 """Draw a policy graph: its nodes on a grid, placed so that arrows are short and miss the others."""
 
-from __future__ import annotations
-
 from collections import deque
 from functools import partial
 from math import ceil, exp, sqrt

@@ -1,7 +1,5 @@
 """The report's charts. Each draws on `ax`, or on a new pyplot figure, and returns the axes."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from itertools import cycle
 

@@ -1,7 +1,5 @@
 """Gather all that a decision rests on."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from math import fsum
 

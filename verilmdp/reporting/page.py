@@ -1,7 +1,5 @@
 """The report as HTML. All text passes through `escape`, and figures are inline SVG."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context

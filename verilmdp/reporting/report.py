@@ -1,7 +1,5 @@
 """The report: its findings, and the page that shows them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """Gates as clauses, with constants folded and equal gates shared, and weighted sums on top."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Iterable, Mapping
 

@@ -5,8 +5,6 @@ If no decision can be reached by two sequences of observations, all scenarios sh
 each step and state. Otherwise each has its own, and two agree until they see something different.
 """
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """Find a formula's largest share of satisfied clauses by three routes, and compare them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace

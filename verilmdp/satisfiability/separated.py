@@ -1,7 +1,5 @@
 """The separated versions of a formula's model, and their values against the papers' claims."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from fractions import Fraction
 from typing import Literal, NamedTuple

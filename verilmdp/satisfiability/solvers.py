@@ -1,7 +1,5 @@
 """Calls to PySAT that a deadline or Ctrl-C can stop. A stopped call raises UndecidedError."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from pysat.examples.rc2 import RC2

@@ -1,7 +1,5 @@
 """One cell of the grid, what identifies it, and what comes of running it."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from dataclasses import dataclass

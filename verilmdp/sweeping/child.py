@@ -1,7 +1,5 @@
 """The process that runs cells: tasks come on standard input, and outcomes go to standard output."""
 
-from __future__ import annotations
-
 import contextlib
 import gc
 import logging
@@ -124,7 +122,7 @@ def _listen(tasks: SimpleQueue[Task], scratch: Path) -> NoReturn:
     try:
         while True:
             tasks.put(pickle.load(sys.stdin.buffer))
-    except (EOFError, pickle.UnpicklingError):
+    except EOFError, pickle.UnpicklingError:
         pass
     finally:
         shutil.rmtree(scratch, ignore_errors=True)

@@ -1,7 +1,5 @@
 """The files that a spec names: patterns, the files beside a table, and their names on a worker."""
 
-from __future__ import annotations
-
 import glob
 import re
 from functools import cache

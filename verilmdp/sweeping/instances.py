@@ -1,7 +1,5 @@
 """Read or build a cell's instance, as `solve`, `match` and `make` do."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

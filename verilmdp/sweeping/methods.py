@@ -1,7 +1,5 @@
 """Run a cell's planner, learner or `match`, and put its answer in the table's columns."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any

@@ -1,7 +1,5 @@
 """One column of the table against another: the mean over seeds, and their range."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """Where cells run: on this machine, or on a Dask cluster. Nothing else tells the two apart."""
 
-from __future__ import annotations
-
 import logging
 import os
 import secrets

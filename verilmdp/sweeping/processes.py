@@ -4,8 +4,6 @@ A child can be ended at a timeout, and its crash harms no other cell. It serves 
 as starting one takes longer than many cells do.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import pickle
@@ -42,7 +40,7 @@ class _Child:
             pickle.dump(task, self.process.stdin)
             self.process.stdin.flush()
             outcome: Outcome = pickle.load(self.process.stdout)
-        except (OSError, EOFError, pickle.UnpicklingError):
+        except OSError, EOFError, pickle.UnpicklingError:
             status = self.process.wait()
             if status == -signal.SIGALRM:
                 return Outcome.timed_out(task.timeout)

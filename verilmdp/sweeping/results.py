@@ -1,7 +1,5 @@
 """What a sweep returns."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Read a sweep's TOML and lay out its grid. docs/sweeps.md has the format."""
 
-from __future__ import annotations
-
 import math
 import tomllib
 from collections import Counter

@@ -1,7 +1,5 @@
 """A sweep's folder: one file for each finished cell, the table and the plots."""
 
-from __future__ import annotations
-
 import fcntl
 import json
 import logging

@@ -1,7 +1,5 @@
 """Run the cells that a folder does not hold yet, keep each as it ends, and write the table."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping

@@ -1,7 +1,5 @@
 """The families, methods and options that a spec may name, and the type of each option."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from fractions import Fraction
 from typing import Any, NamedTuple

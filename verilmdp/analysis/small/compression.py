@@ -1,7 +1,5 @@
 """Compress a policy to a few nodes, and have the checker prove what that costs."""
 
-from __future__ import annotations
-
 import logging
 from dataclasses import dataclass, replace
 from math import inf, nextafter

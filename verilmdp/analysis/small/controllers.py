@@ -5,8 +5,6 @@ what that link would earn, to first order, if it led to another node. All of thi
 floats: the checker proves the value of the result.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property

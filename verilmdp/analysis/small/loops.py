@@ -5,8 +5,6 @@ The innermost loops are only as long as the contexts are many, so they make no v
 positions are unsigned to spare the test for a negative index.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The moves of a search over controllers: start from a large policy, improve, shrink, grow."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from verilmdp.analysis.completion import Completed

@@ -4,8 +4,6 @@ It shrinks a large policy a few nodes at a time, and improves it after each cut.
 and shrinks the best ones at random, which lets several nodes change together.
 """
 
-from __future__ import annotations
-
 from itertools import product
 from math import isqrt, prod
 

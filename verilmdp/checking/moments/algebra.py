@@ -1,7 +1,5 @@
 """Refutations that hold for all real models, in exact arithmetic."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from fractions import Fraction

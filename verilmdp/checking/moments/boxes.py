@@ -4,8 +4,6 @@ Within a box, a context's moments are an average of their Bernstein coefficients
 multipliers under which no such average, with weights in the box, reaches what the moments require.
 """
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from itertools import combinations_with_replacement

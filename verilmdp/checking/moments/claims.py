@@ -1,7 +1,5 @@
 """Check a claim about moments: that a model fits, that none does, or that a list is complete."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from fractions import Fraction
 

@@ -1,7 +1,5 @@
 """What is known about each moment: the interval given, or one that sums of outcomes imply."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from fractions import Fraction
 from operator import index

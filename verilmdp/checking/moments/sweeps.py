@@ -1,7 +1,5 @@
 """Every model on a grid, by trying all chances for one letter after another, in whole numbers."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from itertools import islice

@@ -1,7 +1,5 @@
 """Line 4 of Algorithm 1: a model inside the confidence box, and among those a likely one."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 from time import perf_counter

@@ -4,8 +4,6 @@ An item is state * actions + action. Nothing here depends on a reward, so neithe
 and that keeps the estimates of the moments unbiased.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from verilmdp.learning.playing import Setting

@@ -1,7 +1,5 @@
 """Algorithm 2: explore, and estimate the moments with a confidence box."""
 
-from __future__ import annotations
-
 import logging
 
 import numpy as np

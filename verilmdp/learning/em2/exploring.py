@@ -6,8 +6,6 @@ the moment that the episode is for. Only buffers that some episode has shown get
 are alike, and share one.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

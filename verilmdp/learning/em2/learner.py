@@ -1,7 +1,5 @@
 """Algorithm 1: estimate the moments, match them, and plan in the model that matches."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Sequence
 from fractions import Fraction

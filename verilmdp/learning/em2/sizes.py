@@ -1,7 +1,5 @@
 """How large EM²'s tables can grow, and how many episodes its theorem asks for."""
 
-from __future__ import annotations
-
 import math
 from itertools import pairwise
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """One face for a model's simulator, a vector environment and a single environment."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """A model as a Gymnasium environment, single or batched. The context never leaves it."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import gymnasium

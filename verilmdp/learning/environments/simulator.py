@@ -1,7 +1,5 @@
 """Many episodes of a model at once, a step at a time."""
 
-from __future__ import annotations
-
 from fractions import Fraction
 from itertools import accumulate
 from typing import NamedTuple

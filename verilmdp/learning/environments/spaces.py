@@ -1,7 +1,5 @@
 """Number the members of a discrete Gymnasium space."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping
 from itertools import product
 from math import prod

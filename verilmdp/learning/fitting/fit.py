@@ -1,7 +1,5 @@
 """Fit a latent MDP to logged episodes, and choose the number of contexts by BIC."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence

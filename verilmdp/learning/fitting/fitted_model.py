@@ -1,7 +1,5 @@
 """The exact model of a fit, in which nothing that the log never showed counts as known."""
 
-from __future__ import annotations
-
 from fractions import Fraction
 from itertools import pairwise
 from typing import NamedTuple

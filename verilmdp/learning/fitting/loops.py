@@ -4,8 +4,6 @@ Parameters are [row, context]: the chance of each cell, and in the last row the 
 that the inner loops read have their columns padded to a multiple of LANES.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The steps of EM on bags, for callers in Python."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

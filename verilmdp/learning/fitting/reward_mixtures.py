@@ -1,7 +1,5 @@
 """The most likely reward mixture, as plain arrays."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

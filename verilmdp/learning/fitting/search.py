@@ -1,7 +1,5 @@
 """The most likely mixture that many starts of EM can find."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple

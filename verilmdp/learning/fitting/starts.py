@@ -1,7 +1,5 @@
 """Where EM begins: a spectral start, random ones, and rearrangements of the best so far."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np

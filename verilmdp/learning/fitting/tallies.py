@@ -5,8 +5,6 @@ with one of its outcomes that occurred. The order of an episode's draws does not
 likelihood, so episodes with the same counts become one *bag*.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod

@@ -1,7 +1,5 @@
 """A finite class of models: reading it, and putting it in the environment's terms."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from fractions import Fraction

@@ -5,8 +5,6 @@ then gives a corner of the best trade-off between value and decoding error, by o
 The constrained optimum is a mixture of the two corners on either side of the allowed error.
 """
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

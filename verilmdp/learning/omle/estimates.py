@@ -4,8 +4,6 @@ Each state and action has one law for all steps, and a reward law that ignores t
 until the episodes show otherwise.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from math import lgamma, prod

@@ -1,7 +1,5 @@
 """The exploration mixture of Definition E.1, and the uniform mixture that the paper returns."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

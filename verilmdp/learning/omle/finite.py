@@ -3,8 +3,6 @@
 Episodes are played together only while no outcome of theirs could change the choice.
 """
 
-from __future__ import annotations
-
 import logging
 import math
 from collections.abc import Hashable, Mapping

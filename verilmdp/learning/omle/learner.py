@@ -1,7 +1,5 @@
 """Learn a policy by OMLE, over a finite class of models or over all with M contexts."""
 
-from __future__ import annotations
-
 from math import log
 from typing import Literal, NamedTuple, Unpack
 

@@ -1,7 +1,5 @@
 """How likely episodes are in given models. The policy's own chances are the same in all."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

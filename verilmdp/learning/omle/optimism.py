@@ -5,8 +5,6 @@ By the inequality behind EM, a model loses at most the sum over its laws of (exp
 outcomes that are worth most to an agent that knows the context. A law never drawn from is free.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What a run of OMLE keeps, whatever its class of models."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import NamedTuple
 

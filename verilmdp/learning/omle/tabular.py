@@ -1,7 +1,5 @@
 """OMLE over all models with M contexts, replanning in growing batches."""
 
-from __future__ import annotations
-
 import logging
 from time import perf_counter
 

@@ -5,8 +5,6 @@ The paper's L, d, A, H, p and C0 are `contexts`, `rank`, `actions`, `horizon`, `
 size of a finite class, or of its covering number.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from math import ceil, log
 from typing import NamedTuple

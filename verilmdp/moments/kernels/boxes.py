@@ -5,8 +5,6 @@ looks for a mixture of those corners that meets the moments; where there is none
 it is the leaf's separating plane. Weights enter linearly, so only chances need fine boxes.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from verilmdp.compiled import entry, inlined, kernel, pasted

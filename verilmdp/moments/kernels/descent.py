@@ -4,8 +4,6 @@ A point is a matrix [letter, context] of chances, with the weights as its last r
 the largest free entry is eliminated, so the others only need to stay above 0.
 """
 
-from __future__ import annotations
-
 import math
 
 from numba import uint64

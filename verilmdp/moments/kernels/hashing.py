@@ -3,8 +3,6 @@
 A collision can only spoil a proposal, since the checker looks up monomials for itself.
 """
 
-from __future__ import annotations
-
 from verilmdp.compiled import entry, inlined
 from verilmdp.model.edges import Indices
 

@@ -4,8 +4,6 @@ Rows and columns are monomials, here called features. A matrix grows by the row 
 Schur complement stands highest above its own uncertainty, then improves by exchanges.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from verilmdp.compiled import entry, inlined, kernel, pasted

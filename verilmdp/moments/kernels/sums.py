@@ -1,7 +1,5 @@
 """Close the given moments under "the outcomes of an item add up", and look for a contradiction."""
 
-from __future__ import annotations
-
 from verilmdp.compiled import entry, inlined, pasted
 from verilmdp.model.edges import Floats, Indices
 from verilmdp.moments.kernels.hashing import ABSENT, insert, node_of

@@ -4,8 +4,6 @@ Chances and weights are whole numbers held in floats. A test is a moment, due at
 completes it. The search can be paused after any model, or when its work runs out.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ Monomials lie in a trie: a node has an entry for each letter that can extend it,
 only for what some episode has shown. Node 0 has nothing, and node 1 is the empty monomial.
 """
 
-from __future__ import annotations
-
 from numba import uint64
 
 from verilmdp.compiled import entry, pasted

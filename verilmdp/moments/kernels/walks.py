@@ -4,8 +4,6 @@ Each visit takes an item of a missed moment and makes its best move: one step of
 context or in two. Where no move helps, the missed moments start to count for more.
 """
 
-from __future__ import annotations
-
 from verilmdp.compiled import entry, inlined, pasted
 from verilmdp.model.edges import Floats, Indices
 from verilmdp.moments.kernels.descent import SCALE, TOLERANCE, VALUE, moment_of, term_of

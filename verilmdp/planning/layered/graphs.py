@@ -1,7 +1,5 @@
 """Build a policy graph from its last step to its first, with values that the checker accepts."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

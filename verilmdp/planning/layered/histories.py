@@ -1,7 +1,5 @@
 """The tree of all possible histories, one array for each level, and the proof that it gives."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

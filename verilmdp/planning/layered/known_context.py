@@ -1,7 +1,5 @@
 """A finite horizon layer by layer, and what an agent told the context earns in it."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -4,8 +4,6 @@ Weight-select-update chooses actions backwards, by their value averaged over the
 ascent repeats that with the chance of being in each context and state under the current policy.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Set-up: the cells that can be reached, and what an agent told the context earns in each."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from verilmdp.checking.rounding import TINY

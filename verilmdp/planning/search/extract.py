@@ -1,7 +1,5 @@
 """Turn the search's tables into a certificate, keeping only what the start depends on."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from verilmdp.compiled import entry, inlined

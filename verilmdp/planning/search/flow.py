@@ -5,8 +5,6 @@ less the same for the points that cover it. Where mass times error passes the th
 successor becomes a point; elsewhere its mass goes on to those points, merging with other paths.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from verilmdp.compiled import entry, inlined, pasted

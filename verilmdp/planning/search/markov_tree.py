@@ -5,8 +5,6 @@ next. The rest costs at least what a history-dependent policy would lose from th
 search's points bound. That bound is a sum over states, so a layer's actions run like an odometer.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -8,8 +8,6 @@ differ from the identity are kept, so a pivot costs the number of contexts times
 rows that have been tight, and pricing reads only the rows that are tight now.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from verilmdp.compiled import kernel, pasted

@@ -1,7 +1,5 @@
 """The lower bound: policy nodes, from Markov policies first and then from backups at points."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from verilmdp.compiled import entry, inlined, kernel

@@ -1,7 +1,5 @@
 """The upper bound: points, and backups that raise their proved regret."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from verilmdp.checking.rounding import SMALLEST

@@ -1,7 +1,5 @@
 """Taking room from pools, and finding the best column of a shelf: the search's innermost loop."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from verilmdp.compiled import inlined, kernel, lesser, matrix_at, pasted

@@ -1,7 +1,5 @@
 """The search's main loop: sweeps of flow and backups, under a falling threshold."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import cache

@@ -5,8 +5,6 @@ a regret proved for it. A node is a policy node with its value by context. Regre
 nodes never change, so at any moment the tables hold a valid certificate.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

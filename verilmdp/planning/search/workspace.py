@@ -1,7 +1,5 @@
 """Allocating the search's tables, and growing them within the memory limit."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np
