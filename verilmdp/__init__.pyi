@@ -50,7 +50,7 @@ from .constructions.reward_mixing import matching_pair as matching_pair
 from .formats.dimacs import read_dimacs as read_dimacs
 from .formats.dimacs import write_dimacs as write_dimacs
 from .formats.episode_logs import read_log as read_log
-from .formats.episode_logs import write_log as write_log
+from .formats.log_writer import write_log as write_log
 from .formats.markov_table import markov_policy as markov_policy
 from .formats.markov_table import write_markov_table as write_markov_table
 from .formats.models import convert as convert

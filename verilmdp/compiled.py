@@ -2,8 +2,10 @@
 
 import hashlib
 import logging
+import pickle
+import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from time import perf_counter
@@ -11,7 +13,7 @@ from typing import Any, cast
 
 import numba
 from numba.core import event
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.extending import intrinsic
 
 log = logging.getLogger(__name__)
@@ -54,7 +56,37 @@ def pasted[Function: Callable[..., object]](function: Function) -> Function:
     return _callee(function, inline="always")
 
 
+class _CheckedFiles(IndexDataCacheFile):  # type: ignore[misc]
+    """A damaged file counts as absent, so its loop is compiled and stored again."""
+
+    def _load_index(self) -> Any:
+        try:
+            return super()._load_index()
+        # Unpickling damaged bytes can raise any error.
+        except Exception:
+            return {}
+
+    def _dump(self, stored: object) -> bytes:
+        content: bytes = super()._dump(stored)
+        return content + zlib.crc32(content).to_bytes(4)
+
+    def _load_data(self, name: str) -> Any:
+        # Damaged machine code would unpickle well, and then crash or compute something else.
+        content = Path(self._data_path(name)).read_bytes()
+        is_whole = len(content) > 4 and zlib.crc32(content[:-4]).to_bytes(4) == content[-4:]
+        return pickle.loads(content) if is_whole else None
+
+    def save(self, key: object, data: object) -> None:
+        # A cache that cannot be written costs time, and must not cost the answer.
+        with suppress(OSError):
+            super().save(key, data)
+
+
 class _Cache(FunctionCache):  # type: ignore[misc]
+    def __init__(self, function: object) -> None:
+        super().__init__(function)
+        self._cache_file.__class__ = _CheckedFiles
+
     def load_overload(self, signature: object, context: object) -> object:
         # Numba first loads its whole compiler, 0.3 s that code with no runtime calls can skip.
         with self._guard_against_spurious_io_errors():

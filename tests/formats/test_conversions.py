@@ -97,7 +97,7 @@ def test_a_table_leaves_the_files_of_its_neighbours_alone(tmp_path):
         with pytest.raises(InputError, match="was read from this file"):
             convert(tmp_path / "b.csv", tmp_path / name)
     with pytest.raises(InputError, match="name of a file that completes a table"):
-        convert(TWO_DRUGS, tmp_path / "initial.csv")
+        convert(TWO_DRUGS, tmp_path / "d.initial.csv")
 
 
 @pytest.mark.parametrize("suffix", [".pomdp", ".pomdpx"])
@@ -109,12 +109,16 @@ def test_an_endless_model_keeps_its_labels(tmp_path, suffix):
 
 
 @pytest.mark.parametrize("suffix", [".pomdp", ".pomdpx"])
-def test_the_originals_options_on_an_export_get_a_notice(tmp_path, caplog, suffix):
+def test_the_originals_options_on_an_export_are_refused(tmp_path, suffix):
     convert(CASES / "mixed-2.json", tmp_path / f"m{suffix}")
-    read_model(tmp_path / f"m{suffix}")
-    assert not caplog.text
-    read_model(tmp_path / f"m{suffix}", horizon=4)
-    assert "may change this export's problem" in caplog.text
+    assert read_model(tmp_path / f"m{suffix}").criterion.horizon is None
+    with pytest.raises(InputError, match="solve it as it stands"):
+        read_model(tmp_path / f"m{suffix}", horizon=4)
+
+
+def offset(path):
+    """What a file's first note says to subtract from the property."""
+    return float(path.read_text().splitlines()[1].partition("] - ")[2] or 0)
 
 
 def in_storm(path):
@@ -139,7 +143,7 @@ def in_storm(path):
 def storm_optimum(path):
     found = pytest.importorskip("stormpy.pomdp").verify_with_belief_unfolding(*in_storm(path))
     assert found.completed_exploration
-    return found.value
+    return found.value - offset(path)
 
 
 @pytest.mark.parametrize("suffix", [".drn", ".prism"])
@@ -170,5 +174,6 @@ def test_storm_brackets_the_optimum_of_an_endless_problem(load, tmp_path, suffix
     ours, problem = solve(model), in_storm(tmp_path / f"m{suffix}")
     lower = pomdp.verify_with_belief_unfolding(*problem, max_exploration_size=500).value
     upper = pomdp.verify_with_belief_discretization(*problem, resolution=12).value
+    lower, upper = (bound - offset(tmp_path / f"m{suffix}") for bound in (lower, upper))
     assert max(lower, ours.lower) <= min(upper, ours.upper) + 1e-4
     assert upper - ours.upper < 0.2

@@ -59,7 +59,7 @@ ROW = r"transitions, rule 4 \(context 'resistant', state 'ill', action 'new drug
         (two_drugs(rewards=[{"value": 1}, {"value": 2}]), "rule 2: .*same selectors as rule 1"),
         (two_drugs(rewards=[{"context": "resistant", "value": 1}]), "rewards differ between"),
         (two_drugs(rewards_observed="yes"), "expected true or false"),
-        (two_drugs(format="verilmdp-model/2"), "found 'verilmdp-model/2'"),
+        (two_drugs(format="verilmdp-model/9"), "found 'verilmdp-model/9'"),
         (two_drugs(states=["ill", "well", "ill"]), "'ill' is listed twice"),
         (
             two_drugs(transitions=two_drugs()["transitions"][:2]),
@@ -132,7 +132,7 @@ def test_sums_near_one_are_repaired_with_one_notice(load, caplog, well, normaliz
     [
         (
             {"transitions": [{"next": {"ill": 1}}]},
-            "never paid; the first is rewards, rule 1",
+            "rewards, rule 1 never applies: it matches no possible transition",
         ),
         (
             {"horizon": "inf", "discount": 0.5, "terminal": [{"value": 1}]},

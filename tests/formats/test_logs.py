@@ -64,7 +64,7 @@ def test_a_log_as_people_save_it(log, text):
 
 
 def test_a_log_of_states_alone(log):
-    episodes = log("episode,state\n1,NA\n1,x\n2,x\n")
+    episodes = log("episode,state\n1,'NA\n1,x\n2,x\n")
     assert meaning(episodes) == [
         [("NA", "0", None, "x"), ("x", "0", None, None)],
         [("x", "0", None, None)],
@@ -83,7 +83,6 @@ def test_a_log_of_states_alone(log):
         (LOG.replace("0.5,ill", "0.5,well"), "line 2 .*'well', but .*line 3, has the state 'ill'"),
         (LOG.replace("0.5", ""), "line 2 .*the reward is empty"),
         (LOG.replace("-1", "much"), "line 3, reward: expected a number, found 'much'"),
-        (LOG.replace("2,ill,b", "2,,b"), "line 3: the state is empty"),
         (LOG.replace("0.5", "0,5"), "line 2: expected 6 fields, found 7"),
         (LOG.replace("1,ill,a", '1,ill,"a\nb"').replace("-1", "x"), "line 4, reward"),
         (HEADER, "no rows"),
@@ -100,9 +99,10 @@ def test_another_word_is_no_misspelling(log, caplog):
     assert "ignored the column(s) 'reaction'" in caplog.text
 
 
-def test_labels_that_look_alike_get_a_notice(log, caplog):
-    assert log("episode,state\n1,ill\n1,Ill\n").states == ("Ill", "ill")
-    assert "'Ill' and 'ill' are read as different states" in caplog.text
+def test_labels_that_look_alike_are_refused(log):
+    with pytest.raises(InputError, match="line 3: 'Ill' and 'ill' may be one state"):
+        log("episode,state\n1,ill\n1,Ill\n")
+    assert log("episode,state\n1,ill\n1,'Ill\n").states == ("Ill", "ill")
 
 
 def test_a_workbook(tmp_path):

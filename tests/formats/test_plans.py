@@ -67,12 +67,12 @@ def test_a_failed_write_leaves_the_old_file_whole(saved, monkeypatch):
     def full_disk(_):
         raise OSError(28, "No space left on device")
 
-    file = saved("earlier", "plan.json")
+    file = saved(earlier := (SAMPLES / "plan-1.json").read_text(), "plan.json")
     monkeypatch.setattr(os, "fsync", full_disk)
     with pytest.raises(InputError, match="No space left"):
         solve(read_model(TWO_DRUGS), out=file)
     assert [(each.name, each.read_text()) for each in file.parent.iterdir()] == [
-        ("plan.json", "earlier")
+        ("plan.json", earlier)
     ]
 
 

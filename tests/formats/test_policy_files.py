@@ -67,7 +67,7 @@ def test_tables_written_by_hand(saved):
         ("1,well,2", "1,well,3", "node 1 leads to node 3 on seeing state 'well', but"),
         ("1,well,2", "1,ill,1", "line 3: an earlier row leads elsewhere"),
         ("drug,1,", "drug,,", "no node has a start"),
-        ("next_node", "then", "needs a column named step or next_node"),
+        ("next_node", "then", "needs one sheet, and a column step or next_node"),
     ],
 )
 def test_a_wrongly_edited_graph_is_refused(saved, old, new, message):
@@ -92,6 +92,7 @@ def test_a_wrong_markov_table_is_refused(saved, text, message):
 
 def test_the_policy_supplies_the_options_that_are_not_given(saved, tmp_path):
     table, plan, bare = saved(TABLE, "m.csv"), tmp_path / "plan.json", tmp_path / "policy.json"
+    saved("state,probability\ns,1\n", "initial.csv")
     solution = solve(read_model(table, horizon=3, discount=0.5, rewards="observed"), out=plan)
     write_policy(solution.policy, bare)
 

@@ -1,6 +1,7 @@
 """Tables and histories as people save them, and every public file."""
 
 import csv
+from functools import partial
 
 import pytest
 
@@ -47,6 +48,7 @@ def test_the_files_beside_a_workbook_may_be_workbooks(tmp_path):
 def test_a_column_of_priors(saved):
     table = "state,action,next_state,context,probability,reward,prior\n"
     table += "s,a,s,x,1,0,25%\ns,b,s,x,1,0,0.25\ns,a,s,y,1,0,3/4\ns,b,s,y,1,0,0.75\n"
+    saved("state,probability\ns,1\n", "initial.csv")
     assert read_model(saved(table, "m.csv"), horizon=1).weights == (0.25, 0.75)
     with pytest.raises(InputError, match="line 3: context 'x' has another prior in line 2"):
         read_model(saved(table.replace("25%", "20%"), "m.csv"), horizon=1)
@@ -83,7 +85,8 @@ def test_every_public_file_loads_or_is_refused_for_its_reason():
             with pytest.raises(InputError, match=refused[file.stem]):
                 read_model(file)
         else:
-            assert read(file) if read else read_model(file, horizon=3, rewards="hidden")
+            start = "uniform" if file.parent.name == "craam2" else None
+            assert (read or partial(read_model, horizon=3, rewards="hidden", initial=start))(file)
     maze = read_model(DATA / "cassandra" / "light_maze.POMDP")
     assert maze.contexts == ("rewardright", "rewardleft")
     assert solve(maze).lower == pytest.approx(0.95**3)

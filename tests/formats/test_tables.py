@@ -15,9 +15,8 @@ TABLE = HEADER + (
 @pytest.fixture
 def table(saved):
     def read(text, **options):
-        return read_model(
-            saved(text, "table.csv"), **{"horizon": 3, "rewards": "hidden", **options}
-        )
+        usual = {"horizon": 3, "rewards": "hidden", "initial": "uniform"}
+        return read_model(saved(text, "table.csv"), **usual | options)
 
     return read
 
@@ -109,12 +108,13 @@ def test_what_changes_the_answer_is_never_guessed(table):
         table(TABLE, horizon=None)
 
 
-def test_files_beside_the_table(table, saved, caplog):
+def test_files_beside_the_table(table, saved):
     assert table(TABLE).initial[0] == {0: 0.5, 1: 0.5}
-    assert "the start is uniform" in caplog.text
+    with pytest.raises(InputError, match=r"no start: .* --initial uniform"):
+        table(TABLE, initial=None)
     saved("idstate;probability\n0;0,1\n1;0,9\n", "Initial.csv")
     saved("parameter;value\nDiscount;0,95\n", "parameters.csv")
-    model = table(TABLE, horizon=None)
+    model = table(TABLE, horizon=None, initial=None)
     assert model.initial[1] == {0: Fraction(1, 10), 1: Fraction(9, 10)}
     assert (model.criterion.horizon, model.criterion.discount) == (None, Fraction(19, 20))
     assert table(TABLE, discount=1, initial={"1": 1}).initial[0] == {1: 1}
@@ -133,7 +133,7 @@ def test_files_beside_the_table(table, saved, caplog):
 def test_bad_files_beside_the_table(table, saved, name, text, message):
     saved(text, name)
     with pytest.raises(InputError, match=message):
-        table(TABLE)
+        table(TABLE, initial=None)
 
 
 def test_the_table_and_the_certificate_are_enough_to_check(table, saved, tmp_path):
@@ -141,7 +141,7 @@ def test_the_table_and_the_certificate_are_enough_to_check(table, saved, tmp_pat
         saved("idstate,probability\n0,1\n", "initial.csv"),
         saved("parameter,value\ndiscount,0.5\n", "parameters.csv"),
     ]
-    solution = solve(table(TABLE), out=tmp_path / "plan.json")
+    solution = solve(table(TABLE, initial=None), out=tmp_path / "plan.json")
     for file in beside:
         file.unlink()
     assert check_files(tmp_path / "table.csv", tmp_path / "plan.json").upper == solution.upper
@@ -170,6 +170,6 @@ def test_the_same_optimum_as_in_json(table):
     ],
 )
 def test_public_tables(file, sizes):
-    model = read_model(DATA / file, discount=0.9, rewards="hidden")
+    model = read_model(DATA / file, discount=0.9, rewards="hidden", initial="uniform")
     assert (len(model.contexts), len(model.states), len(model.actions)) == sizes
     assert solve(model).status != "limit"

@@ -46,9 +46,11 @@ WORDS = (
     *("--schedule", "--output", "--routes", "--scheduler", "--initial", "--out", "--table"),
     *("--dot", "--plot", "--history", "--policy", "--log", "--export", "--posteriors"),
     *("--model-out", "--candidates", "--separating", "--against", "--baselines"),
+    *("--sheet", "--column", "--ignore"),
 )
 # These only allow something, or are not used by this command line.
 HARMLESS = {
+    "solve": ["--time-limit"],
     "compress": ["--nodes"],
     "report": ["--nodes"],
     "moments": ["--confidence"],

@@ -15,7 +15,7 @@ from tests.files import ROOT, SAMPLES, TWO_DRUGS, two_drugs
 from verilmdp import InputError, read_model, read_sweep, write_model
 from verilmdp.catalogue.folders import add_to_index
 from verilmdp.formats.dimacs import write_dimacs
-from verilmdp.formats.episode_logs import write_posteriors
+from verilmdp.formats.log_writer import write_posteriors
 from verilmdp.formats.moment_proofs import read_claims, write_claims
 from verilmdp.model.labels import Labels
 from verilmdp.sweeping.cells import Outcome
@@ -70,14 +70,14 @@ def test_one_file(run, tmp_path, command):
     out = tmp_path / command.split()[-1]
     assert run(*command.split(), **PATIENT).status == 0
     half = out.stat().st_size // 2
-    out.write_bytes(EARLIER)
+    out.write_bytes(earlier := out.read_bytes() + b"\n")
     before = contents(tmp_path)
     full = run(*command.split(), file_bytes=half, **PATIENT)
     full.assert_refused(out.name, "cannot write it")
     assert contents(tmp_path) == before
     killed = run(*command.split(), file_bytes=half, kill_in_write=True, **PATIENT)
     assert killed.status == -signal.SIGXFSZ
-    assert out.read_bytes() == EARLIER
+    assert out.read_bytes() == earlier
     assert [len(draft) for draft in contents(tmp_path, ".*.part").values()] == [half]
 
 
@@ -90,7 +90,7 @@ def test_the_other_writers(tmp_path, saved, monkeypatch):
     log = v.read_log(saved("episode,state\n1,a\n2,b\n", "log.csv"))
     cell = read_spec(tmp_path / "sweep-1" / "spec.toml").cells[0]
     shutil.copy(SAMPLES / "catalogue-1.json", tmp_path / "catalogue.json")
-    (out := tmp_path / "out").write_bytes(EARLIER)
+    (out := tmp_path / "out").touch()
     before = contents(tmp_path)
     monkeypatch.setattr(os, "fsync", fail)
     for write in (

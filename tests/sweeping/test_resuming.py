@@ -40,7 +40,8 @@ def test_a_changed_file_gives_a_new_cell(run, saved):
 def test_the_files_beside_a_table_count_as_the_instance(run, ran, saved, tmp_path):
     table = saved("state,action,next_state,probability,reward\na,go,a,1,1\nb,go,b,1,3\n", "m.csv")
     grid = spec({"file": str(table), "horizon": 1})
-    assert column(run(grid), "value") == pytest.approx([2])
+    uniform = spec({"file": str(table), "horizon": 1, "initial": "uniform"})
+    assert column(run(uniform), "value") == pytest.approx([2])
     for state, value in (("a", 1), ("b", 3)):
         saved(f"state,probability\n{state},1\n", "initial.csv")
         assert column(run(grid), "value") == pytest.approx([value])

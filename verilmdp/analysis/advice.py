@@ -5,7 +5,7 @@ import math
 from contextlib import nullcontext
 from dataclasses import dataclass
 from time import perf_counter
-from typing import NamedTuple
+from typing import NamedTuple, Unpack
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from verilmdp.analysis.posterior import Past
 from verilmdp.analysis.variations import from_step, with_prior
 from verilmdp.formats.grids import is_file
 from verilmdp.formats.histories import History, read_history
+from verilmdp.formats.tables import TableKeywords, Tables
 from verilmdp.model.display import html_table, interval
 from verilmdp.model.errors import located
 from verilmdp.model.laws import rewards_tell_contexts_apart
@@ -75,9 +76,10 @@ def advise(
     policy: Policy,
     history: History = (),
     *,
-    gap: float = 0.001,
+    gap: float | None = None,
     time_limit: float | None = None,
     seed: int = 0,
+    **table: Unpack[TableKeywords],
 ) -> Advice:
     """The policy's next action, the posterior, and what each action is worth.
 
@@ -87,8 +89,9 @@ def advise(
         time_limit: for all those bounds; 10 seconds by default.
         seed: draws one policy of a mixture, among those that agree with the history.
     """
+    tables = Tables.of(table)
     with located(history) if is_file(history) else nullcontext():
-        rows = read_history(history, model)
+        rows = read_history(history, model, tables)
         past = Past(model, rows)
     if (
         not model.criterion.rewards_observed
@@ -143,7 +146,7 @@ def _of_policy(past: Past, given: Policy, seed: int) -> tuple[str | None, float 
     return policy.actions[policy.action[nodes[0]]], value, None
 
 
-def _action_values(past: Past, gap: float, seconds: float) -> dict[str, Bracket]:
+def _action_values(past: Past, gap: float | None, seconds: float) -> dict[str, Bracket]:
     model, layer = with_prior(past.model, past.posterior()), len(past.moves)
     if layer == model.criterion.horizon:
         return {}

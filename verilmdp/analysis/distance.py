@@ -10,7 +10,8 @@ from typing import Literal
 
 from verilmdp.analysis.equivalence import Witness, telling_trajectory
 from verilmdp.checking.guessing import guessing_model
-from verilmdp.formats.files import FilePath, require_writable
+from verilmdp.formats.files import FilePath
+from verilmdp.formats.outputs import Kind, require_writable
 from verilmdp.formats.verdicts import write_distance_certificate
 from verilmdp.model.lmdp import LMDP
 from verilmdp.planning.requests import require_amount
@@ -62,7 +63,7 @@ def compare(
     """
     began = perf_counter()
     if out is not None:
-        require_writable(out, first.sources + second.sources)
+        require_writable(out, Kind.DISTANCE, first.sources + second.sources)
     require_amount("the time limit", time_limit)
     deadline = began + (math.inf if time_limit is None else time_limit)
     witness = telling_trajectory(first, second, last_state, deadline)

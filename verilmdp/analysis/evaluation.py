@@ -148,7 +148,8 @@ def node_values(run: Completed) -> tuple[Floats, Floats]:
     later = passed * values[after]
     error = share * (size + run.over_links(np.abs(later))) + MARGIN * TINY
     if model.criterion.horizon:
-        return values.T.copy(), accumulate(error).T.copy()
+        # Where rewards cancel, the slack is all of a claim, and the checker rounds that too.
+        return values.T.copy(), run.accumulator(passed * (1 + share))(error).T.copy()
     # A linear solve is accurate only relative to the largest value, so all nodes get its error.
     error += 2 * np.abs(paid + run.over_links(later) - values)
     return values.T.copy(), error.max(axis=0)[:, None] / float(1 - model.criterion.discount)

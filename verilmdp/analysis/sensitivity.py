@@ -27,7 +27,7 @@ class AtWeight(NamedTuple):
 
 
 def prior_sensitivity(
-    model: LMDP, policy: Policy, *, gap: float = 0.005, time_limit: float = 15
+    model: LMDP, policy: Policy, *, gap: float | None = None, time_limit: float = 15
 ) -> dict[str, list[AtWeight]]:
     """For up to five contexts: those in which the policy is furthest from their own optimum."""
     if len(model.contexts) == 1:

@@ -18,7 +18,8 @@ from verilmdp.catalogue.folders import (
 )
 from verilmdp.catalogue.instance import Instance, Span
 from verilmdp.catalogue.routes import Finding, Route, proved_by, rounding, routes_for
-from verilmdp.formats.files import FilePath, require_writable
+from verilmdp.formats.files import FilePath
+from verilmdp.formats.outputs import require_writable
 from verilmdp.model import limits
 from verilmdp.model.errors import CertificateError, InputError, UndecidedError
 from verilmdp.planning.requests import require_amount
@@ -154,7 +155,7 @@ def certify_instances(
     root = bundled_folder() if folder is None else Path(folder)
     instances = read_catalogue(root, only=only, ignore=ignore, options=options)
     if record:
-        require_writable(root / INDEX)
+        require_writable(root / INDEX, None)
     results = []
     for instance in instances:
         results.append(result := certify(instance, gap=gap, route_seconds=route_seconds))

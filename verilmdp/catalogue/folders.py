@@ -149,7 +149,7 @@ def _options(root: Path, kind: Kind, value: object) -> dict[str, Any]:
                 options[key], below = ratio(own)
                 if below != 1:
                     raise InputError(f"expected a whole number, found {shown(own)}")
-            elif key == "initial" and not isinstance(own, dict):
+            elif key == "initial" and own != "uniform" and not isinstance(own, dict):
                 options[key] = root / _file_name(own)
             elif key == "weights":
                 as_list(own)

@@ -23,7 +23,16 @@ from verilmdp.model.numbers import as_fraction_text
 Kind = Literal["model", "formula", "moments"]
 
 OPTIONS: dict[Kind, tuple[str, ...]] = {
-    "model": ("horizon", "discount", "rewards", "initial", "normalize"),
+    "model": (
+        "horizon",
+        "discount",
+        "rewards",
+        "initial",
+        "normalize",
+        "sheet",
+        "columns",
+        "ignore",
+    ),
     "formula": (),
     "moments": ("contexts", "grid", "weight_grid", "weights", "tolerance"),
 }

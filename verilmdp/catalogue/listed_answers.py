@@ -4,9 +4,11 @@ from fractions import Fraction
 from pathlib import Path
 
 from verilmdp.catalogue.instance import Span
-from verilmdp.formats.sheets import Sheet
+from verilmdp.formats.headings import Roles
+from verilmdp.formats.tables import Tables
 from verilmdp.model.errors import InputError, located, shown
 from verilmdp.model.numbers import ratio
+from verilmdp.model.options import TableOptions
 
 ANSWERS = ("answers.tsv", "answers.csv")
 COLUMNS = {"file": ("file",), "optimum": ("optimum", "answer")}
@@ -16,7 +18,8 @@ def listed_answers(table: Path) -> dict[Path, Span]:
     """By each file's resolved path."""
     answers: dict[Path, Span] = {}
     with located(table):
-        sheet = Sheet(table, COLUMNS)
+        # No other column can change which optimum a file has.
+        sheet = Tables(TableOptions(lenient=True)).sheet(table, Roles(COLUMNS))
         files = sheet.columns["file"]
         optima = sheet.numbers("optimum", ratio, lambda row: f" (file {shown(files[row])})")
         for row, (file, optimum) in enumerate(zip(files, optima, strict=True)):

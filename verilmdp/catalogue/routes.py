@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
@@ -70,14 +69,10 @@ def rounding(model: LMDP) -> float:
     return FLOAT_ERROR * float(largest)
 
 
-def _seconds_left(supervisor: Supervisor) -> float:
-    return max(supervisor.deadline - perf_counter(), 0)
-
-
 def _planner(instance: Instance, supervisor: Supervisor) -> Finding:
     method = "search" if instance.model.criterion.horizon is None else "exact"
     plan = solve(
-        instance.model, method=method, gap=SEARCH_GAP, time_limit=_seconds_left(supervisor)
+        instance.model, method=method, gap=SEARCH_GAP, time_limit=supervisor.seconds_left()
     )
     span = Span.of(plan.lower, plan.upper) if plan.exact is None else Span.of(plan.exact)
     solver = f"verilmdp solve --method {method}"
@@ -90,7 +85,7 @@ def _enumerated_histories(instance: Instance, supervisor: Supervisor) -> Finding
 
 
 def _history_lp(instance: Instance, supervisor: Supervisor) -> Finding:
-    model, seconds = instance.model, _seconds_left(supervisor)
+    model, seconds = instance.model, supervisor.seconds_left()
     details = solve(model, method="lp", time_limit=seconds, memory_limit=LP_MEGABYTES).details
     if not isinstance(details, LpDetails) or (value := details.solver_value) is None:
         raise UndecidedError("the solver was cut short")
@@ -105,7 +100,7 @@ def _belief_grid(instance: Instance, supervisor: Supervisor) -> Finding:
 def _round_trip(route: str, instance: Instance, supervisor: Supervisor) -> Finding:
     from verilmdp.satisfiability.round_trip import round_trip
 
-    seconds = _seconds_left(supervisor)
+    seconds = supervisor.seconds_left()
     trip = round_trip(instance.formula, routes=[route], planner_seconds=seconds, time_limit=seconds)
     if trip.disagreements:
         raise CertificateError("; ".join(trip.disagreements))
@@ -124,7 +119,7 @@ def _enumerated_assignments(instance: Instance, _: Supervisor) -> Finding:
 def _moment_search(instance: Instance, supervisor: Supervisor) -> Finding:
     from verilmdp.moments.matching import matcher
 
-    with matcher("auto", _seconds_left(supervisor), 0, None) as own:
+    with matcher("auto", supervisor.seconds_left(), 0, None) as own:
         result = own.decide(instance.moments, instance.question)
     # Without a claim the word is an outside solver's, and that has a route of its own.
     if result.claim is None:
@@ -139,7 +134,7 @@ def _moment_solver(engine: str, instance: Instance, supervisor: Supervisor) -> F
     from verilmdp.moments.problem import Problem
 
     # `match` would go on to the search, and let that speak for the solver.
-    with matcher(engine, _seconds_left(supervisor), 0, None) as own:
+    with matcher(engine, supervisor.seconds_left(), 0, None) as own:
         word = engines.ask(Problem(instance.moments, instance.question, own.supervisor, 0), engine)
     if word is False:
         raise UndecidedError("the solver could not tell")

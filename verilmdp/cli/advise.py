@@ -24,7 +24,7 @@ def advise(
         Path | None,
         typer.Option(metavar="FILE", help="What has happened: a state and an action in each row."),
     ] = None,
-    gap: options.Gap = 0.001,
+    gap: options.Gap = None,
     reading: options.Reading = options.AS_SAVED,
     time_limit: options.TimeLimit = None,
     seed: options.Seed = 0,

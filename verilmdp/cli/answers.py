@@ -29,6 +29,7 @@ def as_json(solution: Solution, read: float) -> dict[str, object]:
         "checked_upper": certificate.upper,
         "upper_rests_on": solution.upper_rests_on,
         "stopped_by": solution.stopped_by,
+        "stake": solution.stake,
         "policy_nodes": len(solution.policy),
         "seconds": {"read": read, **solution.seconds._asdict()},
         **(solution.details._asdict() if solution.details else {}),

@@ -3,6 +3,7 @@
 import gc
 import io
 import logging
+import signal
 import sys
 from typing import Annotated
 
@@ -23,6 +24,7 @@ from verilmdp.cli.learn_omle import omle
 from verilmdp.cli.make import make
 from verilmdp.cli.match import match
 from verilmdp.cli.moments import moments
+from verilmdp.cli.output import naming_inputs, tell_error
 from verilmdp.cli.report import report
 from verilmdp.cli.sat import sat
 from verilmdp.cli.simulate import simulate
@@ -72,17 +74,21 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _verilmdp(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
     """Plans for latent MDPs, with bounds that a small checker proves."""
+    context.with_resource(naming_inputs())
 
 
 def main() -> None:
     logging.basicConfig(format="notice: %(message)s")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Then a search answers it as it does Ctrl-C, with what it has found.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Start-up makes many objects and little garbage; collecting it less often saves 0.1 s.
     gc.set_threshold(200_000)
     try:
@@ -108,5 +114,5 @@ def main() -> None:
 
 
 def _fail(message: str, status: int) -> None:
-    print(f"error: {message}", file=sys.stderr)
+    tell_error(message)
     sys.exit(status)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from verilmdp.cli import inputs, options
-from verilmdp.cli.output import bracket, print_json, print_lines, proof_fields
+from verilmdp.cli.output import bracket, print_json, print_lines, proof_fields, say
 from verilmdp.model.errors import CertificateError
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def check(
             nothing = dict.fromkeys(("lower", "upper", "exact"))
             print_json({"valid": False, **nothing, "assurance": "checked", "reason": str(error)})
         else:
-            print(f"Invalid certificate: {error}")
+            say(f"Invalid certificate: {error}")
         raise typer.Exit(1) from None
     if isinstance(proved, Proved):
         fields, lines = _of_moments(proved)
@@ -58,7 +58,7 @@ def check(
     if as_json:
         print_json({"valid": True, "assurance": "checked", **fields})
     else:
-        print("Valid certificate")
+        say("Valid certificate")
         print_lines(lines)
 
 

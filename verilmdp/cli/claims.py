@@ -4,7 +4,7 @@ import typer
 
 import verilmdp
 from verilmdp.cli import options
-from verilmdp.cli.output import print_json
+from verilmdp.cli.output import print_json, say
 
 
 def claims(
@@ -22,15 +22,15 @@ def claims(
         print_json({"claims": listed, "as_expected": is_as_expected, "assurance": "solver"})
     else:
         for paper, own in by_paper.items():
-            print(f"The {paper} paper\n")
+            say(f"The {paper} paper\n")
             table = [("statement", "instance", "claimed", "found", "verdict")]
             for row in own:
                 verdict = "holds" if row.holds else f"FAILS; {row.correction or 'unexpectedly'}"
                 table.append((row.statement, row.instance, row.claimed, row.found, verdict))
             widths = [max(map(len, column)) for column in zip(*table, strict=True)]
             for cells in table:
-                print("  ".join(map(str.ljust, cells, widths, strict=False)).rstrip())
-            print()
-        print(f"{sum(row.holds for _, row in rows)} of {len(rows)} hold.")
+                say("  ".join(map(str.ljust, cells, widths, strict=False)).rstrip())
+            say()
+        say(f"{sum(row.holds for _, row in rows)} of {len(rows)} hold.")
     if not is_as_expected:
         raise typer.Exit(1)

@@ -23,7 +23,9 @@ def compare(
     exact: Annotated[
         bool, typer.Option("--exact", help="Find the total variation as a fraction.")
     ] = False,
-    gap: options.Gap = 0.001,
+    gap: Annotated[
+        float, typer.Option(metavar="REL", min=0, help="Stop at this relative gap between bounds.")
+    ] = 0.001,
     reading: options.Reading = options.AS_SAVED,
     time_limit: options.TimeLimit = None,
     seed: options.Seed = 0,

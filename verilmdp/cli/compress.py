@@ -10,6 +10,7 @@ import typer
 import verilmdp
 from verilmdp.cli import inputs, options
 from verilmdp.cli.output import bracket, model_line, print_json, print_lines, written
+from verilmdp.formats.outputs import Kind
 
 
 @options.reads_models
@@ -23,7 +24,7 @@ def compress(
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Plot value against size: PNG, SVG or PDF.")
     ] = None,
-    gap: options.Gap = 0.001,
+    gap: options.Gap = None,
     reading: options.Reading = options.AS_SAVED,
     time_limit: options.TimeLimit = None,
     seed: options.Seed = 0,
@@ -35,7 +36,12 @@ def compress(
     """
     started = perf_counter()
     model, policy = inputs.model_and_any_policy(model_file, policy_file, reading)
-    outputs = {"--out": out, "--table": table, "--dot": dot, "--plot": plot}
+    outputs = {
+        "--out": (out, Kind.PLAN),
+        "--table": (table, Kind.POLICY_TABLE),
+        "--dot": (dot, Kind.GRAPH),
+        "--plot": (plot, Kind.IMAGE),
+    }
     options.require_outputs(outputs, model.sources)
     if plot is not None:
         from verilmdp.reporting import canvas
@@ -72,6 +78,6 @@ def compress(
             ("Policy", f"{len(small.policy):,} nodes{stopped}, earning at least the lower bound"),
             ("Optimum", f"{bracket(small.lower, small.upper)}, checked"),
             ("By size", ", ".join(points) + " (not checked)"),
-            *written(*outputs.values()),
+            *written(out, table, dot, plot),
         ]
     )

@@ -27,5 +27,5 @@ def convert(
         written = list(map(str, files))
         print_json({"out": str(out), "files": written, "notes": notes, "assurance": "solver"})
     else:
-        print_lines(("Written to" * (at == 0), str(file)) for at, file in enumerate(files))
-        print_lines(("In it" * (at == 0), note) for at, note in enumerate(notes))
+        lines = [("Written to" * (at == 0), str(file)) for at, file in enumerate(files)]
+        print_lines(lines + [("In it" * (at == 0), note) for at, note in enumerate(notes)])

@@ -1,6 +1,5 @@
 """`verilmdp fit`."""
 
-import sys
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from pathlib import Path
@@ -10,7 +9,7 @@ import typer
 
 import verilmdp
 from verilmdp.cli import options
-from verilmdp.cli.output import model_line, print_json, print_lines, written
+from verilmdp.cli.output import model_line, print_json, print_lines, tell, written
 
 if TYPE_CHECKING:
     from verilmdp import Fit, Score
@@ -18,6 +17,7 @@ if TYPE_CHECKING:
 SHOWN = 4
 
 
+@options.reads_tables
 def fit(
     log_file: Annotated[
         Path, typer.Argument(metavar="LOG", help="An episode log: .csv or .xlsx.", readable=False)
@@ -42,6 +42,7 @@ def fit(
     ] = None,
     discount: Annotated[str | None, typer.Option(metavar="G", help="The model's.")] = None,
     rewards: options.Rewards = None,
+    reading: options.Reading = options.AS_SAVED,
     seed: options.Seed = 0,
     time_limit: options.TimeLimit = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE.json", help="Write the model.")] = None,
@@ -66,6 +67,7 @@ def fit(
         out=out,
         posteriors=posteriors,
         progress=None if quiet or contexts.isdigit() else _show_progress,
+        **reading,
     )
     if as_json:
         print_json(_as_json(found))
@@ -74,13 +76,15 @@ def fit(
 
 
 def _show_progress(score: Score) -> None:
-    print(f"fitted {score.contexts} context(s): BIC {score.bic:.3f}", file=sys.stderr, flush=True)
+    tell(f"fitted {score.contexts} context(s): BIC {score.bic:.3f}")
 
 
 def _as_json(found: Fit) -> dict[str, object]:
     return {
         **found.best._asdict(),
-        "episodes": len(found.posteriors),
+        "episodes": found.episodes,
+        "missing_states": found.missing_states,
+        "counts_moves": found.counts_moves,
         "weights": list(map(float, found.model.weights)),
         "scores": [score._asdict() for score in found.scores],
         "duplicates": found.duplicates,
@@ -93,8 +97,15 @@ def _as_json(found: Fit) -> dict[str, object]:
 
 
 def _as_lines(found: Fit) -> Iterator[tuple[str, str]]:
-    model, best, episodes = found.model, found.best, len(found.posteriors)
+    model, best, episodes = found.model, found.best, found.episodes
     yield "Log", f"{episodes:,} episodes"
+    if found.missing_states:
+        yield (
+            "",
+            f"{found.missing_states:,} steps have no state; moves to and from them do not count",
+        )
+    if not found.counts_moves:
+        yield "", "read as a questionnaire: the likelihood covers the rewards alone"
     yield "Fits", "contexts  log-likelihood  parameters             BIC  starts at the best"
     for score in found.scores:
         figures = f"{score.log_likelihood:16.4f}{score.parameters:12,}{score.bic:16.3f}"

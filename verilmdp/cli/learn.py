@@ -1,6 +1,5 @@
 """`verilmdp learn`: the group, and the options and printing that its learners share."""
 
-import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from verilmdp.cli import options
-from verilmdp.cli.output import bracket, print_json, print_lines, written
+from verilmdp.cli.output import bracket, print_json, print_lines, tell, written
 from verilmdp.model.errors import InputError
 
 if TYPE_CHECKING:
@@ -35,7 +34,7 @@ ModelOut = Annotated[
 
 def show_progress(progress: LearningProgress) -> None:
     line = f"{progress.seconds:7.2f} s  {progress.episodes:,} episodes, {progress.note}"
-    print(line, file=sys.stderr, flush=True)
+    tell(line)
 
 
 def require_json(model_out: Path | None) -> None:

@@ -8,6 +8,7 @@ import typer
 
 import verilmdp
 from verilmdp.cli import learn, options
+from verilmdp.formats.outputs import Kind
 
 
 @options.reads_models
@@ -49,7 +50,8 @@ def em2(
     """
     started = perf_counter()
     model = verilmdp.read_model(model_file, **reading)
-    options.require_outputs({"--out": out, "--model-out": model_out, "--log": log}, model.sources)
+    outputs = {"--out": (out, Kind.POLICY), "--model-out": (model_out, Kind.MODEL)}
+    options.require_outputs(outputs | {"--log": (log, Kind.LOG)}, model.sources)
     learn.require_json(model_out)
     learned = verilmdp.learn_em2(
         model,

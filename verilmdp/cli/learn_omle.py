@@ -9,6 +9,7 @@ import typer
 
 import verilmdp
 from verilmdp.cli import learn, options
+from verilmdp.formats.outputs import Kind
 from verilmdp.model.errors import InputError
 
 if TYPE_CHECKING:
@@ -83,7 +84,8 @@ def omle(
     rivals = verilmdp.read_candidates(files, **reading) if files else None
     inputs = [file for own in (model, *(rivals or {}).values()) for file in own.sources]
     inputs += [separating.resolve()] if separating else []
-    options.require_outputs({"--out": out, "--model-out": model_out}, inputs)
+    outputs = {"--out": (out, Kind.POLICY), "--model-out": (model_out, Kind.MODEL)}
+    options.require_outputs(outputs, inputs)
     learn.require_json(model_out)
     learned = verilmdp.learn_omle(
         model,

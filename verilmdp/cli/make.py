@@ -10,7 +10,8 @@ import typer
 
 import verilmdp
 from verilmdp.cli import options
-from verilmdp.cli.output import json_text, model_line, print_json, print_lines, written
+from verilmdp.cli.output import json_text, model_line, print_json, print_lines, say, written
+from verilmdp.formats.outputs import Kind, require_writable
 from verilmdp.model.errors import InputError, shown
 
 if TYPE_CHECKING:
@@ -74,10 +75,8 @@ def _writes_model(build: Callable[..., LMDP]) -> None:
 
     @wraps(build)
     def command(**given: Any) -> None:
-        from verilmdp.formats.files import require_writable
-
         model, out = build(**{name: given[name] for name in own}), given["out"]
-        require_writable(out, model.sources)
+        require_writable(out, Kind.MODEL, model.sources)
         files = verilmdp.write_model(model, out).files
         if given["as_json"]:
             sizes = {name: len(getattr(model, name)) for name in ("contexts", "states", "actions")}
@@ -226,8 +225,9 @@ def _list(answer: dict[str, object], lines: list[str], out: Path | None, as_json
 
     text = json_text({**answer, "assurance": "solver"})
     if out is not None:
+        require_writable(out, Kind.LISTING)
         write_bytes(out, text.encode())
-    print(text if as_json else "\n".join(lines))
+    say(text if as_json else "\n".join(lines))
 
 
 @make.command()

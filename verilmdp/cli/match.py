@@ -9,6 +9,7 @@ import typer
 import verilmdp
 from verilmdp.cli import options
 from verilmdp.cli.output import certificate_lines, print_json, print_lines
+from verilmdp.formats.outputs import Kind
 from verilmdp.model.errors import InputError
 
 
@@ -68,7 +69,8 @@ def match(
         for other, is_given in {**modes, mode: False, **unsupported[mode]}.items():
             if is_given:
                 raise InputError(f"{mode} is not supported together with {other}")
-    options.require_outputs({"--out": out, "--export": export}, [moments_file.resolve()])
+    outputs = {"--out": (out, Kind.MATCH), "--export": (export, Kind.ENCODING)}
+    options.require_outputs(outputs, [moments_file.resolve()])
     moments = verilmdp.read_moments(moments_file)
     grids: dict[str, Any] = {"grid": grid, "weight_grid": weight_grid}
     shape = {**grids, "weights": options.listed(weights, contexts)}

@@ -9,6 +9,7 @@ import typer
 import verilmdp
 from verilmdp.cli import options
 from verilmdp.cli.output import print_json, print_lines
+from verilmdp.formats.outputs import Kind, require_writable
 from verilmdp.model.errors import InputError, located
 
 
@@ -36,15 +37,13 @@ def moments(
     as_json: options.Json = False,
 ) -> None:
     """Compute the moments of rewards, from a model or from a log."""
-    from verilmdp.formats.files import require_writable
-
     if (model_file is None) == (log is None):
         raise InputError("give either a MODEL or --log FILE")
     if degree is not None and contexts is not None:
         raise InputError("give --degree or --contexts, not both")
     if model_file is not None:
         model = verilmdp.read_model(model_file, **reading)
-        require_writable(out, model.sources)
+        require_writable(out, Kind.MOMENTS, model.sources)
         if degree is None:
             count = len(model.contexts) if contexts is None else contexts
             degree = verilmdp.sufficient_degree(count, model.criterion.horizon)
@@ -55,11 +54,13 @@ def moments(
             raise InputError("a log needs --degree or --contexts")
         if minimal or not repeats:
             raise InputError("--minimal and --no-repeats are supported only with a MODEL")
-        for name in filter(reading.get, reading):
+        table = options.for_tables(reading)
+        for name in (name for name in reading if reading[name] and name not in table):
             logging.getLogger(__name__).warning("--%s has no effect on a log", name)
-        require_writable(out, [log.resolve()])
+        require_writable(out, Kind.MOMENTS, [log.resolve()])
         degree = verilmdp.sufficient_degree(contexts or 0) if degree is None else degree
-        found = verilmdp.estimate_moments(verilmdp.read_log(log), degree, confidence=confidence)
+        episodes = verilmdp.read_log(log, **table)
+        found = verilmdp.estimate_moments(episodes, degree, confidence=confidence)
     verilmdp.write_moments(found, out)
     if as_json:
         sizes = {"moments": len(found), "items": len(found.items), "degree": found.degree}

@@ -13,7 +13,8 @@ from typing import Annotated, Any
 
 import typer
 
-from verilmdp.model.errors import InputError
+from verilmdp.formats.outputs import Kind, require_writable
+from verilmdp.model.errors import InputError, shown
 
 _FORMATS = {"csv", "gz", "html", "json", "parquet", "pdf", "png", "svg", "xls", "xlsx"}
 
@@ -39,7 +40,18 @@ Rewards = Annotated[
     str | None, typer.Option(metavar="observed|hidden", help="Whether the agent sees each reward.")
 ]
 Initial = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="A table of start states and probabilities.")
+    str | None,
+    typer.Option(metavar="FILE|uniform", help="A table of start states and probabilities."),
+]
+Sheets = Annotated[
+    list[str] | None, typer.Option("--sheet", metavar="NAME", help="A workbook's sheet to read.")
+]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option("--column", metavar="ROLE=HEADING", help="What a table's column stands for."),
+]
+Ignore = Annotated[
+    list[str] | None, typer.Option(metavar="HEADING", help="A table's column to leave out.")
 ]
 Normalize = Annotated[
     bool, typer.Option("--normalize", help="Divide each distribution by its sum, whatever it is.")
@@ -53,7 +65,12 @@ TimeLimit = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress.")]
 Gap = Annotated[
-    float, typer.Option(metavar="REL", min=0, help="Stop at this relative gap between bounds.")
+    float | None,
+    typer.Option(
+        metavar="REL",
+        min=0,
+        help="Stop at this relative gap between bounds; by default, when the decision is settled.",
+    ),
 ]
 Width = Annotated[int, typer.Option(metavar="W", help="How many variables an action sets.")]
 WithFamily = Annotated[bool, typer.Option("--family", help="Separate it as in Theorem 5.5.")]
@@ -74,6 +91,7 @@ _READING = {
     "initial": (Initial, None),
     "normalize": (Normalize, False),
 }
+_TABLES = {"sheet": (Sheets, None), "columns": (Columns, None), "ignore": (Ignore, None)}
 Reading = dict[str, Any]
 AS_SAVED: Reading = {}
 
@@ -94,19 +112,43 @@ def offering[Result](
 
 def reads_models[Result](command: Callable[..., Result]) -> Callable[..., Result]:
     """Offer the options for reading a model, and pass them on as the command's `reading`."""
+    return _reading(command, _READING | _TABLES)
 
+
+def reads_tables[Result](command: Callable[..., Result]) -> Callable[..., Result]:
+    """The same with the options for tables alone."""
+    return _reading(command, _TABLES)
+
+
+def _reading[Result](
+    command: Callable[..., Result], offered: Mapping[str, tuple[Any, Any]]
+) -> Callable[..., Result]:
     @wraps(command)
     def with_reading(**given: Any) -> Result:
-        return command(reading={name: given.pop(name) for name in _READING}, **given)
+        reading = {name: given.pop(name) for name in offered}
+        return command(reading=reading | {"columns": _roles(reading["columns"] or [])}, **given)
 
     parameters = {}
     for own in parameters_of(command).values():
         if own.name != "reading":
             parameters[own.name] = own
             continue
-        for name, (kind, default) in _READING.items():
+        for name, (kind, default) in offered.items():
             parameters[name] = own.replace(name=name, annotation=kind, default=default)
     return offering(parameters, with_reading)
+
+
+def _roles(pairs: list[str]) -> dict[str, str]:
+    headings: dict[str, str] = {}
+    for pair in pairs:
+        role, _, heading = pair.partition("=")
+        if not heading or headings.setdefault(role, heading) != heading:
+            raise InputError(f"--column: expected ROLE=HEADING, once a role, found {shown(pair)}")
+    return headings
+
+
+def for_tables(reading: Reading) -> Reading:
+    return {name: reading[name] for name in _TABLES}
 
 
 def output(kind: str, text: str) -> Any:
@@ -120,14 +162,14 @@ def output(kind: str, text: str) -> Any:
     return typer.Option(metavar=f"FILE.{kind}", help=text, callback=note_kind)
 
 
-def require_outputs(outputs: Mapping[str, Path | None], inputs: Collection[Path]) -> None:
+def require_outputs(
+    outputs: Mapping[str, tuple[Path | None, Kind]], inputs: Collection[Path]
+) -> None:
     """Refuse the files that these options name before the work is done, if they are hopeless."""
-    from verilmdp.formats.files import require_writable
-
     taken: dict[Path, str] = {}
-    for option, path in outputs.items():
+    for option, (path, kind) in outputs.items():
         if path is not None:
-            require_writable(path, inputs)
+            require_writable(path, kind, inputs)
             if (other := taken.setdefault(path.resolve(), option)) != option:
                 raise InputError(f"{path}: {other} and {option} need different files")
 

@@ -1,10 +1,14 @@
 """How answers are printed."""
 
 import json
+import logging
+import os
+import signal
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 if TYPE_CHECKING:
     from fractions import Fraction
@@ -12,6 +16,63 @@ if TYPE_CHECKING:
 
     from verilmdp import LMDP, Progress
     from verilmdp.model.options import Criterion
+
+
+class _Inputs(logging.Handler):
+    """Collects the side files and sheets that the readers use, for the answer to name."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.names: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.names.append(record.getMessage())
+
+    def taken(self) -> list[str]:
+        names, self.names = self.names, []
+        return list(dict.fromkeys(names))
+
+
+_inputs = _Inputs()
+
+
+@contextmanager
+def naming_inputs() -> Iterator[None]:
+    log = logging.getLogger("verilmdp.inputs")
+    log.propagate = False
+    log.setLevel(logging.INFO)
+    log.addHandler(_inputs)
+    try:
+        yield
+    finally:
+        log.propagate = True
+        log.setLevel(logging.NOTSET)
+        log.removeHandler(_inputs)
+        _inputs.taken()
+
+
+def _is_delivered(text: str, stream: TextIO) -> bool:
+    """Once a pipe is closed, nobody wants the rest of it."""
+    try:
+        print(text, file=stream, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        return False
+    return True
+
+
+def say(text: str = "") -> None:
+    _is_delivered(text, sys.stdout)
+
+
+def tell(progress: str) -> None:
+    """A closed pipe ends the work as SIGTERM does, with what it has found."""
+    if not _is_delivered(progress, sys.stderr):
+        signal.raise_signal(signal.SIGTERM)
+
+
+def tell_error(message: str) -> None:
+    _is_delivered(f"error: {message}", sys.stderr)
 
 
 def json_text(answer: dict[str, object]) -> str:
@@ -22,12 +83,14 @@ def json_text(answer: dict[str, object]) -> str:
 
 
 def print_json(answer: dict[str, object]) -> None:
-    print(json_text(answer))
+    inputs = _inputs.taken()
+    say(json_text(answer | {"inputs": inputs} if inputs else answer))
 
 
 def print_lines(lines: Iterable[tuple[str, str]]) -> None:
-    for heading, text in lines:
-        print(f"{heading + ':' * bool(heading):13} {text}")
+    inputs = [("Read from" * (at == 0), name) for at, name in enumerate(_inputs.taken())]
+    for heading, text in [*lines, *inputs]:
+        say(f"{heading + ':' * bool(heading):13} {text}")
 
 
 def model_line(model: LMDP) -> tuple[str, str]:
@@ -46,7 +109,7 @@ def certificate_lines(out: Path | None, has_proof: bool) -> list[tuple[str, str]
 
 def show_progress(progress: Progress) -> None:
     bounds = bracket(progress.lower, progress.upper)
-    print(f"{progress.seconds:7.2f} s  {bounds}", file=sys.stderr, flush=True)
+    tell(f"{progress.seconds:7.2f} s  {bounds}")
 
 
 def proof_fields(criterion: Criterion, objective: str, exact: Fraction | None) -> dict[str, object]:

@@ -20,7 +20,7 @@ def report(
         int | None, typer.Option(metavar="N", min=1, help="The most in the policy that is drawn.")
     ] = None,
     title: Annotated[str | None, typer.Option(metavar="TEXT", help="The page's heading.")] = None,
-    gap: options.Gap = 0.001,
+    gap: options.Gap = None,
     reading: options.Reading = options.AS_SAVED,
     time_limit: options.TimeLimit = None,
     seed: options.Seed = 0,

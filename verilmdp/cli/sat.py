@@ -10,6 +10,7 @@ import typer
 import verilmdp
 from verilmdp.cli import options
 from verilmdp.cli.output import bracket, certificate_lines, print_json, print_lines
+from verilmdp.formats.outputs import Kind
 
 if TYPE_CHECKING:
     from verilmdp import RoundTrip
@@ -42,7 +43,7 @@ def sat(
     started = perf_counter()
 
     formula = verilmdp.read_dimacs(file)
-    options.require_outputs({"--out": out}, [file.resolve()])
+    options.require_outputs({"--out": (out, Kind.SAT)}, [file.resolve()])
     trip = verilmdp.round_trip(
         formula,
         width=width,

@@ -9,13 +9,17 @@ import typer
 import verilmdp
 from verilmdp.cli import options
 from verilmdp.cli.output import print_json, print_lines, show_progress, written
+from verilmdp.formats.outputs import Kind
 from verilmdp.model.errors import InputError
 
 
 @options.reads_models
 def solve(
     model_file: options.ModelFile,
-    gap: options.Gap = 0.001,
+    gap: options.Gap = None,
+    abs_gap: Annotated[
+        float | None, typer.Option(metavar="X", min=0, help="Stop at this gap between bounds.")
+    ] = None,
     method: Annotated[
         str, typer.Option(metavar="search|exact|short-memory|lp", help="How to plan.")
     ] = "search",
@@ -67,10 +71,12 @@ def solve(
     opened = perf_counter()
     model = read_model(model_file, **reading)
     read = perf_counter() - opened
-    options.require_outputs({"--table": table, "--out": out}, model.sources)
+    outputs = {"--table": (table, Kind.MARKOV_TABLE), "--out": (out, Kind.PLAN)}
+    options.require_outputs(outputs, model.sources)
     solution = verilmdp.solve(
         model,
         gap=gap,
+        abs_gap=abs_gap,
         method=method,
         policies=policies,
         objective=objective,

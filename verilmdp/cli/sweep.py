@@ -1,6 +1,5 @@
 """`verilmdp sweep`."""
 
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from time import perf_counter
@@ -10,7 +9,7 @@ import typer
 
 import verilmdp
 from verilmdp.cli import options
-from verilmdp.cli.output import print_json, print_lines
+from verilmdp.cli.output import print_json, print_lines, tell
 
 if TYPE_CHECKING:
     from verilmdp import Sweep, SweepProgress
@@ -88,7 +87,7 @@ def _cell(row: dict[str, object]) -> str:
 
 def _show_progress(progress: SweepProgress) -> None:
     done, cells, row = progress
-    print(f"{done}/{cells}  {row['status']:10}  {_cell(row)}", file=sys.stderr, flush=True)
+    tell(f"{done}/{cells}  {row['status']:10}  {_cell(row)}")
 
 
 def _lines(table: Sweep) -> Iterator[tuple[str, str]]:

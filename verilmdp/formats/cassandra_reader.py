@@ -1,240 +1,51 @@
-"""Read a Cassandra .pomdp file, which has only flat states, by finding its fixed hidden part.
-
-The context is the state in which the episode starts. That works exactly when the start and all
-that is seen tell which state the episode is in. A state of the latent MDP is then a *view*: the
-last observation, with the flat state that each context would be in. Views that agree on the
-contexts that they share are one.
-"""
+"""Read a Cassandra .pomdp file: a POMDP with a fixed hidden part, or an MDP."""
 
 import logging
-import re
-from collections import Counter, deque
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from fractions import Fraction
-from functools import cache, partial
-from itertools import takewhile
-from operator import itemgetter
 
 from verilmdp.formats.cassandra_tables import FlatPomdp
-from verilmdp.formats.entries import Weights
+from verilmdp.formats.factoring import as_latent_mdp
 from verilmdp.formats.files import FilePath, read_bytes
-from verilmdp.formats.unfolding import warn_of_options
-from verilmdp.model import limits
-from verilmdp.model.errors import InputError, located
+from verilmdp.formats.unfolding import require_as_it_stands
+from verilmdp.model.errors import located
 from verilmdp.model.labels import Labels
 from verilmdp.model.laws import Law
 from verilmdp.model.lmdp import LMDP, assemble
-from verilmdp.model.numbers import Normalizer, Ratio, common_multiple
+from verilmdp.model.numbers import Normalizer
 from verilmdp.model.options import Options, parse_options
-
-Outcomes = dict[int, tuple[int, Ratio, int]]
-"""Observation -> the flat state that it means, the reward, and a whole weight."""
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(eq=False)
-class _View:
-    observation: int | None
-    state_of: dict[int, int]
-    """Start state -> flat state, for the starts that can lead here."""
-    after: dict[tuple[int, int], _View] = field(default_factory=dict)
-    """By action and observation."""
-
-    def allows(self, state_of: dict[int, int]) -> bool:
-        return all(self.state_of.get(start, state) == state for start, state in state_of.items())
-
-
 def read_cassandra(path: FilePath, options: Options, normalizer: Normalizer) -> LMDP:
-    warn_of_options(content := read_bytes(path), options)
+    require_as_it_stands(content := read_bytes(path), options)
     # The format is ASCII, but comments come in any encoding.
     flat = FlatPomdp(content.decode("utf-8-sig", "replace"), normalizer)
     with located(f"line {flat.discount_line}"):
         own = parse_options(discount=flat.discount, rewards="hidden")
-    model = _Factoring(flat).model(options.over(own))
+    model = (_as_mdp if flat.is_mdp else as_latent_mdp)(flat, options.over(own))
     if flat.has_costs:
         log.warning("%s: the file's costs are read as negative rewards", path)
     return model
 
 
-class _Factoring:
-    def __init__(self, flat: FlatPomdp) -> None:
-        self.flat, self.actions = flat, range(len(flat.actions))
-        self._outcomes: dict[tuple[int, int], Outcomes] = {}
-        self._signals = cache(partial(flat.signals.weights, normalizer=flat.normalizer))
-        self._size = 0
-        self.first = _View(None, {state: state for state, _ in flat.start})
-        self._connect_views()
+def _as_mdp(flat: FlatPomdp, settings: Options) -> LMDP:
+    def law(state: int, action: int) -> Law:
+        return Law.of((to, paid, weight) for to, _, paid, weight in flat.outcomes(state, action))
 
-    def outcomes(self, state: int, action: int) -> Outcomes:
-        if (state, action) not in self._outcomes:
-            flat, found = self.flat, Outcomes()
-            moves = [
-                (to, weight, self._signals((action, to)))
-                for to, weight in flat.moves.weights((action, state), flat.normalizer)
-            ]
-            self._require_told_apart(state, action, moves)
-            totals = [sum(map(itemgetter(1), signals)) for _, _, signals in moves]
-            common = common_multiple(totals)
-            for (to, weight, signals), total in zip(moves, totals, strict=True):
-                for seen, share in signals:
-                    reward = flat.reward(action, state, to, seen)
-                    found[seen] = to, reward, weight * share * common // total
-            self._outcomes[state, action] = found
-        return self._outcomes[state, action]
-
-    def _require_told_apart(
-        self, state: int, action: int, moves: list[tuple[int, int, Weights]]
-    ) -> None:
-        flat, meaning = self.flat, dict[int, int]()
-        for to, _, signals in moves:
-            for seen, _ in signals:
-                if meaning.setdefault(seen, to) != to:
-                    raise InputError(
-                        "this is not a latent MDP, as its hidden part changes:"
-                        f" {flat.actions.named(action)} can take {flat.states.named(state)} to"
-                        f" {flat.states[meaning[seen]]!r} or to {flat.states[to]!r}, and"
-                        f" {flat.observations.named(seen)} does not tell which"
-                    )
-
-    def _connect_views(self) -> None:
-        views: dict[int, list[_View]] = {}
-        waiting, queued = deque([self.first]), {self.first}
-        while waiting:
-            view = waiting.popleft()
-            queued.remove(view)
-            for (action, seen), state_of in self._successors(view).items():
-                alike = views.setdefault(seen, [])
-                earlier = [view.after[action, seen]] if (action, seen) in view.after else []
-                target = next((v for v in earlier + alike if v.allows(state_of)), None)
-                if target is None:
-                    target = _View(seen, {})
-                    alike.append(target)
-                    if len(alike) > limits.VIEWS_OF_AN_OBSERVATION:
-                        raise InputError(
-                            "found no fixed hidden part: it would take over"
-                            f" {limits.VIEWS_OF_AN_OBSERVATION:,} observed states to follow the"
-                            f" hidden state behind {self.flat.observations.named(seen)}"
-                        )
-                view.after[action, seen] = target
-                if not state_of.keys() <= target.state_of.keys():
-                    target.state_of |= state_of
-                    if target not in queued:
-                        waiting.append(target)
-                        queued.add(target)
-
-    def _successors(self, view: _View) -> dict[tuple[int, int], dict[int, int]]:
-        found: dict[tuple[int, int], dict[int, int]] = {}
-        for action in self.actions:
-            for start, state in view.state_of.items():
-                for seen, (to, _, _) in self.outcomes(state, action).items():
-                    found.setdefault((action, seen), {})[start] = to
-        self._size += sum(map(len, found.values()))
-        limits.require_size("outcomes", self._size, limits.OUTCOMES)
-        return found
-
-    def _later_views(self) -> list[_View]:
-        """Those that can follow an action, in the order of their observations."""
-        found = list(dict.fromkeys(self.first.after.values()))
-        known = set(found)
-        for view in found:
-            found += [later for later in dict.fromkeys(view.after.values()) if later not in known]
-            known.update(view.after.values())
-        return sorted(found, key=lambda view: view.observation or 0)
-
-    def _contexts(self, views: Sequence[_View]) -> list[dict[int, int]]:
-        """Start state -> weight, for each context.
-
-        Starts that differ only in what later observations show belong to one context.
-        """
-        groups: dict[object, dict[int, int]] = {}
-        for start, weight in self.flat.start:
-            course = tuple(view.state_of.get(start) for view in views)
-            groups.setdefault(course if start in course else start, {})[start] = weight
-        return list(groups.values())
-
-    def model(self, settings: Options) -> LMDP:
-        flat, views = self.flat, self._later_views()
-        size = len(flat.start) * len(views)
-        limits.require_size("start states times observed states", size, limits.OUTCOMES)
-        contexts = self._contexts(views)
-        same = [view for view in views if self.first.state_of.items() <= view.state_of.items()]
-        if len(same) != 1:
-            views = [self.first, *views]
-        number = {view: at for at, view in enumerate(views)}
-        size = len(views) * len(self.actions) * len(contexts)
-        limits.require_size("outcomes", size, limits.OUTCOMES)
-
-        def law(view: _View, action: int, context: dict[int, int]) -> Law:
-            starts = context if view is self.first else {next(iter(context)): 1}
-            # Where a context cannot be, any law will do.
-            usual = next(iter(view.state_of.values()))
-            parts = [self.outcomes(view.state_of.get(start, usual), action) for start in starts]
-            totals = [sum(map(itemgetter(2), part.values())) for part in parts]
-            common = common_multiple(totals)
-            return Law.of(
-                (number[view.after[action, seen]], reward, weight * share * common // total)
-                for part, share, total in zip(parts, starts.values(), totals, strict=True)
-                for seen, (_, reward, weight) in part.items()
-            )
-
-        total = sum(weight for _, weight in flat.start)
-        return assemble(
-            Labels("state", self._state_labels(views)),
-            flat.actions,
-            Labels("context", self._context_labels(views, contexts)),
-            weights=[Fraction(sum(context.values()), total) for context in contexts],
-            initial=[{number[same[0]] if len(same) == 1 else 0: Fraction(1)}] * len(contexts),
-            rules={
-                (at, action): tuple(law(view, action, context) for context in contexts)
-                for view, at in number.items()
-                for action in self.actions
-            },
-            settings=settings,
-        )
-
-    def _state_labels(self, views: Sequence[_View]) -> list[str]:
-        """The observation; where that is not enough, with the flat state that it may mean."""
-        flat = self.flat
-        seen = [
-            "start" if v.observation is None else flat.observations[v.observation] for v in views
-        ]
-        counts = Counter(seen)
-        return _distinct(
-            f"{name} ({flat.states[view.state_of[min(view.state_of)]]})"
-            if counts[name] > 1 and view.state_of != self.first.state_of
-            else name
-            for name, view in zip(seen, views, strict=True)
-        )
-
-    def _context_labels(self, views: Sequence[_View], contexts: list[dict[int, int]]) -> list[str]:
-        """The words that begin or end the names of all of a context's own states, or its start."""
-        starts = [next(iter(context)) for context in contexts]
-        courses = [{view.state_of.get(start, start) for view in views} for start in starts]
-        owners = Counter(state for course in courses for state in course)
-        words = [
-            [re.split("(?<=[-_])|(?=[-_])", self.flat.states[s]) for s in course if owners[s] == 1]
-            for course in courses
-        ]
-        for way in (1, -1):
-            shared = (_shared_start([name[::way] for name in own]) for own in words)
-            labels = ["".join(own[::way]).strip("-_") for own in shared]
-            if all(labels) and len(set(labels)) == len(labels):
-                return labels
-        return [self.flat.states[start] for start in starts]
-
-
-def _shared_start(names: list[list[str]]) -> list[str]:
-    columns = zip(*names, strict=False)
-    return [words[0] for words in takewhile(lambda words: len(set(words)) == 1, columns)]
-
-
-def _distinct(labels: Iterable[str]) -> list[str]:
-    """The format's names have no spaces, so a number after one makes no other label."""
-    counts: Counter[str] = Counter()
-    found = []
-    for label in labels:
-        counts[label] += 1
-        found.append(label if counts[label] == 1 else f"{label} {counts[label]}")
-    return found
+    total = sum(weight for _, weight in flat.start)
+    start = {state: Fraction(weight, total) for state, weight in flat.start}
+    return assemble(
+        flat.states,
+        flat.actions,
+        Labels("context", ["0"]),
+        weights=[Fraction(1)],
+        # Only a POMDP's start is uniform by the format's own rule.
+        initial=[start] if flat.has_start else None,
+        rules={
+            (state, action): (law(state, action),)
+            for state in range(len(flat.states))
+            for action in range(len(flat.actions))
+        },
+        settings=settings,
+    )

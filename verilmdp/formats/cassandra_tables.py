@@ -12,13 +12,14 @@ from verilmdp.formats.entries import Entries, Row, Weights, sparse_rows
 from verilmdp.model import limits
 from verilmdp.model.errors import InputError, located, shown, unknown
 from verilmdp.model.labels import Labels
-from verilmdp.model.numbers import Normalizer, Ratio, probability, ratio
+from verilmdp.model.numbers import ONE, Normalizer, Ratio, common_multiple, probability, ratio
 
 PREAMBLE = ("discount", "values", "states", "actions", "observations")
 SECTIONS = (*PREAMBLE, "start", "T", "O", "R")
 KEYWORDS = (*SECTIONS, "uniform", "identity", "reward", "cost", "reset", "include", "exclude")
 
 _HEADING = re.compile(rf"({'|'.join(SECTIONS)}|start\s+include|start\s+exclude)\s*:")
+_ODD_SPACING = re.compile(r"[-+]\s|\*\S|\A\s*\d+[-+][^\s]*\s*\Z")
 
 
 class _Statement(NamedTuple):
@@ -69,9 +70,17 @@ class FlatPomdp:
             elif given.setdefault(key, statement) is not statement:
                 raise InputError(f"line {statement.line}: '{key}:' is given twice")
         for key in PREAMBLE:
-            if key not in given and key != "values":
+            if key not in given and key not in ("values", "observations"):
                 raise InputError(f"there is no line '{key}:'")
-        self.discount, self.discount_line = given["discount"].body.strip(), given["discount"].line
+        self.is_mdp, self.has_start = "observations" not in given, "start" in given
+        """With no observations the state is seen, and rewards have one axis less."""
+        if self.is_mdp and any(statement.heading == "O" for statement in entries):
+            raise InputError("there is no line 'observations:'")
+        given.setdefault("observations", _Statement(1, "observations", "1"))
+        self.discount, self.discount_line = (
+            " ".join(_words(given["discount"].body)),
+            given["discount"].line,
+        )
         values = given.get("values", _Statement(1, "values", "reward"))
         if values.body.strip() not in ("reward", "cost"):
             raise unknown("kind of values", values.body.strip(), ("reward", "cost")).at(
@@ -87,7 +96,10 @@ class FlatPomdp:
         self.start = self._start(given.get("start", _Statement(1, "start", "uniform")))
         self.moves = Entries("T", [self.actions, self.states, self.states])
         self.signals = Entries("O", [self.actions, self.states, self.observations])
-        self._rewards = Entries("R", [*self.moves.axes, self.observations])
+        self._rewards = Entries("R", [*self.moves.axes, *[self.observations] * (not self.is_mdp)])
+        if self.is_mdp:
+            self.signals.set(1, (None, None, 0), ONE)
+        self._signals = cache(partial(self.signals.weights, normalizer=normalizer))
         self._tables = {table.name: table for table in (self.moves, self.signals, self._rewards)}
         self._finders = {
             name: [cache(partial(_position, axis)) for axis in table.axes]
@@ -106,13 +118,22 @@ class FlatPomdp:
         total = sum(weight for _, weight in self.start)
         return {state: (weight, total) for state, weight in self.start}
 
-    def reward(self, *place: int) -> Ratio:
-        """For an action, a state, the next state and the observation."""
-        above, below = self._rewards.number(place)
-        return -above if self.has_costs else above, below
+    def seen_at_start(self, state: int) -> int:
+        return 0
+
+    def outcomes(self, state: int, action: int) -> Iterator[tuple[int, int, Ratio, int]]:
+        """Each next state and observation, with the reward and a whole weight."""
+        moves = self.moves.weights((action, state), self.normalizer)
+        signals = [self._signals((action, to)) for to, _ in moves]
+        totals = [sum(map(itemgetter(1), own)) for own in signals]
+        common, sign = common_multiple(totals), -1 if self.has_costs else 1
+        for (to, weight), own, total in zip(moves, signals, totals, strict=True):
+            for seen, share in own:
+                above, below = self._rewards.number((action, state, to, seen))
+                yield to, seen, (sign * above, below), weight * share * common // total
 
     def _start(self, statement: _Statement) -> Weights:
-        words, everywhere = statement.body.split(), range(len(self.states))
+        words, everywhere = _words(statement.body), range(len(self.states))
         with located(f"line {statement.line}"):
             is_plain = statement.heading == "start"
             if is_plain and words == ["uniform"]:
@@ -132,7 +153,7 @@ class FlatPomdp:
     def _enter(self, statement: _Statement) -> None:
         line, heading, body = statement
         table, (*names, rest) = self._tables[heading], body.split(":")
-        words = rest.split()
+        words = _words(rest)
         if len(names) >= len(table.axes) or not words:
             expected = " : ".join([heading, *(axis.kind for axis in table.axes)])
             found = " ".join(body.split())
@@ -141,7 +162,7 @@ class FlatPomdp:
         if table is not self._rewards:
             self._enter_chances(table, line, place, words)
             return
-        if len(place) == 1:
+        if len(place) < len(table.axes) - 2:
             raise InputError("a reward needs at least an action and a state")
         shape = list(map(len, table.axes[len(place) :]))
         values = _numbers(words, prod(shape), ratio)
@@ -168,6 +189,14 @@ class FlatPomdp:
             rows = sparse_rows(words, height, width, probability)
         for state, row in enumerate(rows):
             table.set_row(line, [*place, state][:2], row)
+
+
+def _words(text: str) -> list[str]:
+    """A sign is a word of its own in this format, and so is a wildcard: "* - 1" is "*-1"."""
+    if _ODD_SPACING.search(text):
+        text = re.sub(r"\A\s*(\*|\d+(?=[-+][\s\d.]))", r"\1 ", text)
+        text = re.sub(r"(?<!\S)([-+])\s+", r"\1", text)
+    return text.split()
 
 
 def _declared(statement: _Statement) -> Sequence[object]:

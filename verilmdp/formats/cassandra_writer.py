@@ -26,7 +26,8 @@ def model_as_cassandra(model: LMDP) -> Export:
     labels = [flat.describe(sight, layer) for layer, sight in flat.cells]
     seen = _names(labels + ["end"] * (not flat.is_endless) + ["begin"] * draws_start)
     number = {cell: at for at, cell in enumerate(flat.cells)}
-    end, first = len(labels), len(seen) - 1 if draws_start else 0
+    end = len(labels)
+    first = len(seen) - 1 if draws_start else number[0, min(flat.opening.values())]
     states = _names(f"{context}-{name}" for context in model.contexts for name in seen)
     actions, start = _names(model.actions), ["0.0"] * len(states)
     lines: list[str] = []
@@ -57,5 +58,7 @@ def model_as_cassandra(model: LMDP) -> Export:
         f"actions: {' '.join(actions)}",
         f"observations: {' '.join(seen)}",
         f"start: {' '.join(start)}",
+        # SARSOP aborts on a file with no reward.
+        "R: * : * : * : * 0.0",
     ]
     return Export("\n".join([*head, *lines, ""]), notes)

@@ -88,7 +88,7 @@ class Entries:
         ]
 
     def number(self, index: tuple[int, ...]) -> Ratio:
-        """For a table with a single column."""
+        """For a table with a single column. Positions beyond its axes are passed over."""
         found = self._matching(index)
         row = max([entries[-1] for entries in found])[3] if found else {}
         assert isinstance(row, dict)

@@ -3,8 +3,8 @@
 import os
 import secrets
 import shutil
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from verilmdp.model import limits
@@ -55,14 +55,14 @@ def write_together(files: Mapping[FilePath, Sequence[bytes]], mark: Path | None 
     with ExitStack() as stack:
         drafts = {}
         for path, pieces in files.items():
-            with _writing(path):
+            with writing(path):
                 drafts[path] = stack.enter_context(_draft(Path(path), pieces))
         if mark:
-            with _writing(mark):
+            with writing(mark):
                 mark.touch()
         for path, draft in drafts.items():
             if draft:
-                with _writing(path):
+                with writing(path):
                     draft.replace(os.path.realpath(path))
         if mark:
             mark.unlink(missing_ok=True)
@@ -75,6 +75,7 @@ def _draft(path: Path, pieces: Sequence[bytes]) -> Iterator[Path | None]:
         path.write_bytes(b"".join(pieces))
         yield None
         return
+    require_unprotected(path)
     draft = Path(os.path.realpath(path)).with_name(f".{secrets.token_hex(8)}.part")
     try:
         with draft.open("xb") as file:
@@ -89,25 +90,14 @@ def _draft(path: Path, pieces: Sequence[bytes]) -> Iterator[Path | None]:
 
 
 @contextmanager
-def _writing(path: FilePath) -> Iterator[None]:
+def writing(path: FilePath) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         raise InputError(f"{path}: cannot write it: {error.strerror}") from None
 
 
-def require_writable(path: FilePath, inputs: Collection[Path] = ()) -> None:
-    """Refuse a hopeless output path before the work is done, not after."""
-    target, real = Path(path), Path(os.path.realpath(path))
-    if real in inputs:
-        raise InputError(f"{path}: an input was read from this file; choose another to write")
-    with _writing(path):
-        # Unlike `exists`, this reports a loop of links.
-        with suppress(FileNotFoundError, NotADirectoryError):
-            target.stat()
-        if target.is_dir():
-            raise InputError(f"{path}: cannot write it: it is a folder")
-        if target.exists() and not target.is_file():
-            return
-        if not (real.parent.is_dir() and os.access(real.parent, os.W_OK)):
-            raise InputError(f"{path}: cannot write it: its folder is missing or read-only")
+def require_unprotected(path: Path) -> None:
+    """Renaming a draft would replace it all the same, and so would the superuser."""
+    if path.is_file() and not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK)):
+        raise InputError(f"{path}: it is write-protected, so it is not replaced")

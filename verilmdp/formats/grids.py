@@ -2,10 +2,11 @@
 
 import csv
 import io
+import multiprocessing
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import count, islice, zip_longest
+from itertools import count, islice, takewhile, zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -13,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verilmdp.formats.files import FilePath, read_text
-from verilmdp.formats.workbooks import read_sheets
+from verilmdp.formats.workbooks import Worksheet
 from verilmdp.model import limits
-from verilmdp.model.errors import InputError
+from verilmdp.model.errors import InputError, shown
 
 if TYPE_CHECKING:
     import polars as pl
@@ -25,6 +26,8 @@ HEADER_WITHIN = 50
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 # From this size on, Polars saves more time than loading it takes.
 LARGE_TEXT = 1 << 22
+
+_IMPORTED_BY = os.getpid()
 
 Codes = NDArray[np.int32]
 Row = tuple[int, list[str]]
@@ -48,6 +51,18 @@ class Column(NamedTuple):
 
     texts: list[str]
     codes: Codes
+
+    @staticmethod
+    def blank(height: int) -> Column:
+        return Column([""], np.zeros(height, np.int32))
+
+    @staticmethod
+    def joined(parts: Sequence[Column]) -> Column:
+        if len(parts) == 1:
+            return parts[0]
+        numbering = _numbering()
+        codes = np.concatenate([_coded(part.texts, numbering)[part.codes] for part in parts])
+        return Column(list(numbering), codes)
 
     def where(self, test: Callable[[str], object]) -> NDArray[np.bool_]:
         return np.fromiter(map(test, self.texts), bool, len(self.texts))[self.codes]
@@ -86,28 +101,50 @@ class Grid(NamedTuple):
     lines: NDArray[Any]
     widths: NDArray[Any]
     """[row] how many cells it has."""
+    above: Sequence[Row] = ()
+    separator: str = ""
+    name: str = ""
+    """Of its sheet in a workbook."""
+
+    def place(self, line: object) -> str:
+        return f"sheet {shown(self.name)}, " * bool(self.name) + f"{self.unit} {line}"
 
 
 def is_file(source: object) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
+def is_workbook(source: object) -> bool:
+    return isinstance(source, str | os.PathLike) and Path(source).suffix.casefold() in WORKBOOKS
+
+
 def read_grid(source: Source, score: Score) -> Grid | None:
-    """None if no row near the top looks like the header."""
+    """Of a frame or a text file; None if no row near the top looks like the header."""
     if not isinstance(source, str | os.PathLike):
         return _frame_grid(source)
-    if Path(source).suffix.casefold() in WORKBOOKS:
-        return _workbook_grid(source, score)
     return _text_grid(read_text(source), score)
 
 
-def _header(rows: Iterable[Row], score: Score) -> tuple[float, Row]:
+def worksheet_grid(worksheet: Worksheet, score: Score) -> Grid | None:
+    likeness, header = header_of(worksheet.rows(HEADER_WITHIN), score)
+    if not likeness:
+        return None
+    above = _above(worksheet.rows(HEADER_WITHIN), header)
+    return grid_of("row", header, worksheet.rows())._replace(above=above, name=worksheet.name)
+
+
+def header_of(rows: Iterable[Row], score: Score) -> tuple[float, Row]:
     scored = ((score(row[1]), row) for row in islice(rows, HEADER_WITHIN))
     return max(scored, key=lambda pair: pair[0], default=(0, (0, [])))
 
 
+def _above(rows: Iterable[Row], header: Row) -> list[Row]:
+    return list(takewhile(lambda row: row[0] < header[0], rows))
+
+
 def _text_grid(text: str, score: Score) -> Grid | None:
-    headers = {mark: _header(_text_rows(text[: 1 << 16], mark), score) for mark in SEPARATORS}
+    head = text[: 1 << 16]
+    headers = {mark: header_of(_text_rows(head, mark), score) for mark in SEPARATORS}
     separator = max(headers, key=lambda mark: headers[mark][0])
     likeness, header = headers[separator]
     if not likeness:
@@ -118,7 +155,29 @@ def _text_grid(text: str, score: Score) -> Grid | None:
         what = f"cells that rows leave out under the header in line {header[0]}"
         limits.require_size(what, cells - text.count(separator), limits.TABLE_ENTRIES)
     grid = _large_grid(text, separator, header) if len(text) > LARGE_TEXT else None
-    return grid or _grid("line", header, _text_rows(text, separator))
+    if grid is None:
+        grid = grid_of("line", header, _text_rows(text, separator))
+        if '"' in text:
+            _require_closed_quotes(grid, separator)
+    return grid._replace(above=_above(_text_rows(head, separator), header), separator=separator)
+
+
+def _require_closed_quotes(grid: Grid, separator: str) -> None:
+    """A cell may have several lines, but none that looks like a row of the table."""
+    known, least = None, max(len(grid.header[1]) - 1, 2)
+    for column in grid.columns:
+        for text in (text for text in column.texts if "\n" in text or "\r" in text):
+            known = known or [{*map(str.strip, own.texts)} - {""} for own in grid.columns]
+            lines = text.splitlines()
+            for cells in (line.split(separator) for line in lines[1:]):
+                pairs = zip((cell.strip('" ') for cell in cells), known, strict=False)
+                if len(cells) >= least and any(c in own or c.isdecimal() for c, own in pairs):
+                    row = int(column.where(text.__eq__).argmax())
+                    line = grid.lines[row - 1] if row else grid.header[0]
+                    raise InputError(
+                        f"line {line + 1}: the quote before {shown(lines[0])} is not closed, and"
+                        " takes in the rows below it; close it or remove it"
+                    )
 
 
 def _text_rows(text: str, separator: str) -> Iterator[Row]:
@@ -129,22 +188,24 @@ def _text_rows(text: str, separator: str) -> Iterator[Row]:
         for row in reader:
             yield reader.line_num, row
     except csv.Error as error:
-        raise InputError(f"line {reader.line_num}: {error}") from None
+        hint = "; a quote above may not be closed" * ("field limit" in str(error))
+        raise InputError(f"line {reader.line_num}: {error}{hint}") from None
 
 
 def _large_grid(text: str, separator: str, header: Row) -> Grid | None:
     """None unless the text has one row a line in a dialect that Polars reads as `csv` does."""
-    if separator == " " or f'{separator} "' in text:
+    if separator == " " or f'{separator} "' in text or _is_forked():
         return None
     import polars as pl
 
     schema = {str(at): pl.Categorical(pl.Categories.random()) for at in range(len(header[1]))}
     try:
         frame = pl.read_csv(
-            text.encode(),
+            # Polars would take some first letters, such as "x^", for a compressed stream.
+            b"\n" + text.encode(),
             has_header=False,
             separator=separator,
-            skip_lines=header[0] - 1,
+            skip_lines=header[0],
             schema=schema,
         ).slice(1)
     except pl.exceptions.PolarsError:
@@ -154,23 +215,12 @@ def _large_grid(text: str, separator: str, header: Row) -> Grid | None:
     return _even_grid("line", header, list(map(_polars_column, frame.iter_columns())))
 
 
-def _workbook_grid(path: FilePath, score: Score) -> Grid | None:
-    """From the first of the sheets whose header fits best."""
-    found = ((*_header(_sheet_rows(own, HEADER_WITHIN), score), own) for own in read_sheets(path))
-    likeness, header, sheet = max(found, key=lambda entry: entry[0], default=(0, (0, []), None))
-    return _grid("row", header, _sheet_rows(sheet)) if likeness else None
-
-
-def _sheet_rows(sheet: Any, most: int | None = None) -> Iterator[Row]:
-    """Those that are not empty, among the first so many."""
-    for line, row in enumerate(islice(sheet.iter_rows() if sheet.end else (), most), 1):
-        if row.count("") < len(row):
-            yield line, list(map(_spelled, row))
-
-
-def _spelled(cell: object) -> str:
-    """A workbook keeps whole numbers as floats."""
-    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+def _is_forked() -> bool:
+    """A fork copies Polars' pool without its threads, and work that is sent there never ends."""
+    is_child = multiprocessing.parent_process() is not None
+    return os.getpid() != _IMPORTED_BY or (
+        is_child and multiprocessing.get_start_method() == "fork"
+    )
 
 
 def _frame_grid(frame: Any) -> Grid:
@@ -179,7 +229,8 @@ def _frame_grid(frame: Any) -> Grid:
         frame = frame.reset_index(named) if named else frame
         columns = [_pandas_column(series) for _, series in frame.items()]
     elif hasattr(frame, "lazy"):
-        frame = frame.lazy().collect()
+        # The streaming engine does not keep the order of the rows.
+        frame = frame.collect(engine="in-memory") if hasattr(frame, "collect") else frame
         columns = list(map(_polars_column, frame.iter_columns()))
     else:
         raise InputError(
@@ -198,8 +249,8 @@ def _pandas_column(series: Any) -> Column:
 def _polars_column(series: pl.Series) -> Column:
     import polars as pl
 
-    if series.dtype.is_nested() or series.dtype == pl.Object:
-        series = pl.Series(map(str, series))
+    if series.dtype.is_nested() or series.dtype in (pl.Object, pl.Duration, pl.Binary):
+        series = pl.Series([None if own is None else str(own) for own in series], dtype=pl.String)
     if not isinstance(series.dtype, pl.Categorical):
         series = series.fill_nan(None) if series.dtype.is_float() else series
         series = series.cast(pl.String).cast(pl.Categorical(pl.Categories.random()))
@@ -219,12 +270,12 @@ def _distinct(texts: list[str], codes: Codes) -> Column:
 
 def _even_grid(unit: str, header: Row, columns: list[Column]) -> Grid:
     height = len(columns[0].codes) if columns else 0
-    beyond = Column([""], np.zeros(height, np.int32))
+    beyond = Column.blank(height)
     lines = np.arange(header[0] + 1, header[0] + 1 + height, dtype=np.int32)
     return Grid(unit, header, [*columns, beyond], lines, np.broadcast_to(len(columns), height))
 
 
-def _grid(unit: str, header: Row, rows: Iterable[Row]) -> Grid:
+def grid_of(unit: str, header: Row, rows: Iterable[Row]) -> Grid:
     width, below = len(header[1]), (row for row in rows if row[0] > header[0])
     numberings = [_numbering() for _ in range(width + 1)]
     pieces: list[list[Codes]] = [[np.zeros(0, np.int32)] for _ in range(width + 3)]

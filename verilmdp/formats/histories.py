@@ -1,26 +1,37 @@
 """Read what has happened so far in one episode: an episode log that may end in a bare state."""
 
-import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
-from verilmdp.formats.episode_logs import COLUMNS, NOTHING, OUTCOME
-from verilmdp.formats.grids import Source
+import numpy as np
+
+from verilmdp.formats import episode_logs, times
+from verilmdp.formats.cells import is_missing
+from verilmdp.formats.episode_logs import OUTCOME
+from verilmdp.formats.grids import Source, grid_of
+from verilmdp.formats.headings import Matcher
 from verilmdp.formats.json_values import as_list, read_document, with_keys
 from verilmdp.formats.sheets import Sheet
+from verilmdp.formats.tables import Tables
 from verilmdp.model.errors import InputError, located, shown
 from verilmdp.model.labels import Labels
 from verilmdp.model.lmdp import LMDP
-from verilmdp.model.numbers import ratio
 
 History = Source | Sequence[Mapping[str, object]]
 """A table or a frame, or the same rows as mappings, which a .json file may list."""
 
-log = logging.getLogger(__name__)
+ROLES = replace(
+    episode_logs.ROLES,
+    synonyms={**times.SYNONYMS, "done": episode_logs.ROLES.synonyms["done"]},
+    optional=("episode", "step", *OUTCOME),
+    may_be_empty=(*OUTCOME, "done"),
+    may_have_no_rows=True,
+)
 
 
 class Row(NamedTuple):
@@ -33,42 +44,49 @@ class Row(NamedTuple):
     next_state: int | None
 
 
-def read_history(history: History, model: LMDP) -> list[Row]:
+def read_history(history: History, model: LMDP, tables: Tables) -> list[Row]:
     if isinstance(history, str | PathLike) and Path(history).suffix.casefold() == ".json":
-        return _from_mappings(as_list(read_document(history)), model)
+        return _from_mappings(as_list(read_document(history)), model, tables)
     if isinstance(history, Sequence) and not isinstance(history, str):
-        return _from_mappings(history, model)
-    return _from_sheet(history, model)
+        return _from_mappings(history, model, tables)
+    sheet = tables.sheet(history, ROLES)
+    return _rows(sheet, {name: sheet.labels(name) for name in sheet.coded}, model)
 
 
-def _from_mappings(history: Sequence[object], model: LMDP) -> list[Row]:
-    rows = []
+def _from_mappings(history: Sequence[object], model: LMDP, tables: Tables) -> list[Row]:
+    listed = []
     for number, given in enumerate(history, 1):
-        with located(place := f"row {number}"):
+        with located(f"row {number}"):
             if not isinstance(given, Mapping):
                 raise InputError(f"expected a mapping, found {shown(given)}")
-            fields = with_keys(dict(given), ["state"], COLUMNS)
-            cells = {key: str(value) for key, value in fields.items() if value is not None}
-            paid = cells.get("reward", "")
-            rows.append(
-                _row(model, place, cells, None if paid in NOTHING else Fraction(*ratio(paid)))
-            )
-    return rows
+            fields = with_keys(dict(given), ["state"], ROLES.all)
+            listed.append({key: str(value) for key, value in fields.items() if value is not None})
+    # The last row may hold a state alone, and the list itself gives the order.
+    header = [
+        role
+        for role in ROLES.all
+        if role == "state" or any(role in own for own in listed)
+        if role in ("state", *ROLES.may_be_empty) or all(role in own for own in listed)
+    ]
+    first_step = listed[0].get("step") if listed else None
+    if first_step is not None and "step" not in header:
+        _require_first_step("row 1", times.whole(first_step)[0])
+    rows = enumerate(([own.get(role, "") for role in header] for own in listed), 1)
+    sheet = Sheet([grid_of("row", (0, header), rows)], Matcher(ROLES, tables.options))
+    return _rows(sheet, {role: [own.get(role, "") for own in listed] for role in header}, model)
 
 
-def _from_sheet(source: Source, model: LMDP) -> list[Row]:
-    names = {**COLUMNS, "step": (*COLUMNS["step"], "year")}
-    optional = ("episode", "step", *OUTCOME)
-    sheet = Sheet(source, names, optional, may_be_empty=OUTCOME, may_have_no_rows=True)
-    columns = {name: sheet.labels(name) for name in sheet.coded}
+def _rows(sheet: Sheet, columns: Mapping[str, list[str]], model: LMDP) -> list[Row]:
     if len(episodes := list(dict.fromkeys(columns.get("episode", ())))) > 1:
         raise InputError(
             f"{sheet.place(columns['episode'].index(episodes[1]))}: episode {shown(episodes[1])}"
             f" follows {shown(episodes[0])}; a history is one episode, as each has its own context"
         )
     paid = sheet.columns.get("reward", [""] * len(sheet))
-    texts = [text for text in dict.fromkeys(paid) if text not in NOTHING]
+    texts = [text for text in dict.fromkeys(paid) if not is_missing(text)]
     amounts = dict(zip(texts, sheet.distinct_numbers("reward", texts), strict=True))
+    for row in np.flatnonzero(sheet.flags("done")).tolist():
+        raise InputError(f"{sheet.place(row)}: the episode is done, so nothing is left to decide")
     rows = []
     for at in _in_time_order(sheet):
         with located(sheet.place(at)):
@@ -80,25 +98,37 @@ def _from_sheet(source: Source, model: LMDP) -> list[Row]:
 
 
 def _in_time_order(sheet: Sheet) -> list[int]:
-    if "step" not in sheet.coded:
-        return list(range(len(sheet)))
-    steps = [Fraction(*number) for number in sheet.numbers("step")]
-    order = sorted(range(len(steps)), key=steps.__getitem__)
-    for earlier, later in pairwise(order):
-        if steps[later] != steps[earlier] + 1:
-            raise InputError(
-                f"{sheet.place(later)}: step {steps[later]} follows step {steps[earlier]};"
-                " a history needs one row for each step"
-            )
-    if steps and min(steps) not in (0, 1):
-        log.warning("the history's step %s is taken to be the episode's first", min(steps))
+    found = times.time_order(sheet, np.zeros(len(sheet), np.int8))
+    order = list(range(len(sheet))) if found is None else found.tolist()
+    if not sheet.coded.keys() & times.SYNONYMS:
+        for heading, column in sheet.words.items():
+            if all(any(map(str.isdigit, text)) for text in column.texts):
+                sheet.refuse_column(heading, "may give the order of the rows")
+    if order and (counted := times.counted(sheet)):
+        role, steps = counted
+        for earlier, later in pairwise(order):
+            if steps[later] != steps[earlier] + 1:
+                raise InputError(
+                    f"{sheet.place(later)}: step {steps[later]} follows step {steps[earlier]};"
+                    " a history needs one row for each step"
+                )
+        if role == "step":
+            _require_first_step(sheet.place(order[0]), steps[order[0]])
     return order
+
+
+def _require_first_step(place: str, step: int) -> None:
+    if step not in (0, 1):
+        raise InputError(
+            f"{place}: the history begins at step {step}, but the advice depends on all steps from"
+            " the first; add them, or call the column 'year' if this row is the episode's start"
+        )
 
 
 def _row(model: LMDP, place: str, cells: Mapping[str, str], reward: Fraction | None) -> Row:
     def position(labels: Labels, name: str) -> int | None:
         text = cells.get(name, "")
-        return None if text in NOTHING and text not in labels else labels.typed(text)
+        return None if is_missing(text) and text not in labels else labels.typed(text)
 
     if (state := position(model.states, "state")) is None:
         raise InputError("the state is empty")

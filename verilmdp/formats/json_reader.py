@@ -26,7 +26,9 @@ from verilmdp.model.lmdp import LMDP, assemble
 from verilmdp.model.numbers import ZERO, Normalizer, Ratio, probability, ratio
 from verilmdp.model.options import Options, parse_options
 
-FORMAT = "verilmdp-model/1"
+FORMAT = "verilmdp-model/2"
+FIRST_FORMAT = "verilmdp-model/1"
+"""The same, but a rule that never applies is allowed."""
 
 type Weights[Key] = list[tuple[Key, int]]
 Place = Callable[[], str]
@@ -36,7 +38,7 @@ log = logging.getLogger(__name__)
 
 def read_json(path: FilePath, options: Options, normalizer: Normalizer) -> LMDP:
     document = read_document(path)
-    require_format(document, FORMAT)
+    require_format(document, FORMAT, FIRST_FORMAT)
     required = ("format", "states", "actions", "contexts", "transitions")
     optional = ("horizon", "discount", "rewards_observed", "initial", "rewards", "terminal")
     return _Reader(with_keys(document, required, optional), options, normalizer).model()
@@ -66,6 +68,7 @@ class _Reader:
         with located("contexts"):
             self.contexts = Labels("context", as_object(document["contexts"]))
         selectors = ("context", "step", "state", "action")
+        self.books: dict[str, RuleBook[Any]] = {}
         self.transitions = self._book("transitions", selectors, "next", self._over_states)
         self.rewards = self._book("rewards", (*selectors, "to"), "value", self._over_rewards)
         self.is_shared = not (self.transitions.selects(0) or self.rewards.selects(0))
@@ -80,7 +83,7 @@ class _Reader:
         named_steps = self._selections(with_rewards=True)
         named_steps.pop(None, None)
         horizon = self.settings.horizon
-        all_named = isinstance(horizon, int) and all(
+        all_named = self.all_named = isinstance(horizon, int) and all(
             step in named_steps for step in range(1, horizon + 1)
         )
         # Where every step has rules of its own, the general ones need not be complete.
@@ -105,15 +108,22 @@ class _Reader:
             terminal=self._terminal(),
             settings=self.settings,
         )
-        idle = [n for n in self.rewards.rules.values() if n not in self.rewards.matched]
-        if idle:
-            log.warning(
-                "%d reward rule(s) match no possible transition and are never paid;"
-                " the first is rewards, rule %d",
-                len(idle),
-                idle[0],
-            )
+        self._report_idle_rules()
         return model
+
+    def _report_idle_rules(self) -> None:
+        idle = [(name, number) for name, book in self.books.items() for number in book.idle()]
+        if not idle:
+            return
+        section, number = idle[0]
+        cause = "it matches no possible transition"
+        if later := self.books[section].overridden_by.get(number):
+            cause = f"the last rule that matches wins, and later ones such as rule {later} cover it"
+        problem = f"{section}, rule {number} never applies: {cause}"
+        problem += f" ({len(idle) - 1} more never apply)" * (len(idle) > 1)
+        if self.document["format"] == FORMAT:
+            raise InputError(f"{problem}; " + "move it down or " * bool(later) + "remove it")
+        log.warning("%s", problem)
 
     def _book[Value](
         self,
@@ -123,6 +133,7 @@ class _Reader:
         read: Callable[[Any, Place], Value],
     ) -> RuleBook[Value]:
         book: RuleBook[Value] = RuleBook()
+        self.books[section] = book
         with located(section):
             rules = as_list(self.document.get(section, []))
         labels = {"context": self.contexts, "action": self.actions}
@@ -238,6 +249,12 @@ class _Reader:
         moves = self.transitions.last_match(context, step, state, action)
         if moves is None:
             return None
+        if self.all_named:
+            # With a longer horizon the rules without a step would apply.
+            self.transitions.last_match(context, self.ANY_STEP, state, action)
+            general = self.rewards.groups(context, self.ANY_STEP, state, action)
+            for to, _ in moves if self.pays_by_target else moves[:1]:
+                self.rewards.winner(general, to)
         groups = self.rewards.groups(context, step, state, action)
         if (key := (id(moves), *map(id, groups))) not in self._laws:
             targets = [to for to, _ in moves] if self.pays_by_target else [0]
@@ -252,15 +269,12 @@ class _Reader:
         book = self._book(
             "initial", ("context",), "states", lambda *given: _shares(self._over_states(*given))
         )
+        starts = [book.last_match(context) for context in range(len(self.contexts))]
         if self.settings.initial is not None:
             return None
-        starts = []
-        for context in range(len(self.contexts)):
-            start = book.last_match(context)
-            if start is None:
-                raise InputError(f"initial: no rule covers {self.contexts.named(context)}")
-            starts.append(start)
-        return starts
+        if None in starts:
+            raise InputError(f"initial: no rule covers {self.contexts.named(starts.index(None))}")
+        return [start for start in starts if start is not None]
 
     def _terminal(self) -> list[dict[int, Fraction]] | None:
         book = self._book("terminal", ("context", "state"), "value", self._mean_reward)

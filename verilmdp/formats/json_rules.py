@@ -1,6 +1,7 @@
 """One section of a JSON model's rules, where the last one that matches wins."""
 
 from itertools import compress
+from operator import itemgetter
 
 from verilmdp.model.errors import InputError
 
@@ -15,7 +16,9 @@ class RuleBook[Value]:
 
     def __init__(self) -> None:
         self.rules: dict[Selection, int] = {}
-        self.matched: set[int] = set()
+        self.overridden_by: dict[int, int] = {}
+        """For a rule that matched and lost, one that won."""
+        self._applied: set[int] = set()
         self._by_pattern: dict[tuple[bool, ...], dict[Selection, Group[Value]]] = {}
 
     def add(self, selection: Selection, value: Value) -> None:
@@ -38,14 +41,18 @@ class RuleBook[Value]:
         return found
 
     def winner(self, groups: list[Group[Value]], to: int | None = None) -> Value | None:
-        latest, winner = 0, None
-        for group in groups:
-            for rule in (group.get(None), group.get(to)):
-                if rule:
-                    self.matched.add(rule[0])
-                    if rule[0] > latest:
-                        latest, winner = rule
-        return winner
+        rules = [rule for group in groups for key in (None, to) if (rule := group.get(key))]
+        if not rules:
+            return None
+        latest, value = max(rules, key=itemgetter(0))
+        self._applied.add(latest)
+        for number, _ in rules if len(rules) > 1 else ():
+            self.overridden_by[number] = latest
+        return value
+
+    def idle(self) -> list[int]:
+        """The numbers of the rules that have won no look-up."""
+        return [number for number in self.rules.values() if number not in self._applied]
 
     def last_match(self, *query: int) -> Value | None:
         return self.winner(self.groups(*query))

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from verilmdp.checking.common import edges_of
+from verilmdp.formats.cells import as_text, label_in
 from verilmdp.formats.files import FilePath, write_bytes
 from verilmdp.formats.grids import Grid
-from verilmdp.formats.sheets import as_text, label_in
 from verilmdp.formats.table_writer import csv_text
 from verilmdp.model.errors import InputError, located, shown
 from verilmdp.model.lmdp import LMDP, UNAVAILABLE
@@ -43,7 +43,7 @@ def markov_table_from(grid: Grid) -> Table:
     for line, *cells in zip(grid.lines.tolist(), *(own.cells() for own in columns), strict=True):
         if not any(cells):
             continue
-        with located(f"{grid.unit} {line}"):
+        with located(grid.place(line)):
             if cells[step_at] != str(len(table) + 1):
                 raise InputError(f"expected step {len(table) + 1}, found {shown(cells[step_at])}")
             cells[step_at] = ""

@@ -119,7 +119,7 @@ def read_claims(path: FilePath, moments: Moments) -> tuple[Claim, ...]:
             raise InputError("it has no claims")
         return tuple(claims)
 
-    return read_proof(path, MATCH_FORMAT, read)
+    return read_proof(path, read, MATCH_FORMAT)
 
 
 def _claim(given: dict[str, Any], moments: Moments) -> Claim:

@@ -1,7 +1,7 @@
 """Certificates and policies as JSON. docs/certificates.md specifies both formats."""
 
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import fields, replace
 from fractions import Fraction
 from typing import Any
 
@@ -27,11 +27,20 @@ from verilmdp.model.edges import Observation
 from verilmdp.model.errors import CertificateError, InputError, located, shown, unknown
 from verilmdp.model.labels import Labels
 from verilmdp.model.numbers import Normalizer, probability, ratio, spelled
-from verilmdp.model.options import OBJECTIVES, Criterion, Objective, Options, parse_options
+from verilmdp.model.options import (
+    OBJECTIVES,
+    Criterion,
+    Objective,
+    Options,
+    TableOptions,
+    parse_options,
+    parse_table_options,
+)
 from verilmdp.model.policy import Policy
 
-CERTIFICATE_FORMAT = "verilmdp-plan/1"
-POLICY_FORMAT = "verilmdp-policy/1"
+# The first of each is written.
+CERTIFICATE_FORMATS = ("verilmdp-plan/2", "verilmdp-plan/1")
+POLICY_FORMATS = ("verilmdp-policy/2", "verilmdp-policy/1")
 
 
 _POLICY_ARRAYS = (
@@ -62,7 +71,7 @@ def check_files(model: FilePath, certificate: FilePath) -> Bounds:
 
 def write_policy(policy: Policy, path: FilePath) -> None:
     """Store a policy without any proof."""
-    write_document(path, {"format": POLICY_FORMAT, "policy": _policy_fields(policy)})
+    write_document(path, {"format": POLICY_FORMATS[0], "policy": _policy_fields(policy)})
 
 
 def write_certificate(certificate: Certificate, path: FilePath) -> None:
@@ -72,7 +81,7 @@ def write_certificate(certificate: Certificate, path: FilePath) -> None:
 
 def certificate_fields(certificate: Certificate) -> dict[str, Any]:
     return {
-        "format": CERTIFICATE_FORMAT,
+        "format": CERTIFICATE_FORMATS[0],
         "lower": certificate.lower,
         "upper": certificate.upper,
         "criterion": certificate.criterion.as_json(),
@@ -105,6 +114,7 @@ def _policy_fields(policy: Policy) -> dict[str, Any]:
             for state, reward in policy.observations
         ],
         **{name: getattr(policy, name) for name in _POLICY_ARRAYS},
+        **({"learned_horizon": policy.learned_horizon} if policy.learned_horizon else {}),
     }
 
 
@@ -117,9 +127,9 @@ def read_policy_and_options(path: FilePath) -> tuple[Policy, Options, Options]:
     """With a certificate's options, and the rest of the problem that it was solved for."""
     with located(path):
         document = _parse(read_bytes(path))
-        require_format(document, POLICY_FORMAT, CERTIFICATE_FORMAT)
+        require_format(document, *POLICY_FORMATS, *CERTIFICATE_FORMATS)
         policy = _part(document, "policy", _policy)
-        if document["format"] == POLICY_FORMAT:
+        if document["format"] in POLICY_FORMATS:
             return policy, Options(), Options()
         options, beside, criterion = (
             _part(document, key, options_from) for key in ("options", "beside", "criterion")
@@ -129,18 +139,18 @@ def read_policy_and_options(path: FilePath) -> tuple[Policy, Options, Options]:
 
 def read_certificate(path: FilePath) -> Certificate:
     """Load a certificate, unchecked. A damaged one raises CertificateError."""
-    return read_proof(path, CERTIFICATE_FORMAT, certificate_from)
+    return read_proof(path, certificate_from, *CERTIFICATE_FORMATS)
 
 
-def read_proof[Part](path: FilePath, expected: str, read: Callable[[dict[str, Any]], Part]) -> Part:
+def read_proof[Part](path: FilePath, read: Callable[[dict[str, Any]], Part], *formats: str) -> Part:
     with located(path):
         content = read_bytes(path)
         # A file that says what it is and then cannot be read is a certificate that failed.
-        if expected.encode() not in content:
-            require_format(_parse(content), expected)
+        if not any(name.encode() in content for name in formats):
+            require_format(_parse(content), *formats)
     try:
         document = _parse(content)
-        require_format(document, expected)
+        require_format(document, *formats)
         return read(document)
     except InputError as error:
         raise CertificateError(f"{path}: {error}") from None
@@ -160,7 +170,7 @@ def _part[Part](document: dict[str, Any], key: str, read: Callable[[Any], Part])
 
 
 def certificate_from(document: dict[str, Any]) -> Certificate:
-    require_format(document, CERTIFICATE_FORMAT)
+    version = require_format(document, *CERTIFICATE_FORMATS)
     with_keys(document, ["format", *(field.name for field in fields(Certificate))])
     proof: dict[str, Any] = {}
     for name, kind in _PROOF_PARTS.items():
@@ -174,11 +184,14 @@ def certificate_from(document: dict[str, Any]) -> Certificate:
                     for key in given
                 }
             )
+    options, beside = (_part(document, key, options_from) for key in ("options", "beside"))
+    if version != CERTIFICATE_FORMATS[0]:
+        options, beside = from_version_1(options, beside)
     return Certificate(
         criterion=_part(document, "criterion", _criterion),
         contexts=_part(document, "contexts", lambda value: _labels("context", value)),
-        options=_part(document, "options", options_from),
-        beside=_part(document, "beside", options_from),
+        options=options,
+        beside=beside,
         policy=_part(document, "policy", _policy),
         values=_part(document, "values", floats_from),
         objective=_part(document, "objective", _objective),
@@ -204,18 +217,30 @@ def _objective(value: object) -> Objective:
     raise unknown("objective", value, OBJECTIVES)
 
 
+def from_version_1(options: Options, beside: Options) -> tuple[Options, Options]:
+    """Version 1 does not record what was assumed: a uniform start, and all that is ambiguous."""
+    lenient = replace(options, table=TableOptions(lenient=True))
+    return lenient, beside.over(Options(initial="uniform"))
+
+
 def options_from(value: object) -> Options:
-    given = dict(with_keys(value, (), ("horizon", "discount", "rewards", "initial", "normalize")))
+    tables = ("sheet", "columns", "ignore")
+    others = ("horizon", "discount", "rewards", "initial", "normalize", "lenient")
+    given = dict(with_keys(value, (), tables + others))
     as_flag(given.get("normalize", False))
-    if "initial" in given:
+    table = parse_table_options(*(given.pop(key, None) for key in tables))
+    table = replace(table, lenient=as_flag(given.pop("lenient", False)))
+    if given.get("initial", "uniform") != "uniform":
         start = as_object(given["initial"])
         shares = Normalizer().fractions(list(map(probability, start.values())), lambda: "initial")
         given["initial"] = dict(zip(start, shares, strict=True))
-    return parse_options(**given)
+    return replace(parse_options(**given), table=table)
 
 
 def _policy(value: object) -> Policy:
-    given = with_keys(value, ("states", "actions", "observations", *_POLICY_ARRAYS))
+    given = with_keys(
+        value, ("states", "actions", "observations", *_POLICY_ARRAYS), ["learned_horizon"]
+    )
     states = _labels("state", given["states"])
 
     def observation(pair: object) -> Observation:
@@ -230,11 +255,18 @@ def _policy(value: object) -> Policy:
         _labels("action", given["actions"]),
         _part(given, "observations", lambda pairs: tuple(map(observation, as_list(pairs)))),
         **{name: _part(given, name, integers_from) for name in _POLICY_ARRAYS},
+        learned_horizon=_part(given, "learned_horizon", _learned_horizon),
     )
     policy.require_well_formed()
     # Counted from 0, since the plan for a distance has one step more than the horizon.
     limits.require_size("steps before a node", int(policy.layer.max(initial=0)), limits.HORIZON)
     return policy
+
+
+def _learned_horizon(value: object) -> int | None:
+    if (steps := parse_options(horizon=value).horizon) == "inf":
+        raise InputError("expected a number of steps")
+    return steps
 
 
 def _labels(kind: str, value: object) -> Labels:

@@ -9,15 +9,16 @@ from typing import NamedTuple, Unpack
 import numpy as np
 
 from verilmdp.formats.files import FilePath
-from verilmdp.formats.grids import Source, read_grid
+from verilmdp.formats.grids import Source
 from verilmdp.formats.markov_table import Table, markov_policy, markov_table_from
-from verilmdp.formats.models import Reading, read_model_over
+from verilmdp.formats.models import Reading, read_model_over, table_options
 from verilmdp.formats.plans import read_policy_and_options
-from verilmdp.formats.policy_graphs import horizon_in, policy_from, policy_sheet
+from verilmdp.formats.policy_graphs import ROLES, horizon_in, policy_from
 from verilmdp.formats.table_writer import TABLES
+from verilmdp.formats.tables import Tables
 from verilmdp.model.errors import InputError, located
 from verilmdp.model.lmdp import LMDP
-from verilmdp.model.options import Options, Rewards
+from verilmdp.model.options import Options, Rewards, TableOptions
 from verilmdp.model.policy import Policy
 
 
@@ -34,28 +35,40 @@ def read_model_and_policy(
     The options are those of `read_model`. Those that a certificate was solved with fill in for
     them, and what the policy shows of its problem fills in what a table of models leaves open.
     """
+    both, applied = read_both(model, policy, reading)
+    table_options(reading).require_applied(applied)
+    return both
+
+
+def read_both(
+    model: Source, policy: FilePath, reading: Reading
+) -> tuple[ModelAndPolicy, TableOptions]:
+    """With the options for tables that applied; the others may be meant for a history."""
+    tables = Tables(table_options(reading))
     if Path(policy).suffix.casefold() in TABLES:
-        loaded, found = _with_table(model, policy, reading)
+        loaded, found = _with_table(model, policy, reading, tables)
     else:
         found, options, beside = read_policy_and_options(policy)
         ends = not np.diff(found.first_link)[found.layer == found.layer.max(initial=0)].any()
         horizon = int(found.layer.max(initial=0)) + 1 if ends else None
         shown = Options(horizon, rewards=_kind(found.sees_rewards))
         loaded = read_model_over(model, reading, options, beside.over(shown))
-    return ModelAndPolicy(replace(loaded, sources=(*loaded.sources, Path(policy).resolve())), found)
+    loaded = replace(loaded, sources=(*loaded.sources, Path(policy).resolve()))
+    return ModelAndPolicy(loaded, found), loaded.options.table | tables.applied
 
 
-def _with_table(source: Source, path: FilePath, reading: Reading) -> tuple[LMDP, Policy]:
+def _with_table(
+    source: Source, path: FilePath, reading: Reading, tables: Tables
+) -> tuple[LMDP, Policy]:
     with located(path):
-        grid = read_grid(path, _likeness)
-        if grid is None:
-            raise InputError("a policy's table needs a column named step or next_node")
-        if _has(grid.header[1], "next[ _]?node"):
-            sheet = policy_sheet(path)
+        if len(grids := tables.grids(path, _likeness, 2)) != 1:
+            raise InputError("a policy's table needs one sheet, and a column step or next_node")
+        if _has(grids[0].header[1], "next[ _]?node"):
+            sheet = tables.sheet(path, ROLES)
             shown = Options(horizon_in(sheet), rewards=_kind("reward" in sheet.coded))
             build = partial(policy_from, sheet)
         else:
-            table = markov_table_from(grid)
+            table = markov_table_from(grids[0])
             shown = Options(len(table) if len(table) > 1 else None, rewards="hidden")
             build = partial(_from_markov_table, table)
     model = read_model_over(source, reading, Options(), shown)

@@ -7,8 +7,10 @@ from fractions import Fraction
 
 import numpy as np
 
+from verilmdp.formats.cells import as_text
 from verilmdp.formats.files import FilePath, write_bytes
-from verilmdp.formats.sheets import Sheet, as_text
+from verilmdp.formats.headings import Roles
+from verilmdp.formats.sheets import Sheet
 from verilmdp.formats.table_writer import csv_text
 from verilmdp.model import limits
 from verilmdp.model.edges import Observation
@@ -21,7 +23,11 @@ COLUMNS = {
     name: (name.replace("_", ""),)
     for name in ("node", "step", "state", "action", "start", "next_state", "reward", "next_node")
 }
-MAY_BE_EMPTY = ("start", "next_state", "reward", "next_node")
+ROLES = Roles(
+    COLUMNS,
+    optional=("step", "reward"),
+    may_be_empty=("start", "next_state", "reward", "next_node"),
+)
 
 
 def write_policy_table(policy: Policy, path: FilePath) -> None:
@@ -49,10 +55,6 @@ def write_policy_table(policy: Policy, path: FilePath) -> None:
     header = [name for name in COLUMNS if not unused.get(name)]
     cells = ([row.get(name, "") for name in header] for row in rows)
     write_bytes(path, csv_text([header, *cells]).encode())
-
-
-def policy_sheet(path: FilePath) -> Sheet:
-    return Sheet(path, COLUMNS, optional=("step", "reward"), may_be_empty=MAY_BE_EMPTY)
 
 
 def horizon_in(sheet: Sheet) -> int | None:

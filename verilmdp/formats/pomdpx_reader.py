@@ -1,21 +1,23 @@
-"""Read a POMDPX file whose hidden variables never change: they are the context.
+"""Read a POMDPX file. Hidden variables that never change are the context.
 
 The other state variables make up the state. An observation variable that can take more than one
-value joins the state too, as the agent sees it in the same way.
+value joins the state too, as the agent sees it in the same way. If hidden variables change, the
+file is read as a POMDP with flat states, in which `factoring` looks for a fixed hidden part.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from graphlib import CycleError, TopologicalSorter
 from itertools import product
 from math import prod
 from typing import NamedTuple
 
+from verilmdp.formats.factoring import as_latent_mdp
 from verilmdp.formats.files import FilePath, read_bytes
 from verilmdp.formats.pomdpx_tables import Element, Factor, declared_values, parse_xml, value_count
-from verilmdp.formats.unfolding import warn_of_options
+from verilmdp.formats.unfolding import require_as_it_stands
 from verilmdp.model import limits
-from verilmdp.model.errors import InputError, shown, unknown
+from verilmdp.model.errors import InputError, located, shown, unknown
 from verilmdp.model.labels import Labels
 from verilmdp.model.laws import Law
 from verilmdp.model.lmdp import LMDP, assemble
@@ -40,21 +42,34 @@ class _StateVariable(NamedTuple):
     after: str
 
 
+class _HiddenPartChanges(Exception):  # noqa: N818
+    def __init__(self, line: int) -> None:
+        self.line = line
+
+
 def read_pomdpx(path: FilePath, options: Options, normalizer: Normalizer) -> LMDP:
-    warn_of_options(content := read_bytes(path), options)
+    require_as_it_stands(content := read_bytes(path), options)
     root = parse_xml(content)
     root.all(*SECTIONS)
     discount = root.one("Discount")
     with discount.placed():
         own = parse_options(discount=" ".join(discount.words), rewards="hidden")
-    return _Network(root, normalizer).model(options.over(own))
+    network = _Network(root, normalizer)
+    try:
+        return network.model(options.over(own))
+    except _HiddenPartChanges as change:
+        with located(f"line {change.line}"):
+            return as_latent_mdp(_Flat(network), options.over(own))
 
 
 def _is_seen(variable: Element) -> bool:
-    flag = variable.attributes.get("fullyObs", "false").strip().casefold()
-    if flag not in ("true", "1", "false", "0"):
-        raise InputError(f"line {variable.line}: fullyObs is {shown(flag)}, not true or false")
-    return flag in ("true", "1")
+    flag = variable.attributes.get("fullyObs", "false")
+    if flag.strip().casefold() not in ("false", "0") and flag != "true":
+        raise InputError(
+            f'line {variable.line}: fullyObs is {shown(flag)}; write "true" or "false",'
+            " as SARSOP reads all else as false"
+        )
+    return flag == "true"
 
 
 def _require_room(variables: list[Element]) -> None:
@@ -167,7 +182,7 @@ class _Network:
         self.outcome_count += len(branches)
         return branches
 
-    def _labels(self, kind: str, names: Sequence[str]) -> tuple[Labels, dict[tuple[int, ...], int]]:
+    def labels(self, kind: str, names: Sequence[str]) -> tuple[Labels, dict[tuple[int, ...], int]]:
         domains = [self.domains[name] for name in names]
         joint = list(product(*(range(len(domain)) for domain in domains)))
         labels = (
@@ -179,9 +194,9 @@ class _Network:
     def model(self, settings: Options) -> LMDP:
         seen = [variable.before for variable in self.seen]
         hidden = [variable.before for variable in self.hidden]
-        states, state_of = self._labels("state", seen + self.signals)
-        actions, action_of = self._labels("action", self.names["ActionVar"])
-        contexts, context_of = self._labels("context", hidden)
+        states, state_of = self.labels("state", seen + self.signals)
+        actions, action_of = self.labels("action", self.names["ActionVar"])
+        contexts, context_of = self.labels("context", hidden)
 
         choices = {}
         rules = {}
@@ -199,13 +214,9 @@ class _Network:
 
         starts: list[dict[int, Fraction]] = [{} for _ in contexts]
         if hidden or settings.initial is None:
-            for values, chance in self._joint(
-                self._factors("InitialStateBelief", self.before, ()), {}
-            ):
-                state = state_of[tuple(values[name] for name in seen) + (0,) * len(self.signals)]
-                starts[context_of[tuple(values[name] for name in hidden)]][state] = Fraction(
-                    *chance
-                )
+            for values, chance in self.starts():
+                state = state_of[_values_of(seen, values) + (0,) * len(self.signals)]
+                starts[context_of[_values_of(hidden, values)]][state] = Fraction(*chance)
         else:
             starts = [{0: Fraction(1)}]
         weights = [sum(start.values(), Fraction(0)) for start in starts]
@@ -222,36 +233,73 @@ class _Network:
             settings=settings,
         )
 
-    def _law(self, given: Values, state_of: Mapping[tuple[int, ...], int]) -> Law:
+    def starts(self) -> list[tuple[Values, Ratio]]:
+        return self._joint(self._factors("InitialStateBelief", self.before, ()), {})
+
+    def steps(self, given: Values) -> Iterator[tuple[Values, int]]:
+        """All the variables' values after each possible step, with a whole weight."""
         branches = self._joint(self.dynamics, given)
         weights, _ = common_denominator([chance for _, chance in branches])
+        return zip((values for values, _ in branches), weights, strict=True)
+
+    def _law(self, given: Values, state_of: Mapping[tuple[int, ...], int]) -> Law:
         visible = [variable.after for variable in self.seen] + self.signals
         outcomes = []
-        for (values, _), weight in zip(branches, weights, strict=True):
+        for values, weight in self.steps(given):
             for variable in self.hidden:
                 if values[variable.after] != values[variable.before]:
-                    raise self._hidden_part_changes(variable, values)
-            state = state_of[tuple([values[name] for name in visible])]
-            outcomes.append((state, self._reward(values), weight))
+                    lines = (own.line for own in self.dynamics if own.name == variable.after)
+                    raise _HiddenPartChanges(next(lines))
+            state = state_of[_values_of(visible, values)]
+            outcomes.append((state, self.reward(values), weight))
         return Law.of(outcomes)
 
-    def _reward(self, values: Values) -> Ratio:
+    def reward(self, values: Values) -> Ratio:
         parts = [part for factor in self.rewards if (part := factor.value(values)) != ZERO]
         if len(parts) == 1:
             return parts[0]
         amounts, denominator = common_denominator(parts)
         return Fraction(sum(amounts), denominator).as_integer_ratio()
 
-    def _hidden_part_changes(self, variable: _StateVariable, values: Values) -> InputError:
-        line = next(factor.line for factor in self.dynamics if factor.name == variable.after)
-        domain = self.domains[variable.before]
-        action = " ".join(self.domains[name][values[name]] for name in self.names["ActionVar"])
-        return InputError(
-            f"line {line}: this is not a latent MDP, as its hidden part changes:"
-            f" action {action!r} can take {domain.named(values[variable.before])}"
-            f" to {domain[values[variable.after]]!r}"
-            ' (a variable that the agent sees needs fullyObs="true")'
-        )
+
+class _Flat:
+    """The network with a state for each value of all its state variables."""
+
+    def __init__(self, network: _Network) -> None:
+        self._network, variables = network, network.seen + network.hidden
+        self._after = [variable.after for variable in variables]
+        self._visible = self._after[: len(network.seen)] + network.signals
+        size = prod(len(network.domains[name]) for name in network.before)
+        limits.require_size("states", size, limits.DECLARED_VALUES)
+        self.states, self._state_of = network.labels("state", network.before)
+        self.actions, action_of = network.labels("action", network.names["ActionVar"])
+        self.observations, self._observation_of = network.labels("observation", self._visible)
+        self._values, self._action_values = list(self._state_of), list(action_of)
+        network.outcome_count, starts = 0, network.starts()
+        weights, _ = common_denominator([chance for _, chance in starts])
+        states = (self._state_of[_values_of(network.before, values)] for values, _ in starts)
+        self.start = list(zip(states, weights, strict=True))
+
+    def seen_at_start(self, state: int) -> int:
+        seen = self._values[state][: len(self._network.seen)]
+        return self._observation_of[seen + (0,) * len(self._network.signals)]
+
+    def outcomes(self, state: int, action: int) -> Iterator[tuple[int, int, Ratio, int]]:
+        network = self._network
+        names = network.before + network.names["ActionVar"]
+        given = dict(zip(names, self._values[state] + self._action_values[action], strict=True))
+        for values, weight in network.steps(given):
+            seen = self._observation_of[_values_of(self._visible, values)]
+            yield (
+                self._state_of[_values_of(self._after, values)],
+                seen,
+                network.reward(values),
+                weight,
+            )
+
+
+def _values_of(names: Sequence[str], values: Values) -> tuple[int, ...]:
+    return tuple([values[name] for name in names])
 
 
 def _normalized(chances: Mapping[int, Fraction]) -> dict[int, Fraction]:

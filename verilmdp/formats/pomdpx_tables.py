@@ -171,6 +171,7 @@ class Factor:
     ) -> None:
         """The words run through the values of each '-', the last one fastest."""
         read = probability if self.is_law else ratio
+        words = [words[0].lower()] if len(words) == 1 and words[0].isalpha() else words
         if words == ["uniform"] and self.is_law:
             self._table.set(line, place, (1, len(self.domains[-1])))
             return

@@ -4,38 +4,43 @@ from fractions import Fraction
 from functools import partial
 
 from verilmdp.formats.grids import Source, is_file
+from verilmdp.formats.headings import Roles
 from verilmdp.formats.sheets import Sheet
+from verilmdp.formats.tables import Tables
 from verilmdp.model.errors import InputError, located, shown
 from verilmdp.model.numbers import Normalizer, probability
 
-COLUMNS = {
-    "state": ("idstate", "state"),
-    "probability": ("probability", "prob"),
-    "context": ("idoutcome", "context"),
-}
+ROLES = Roles(
+    {
+        "state": ("idstate", "state"),
+        "probability": ("probability", "prob"),
+        "context": ("idoutcome", "context"),
+    },
+    {"context": ("model", "idmodel", "modelid", "scenario"), "probability": ("weight",)},
+    optional=["context"],
+)
 
 Start = dict[str, Fraction]
 """State label -> probability."""
 
 
-def read_start(source: Source, normalizer: Normalizer) -> Start:
+def read_start(source: Source, tables: Tables, normalizer: Normalizer) -> Start:
     """One start for all contexts."""
-    starts = read_starts(source, normalizer)
-    if None not in starts:
-        error = InputError("a start by context belongs in the initial.csv of a table, or in JSON")
-        raise error.at(_name(source))
+    name = str(source) if is_file(source) else "initial"
+    with located(name):
+        starts = starts_in(tables.sheet(source, ROLES), name, normalizer)
+        if None not in starts:
+            raise InputError("a start by context belongs in the initial.csv of a table, or in JSON")
     return starts[None]
 
 
-def read_starts(source: Source, normalizer: Normalizer) -> dict[str | None, Start]:
+def starts_in(sheet: Sheet, name: str, normalizer: Normalizer) -> dict[str | None, Start]:
     """By context, or under None if the table has no such column. Repeated rows add up."""
-    name = _name(source)
-    with located(name):
-        sheet = Sheet(source, COLUMNS, optional=["context"])
-        states = sheet.labels("state")
-        chances = sheet.numbers(
-            "probability", probability, lambda r: f" (state {shown(states[r])})"
-        )
+    states = sheet.labels("state")
+    chances = sheet.numbers("probability", probability, lambda r: f" (state {shown(states[r])})")
+    if len(set(states)) < len(states) and "context" not in sheet.coded:
+        for heading in sheet.words:
+            sheet.refuse_column(heading, "may tell apart the rows of one state")
     rows_of: dict[str | None, list[int]] = {}
     owners = sheet.labels("context") if "context" in sheet.coded else [None] * len(sheet)
     for row, context in enumerate(owners):
@@ -49,7 +54,3 @@ def read_starts(source: Source, normalizer: Normalizer) -> dict[str | None, Star
             start[states[row]] = start.get(states[row], 0) + share
     sheet.report_other_columns()
     return starts
-
-
-def _name(source: Source) -> str:
-    return str(source) if is_file(source) else "initial"

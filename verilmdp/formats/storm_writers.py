@@ -1,7 +1,8 @@
 """Write a model as a POMDP for model checkers: in the PRISM language, or in Storm's DRN.
 
 Both have one first state, from which the context and the start are drawn. Neither has a discount,
-so each step ends the episode with chance 1 - discount. The optimum is that of PROPERTY.
+so each step ends the episode with chance 1 - discount. The optimum is that of PROPERTY,
+less what was added to make the rewards of a PRISM file non-negative.
 """
 
 import json
@@ -9,6 +10,7 @@ from collections.abc import Iterable
 from decimal import Context, Decimal
 from functools import cache, lru_cache, partial, reduce
 from itertools import groupby
+from math import fsum
 
 from verilmdp.formats.unfolding import CREDIT, Export, Unfolding, decimal, names
 from verilmdp.model import limits
@@ -33,27 +35,26 @@ def _rounded(chance: float) -> Decimal:
     return Decimal(f"{chance:.14e}").normalize(_WIDE)
 
 
-def _notes(flat: Unfolding) -> list[str]:
-    notes = [f"the optimum is {PROPERTY}", *flat.notes()]
+def _notes(flat: Unfolding, offset: float = 0) -> list[str]:
+    less = f" - {decimal(offset)}" * bool(offset)
+    notes = [f"the optimum is {PROPERTY}{less}", *flat.notes()]
     if flat.model.criterion.discount < 1:
         notes.append("each step ends the episode with chance 1 - discount")
-    edges, (bonus, _) = flat.model.edges, _bonus(flat)
-    if bonus:
-        notes.append(f"each step pays {bonus:.7g} more, and the first action takes that back")
-    if min(edges.reward.min(), edges.terminal.min()) < 0:
-        notes.append("it has negative rewards, which not every model checker allows")
+    if bonus := _bonus(flat)[0]:
+        back = "the property" if offset else "the first action"
+        notes.append(f"each step pays {bonus:.7g} more, and {back} takes that back")
     return notes
 
 
 def _bonus(flat: Unfolding) -> tuple[float, float]:
-    """What each step gets added, and what the first action pays to cancel that for every policy.
+    """What each step gets added, and what that adds to the value of every policy.
 
-    Storm's default method gives wrong values where a cycle has a negative reward.
+    PRISM refuses negative rewards, and Storm's default method errs where a cycle has one.
     """
-    bonus = -float(flat.model.edges.reward.min())
-    if not flat.is_endless or bonus <= 0:
-        return 0.0, 0.0
-    return bonus, -bonus / float(1 - flat.model.criterion.discount)
+    bonus, discount = max(-flat.least_reward, 0.0), flat.model.criterion.discount
+    if flat.is_endless:
+        return bonus, bonus / float(1 - discount)
+    return bonus, bonus * fsum(float(discount) ** layer for layer in range(flat.layers))
 
 
 def _actions(model: LMDP) -> list[str]:
@@ -90,8 +91,8 @@ def model_as_drn(model: LMDP) -> Export:
     def arrows(moves: list[tuple[int, str]]) -> list[str]:
         return [f"\t\t{state} : {p}" for state, p in sorted(moves)]
 
-    bonus, refund = _bonus(flat)
-    lines = ["state 0 {0} init", f"\taction begin [{decimal(refund)}]"]
+    bonus, offset = _bonus(flat)
+    lines = ["state 0 {0} init", f"\taction begin [{decimal(0 - offset)}]"]
     lines += arrows([(1 + number[0, sight] * contexts + m, p) for (sight, m), p in _starts(flat)])
     for (layer, sight), cell in number.items():
         menu, after = flat.menu(layer, sight), flat.after(layer)
@@ -121,12 +122,13 @@ def model_as_drn(model: LMDP) -> Export:
 
 def model_as_prism(model: LMDP) -> Export:
     flat, actions = Unfolding(model), _actions(model)
-    done, notes, (bonus, refund) = flat.layers + 1, _notes(flat), _bonus(flat)
+    done, (bonus, offset) = flat.layers + 1, _bonus(flat)
+    notes = _notes(flat, offset)
     end = f"(step'={done})&(seen'=0)&(context'=0)"
     draws = (f"{p}:(step'=1)&(seen'={x})&(context'={m})" for (x, m), p in _starts(flat))
     commands, rewards = (
         [f"  [begin] step=0 -> {' + '.join(draws)};"],
-        [f"  [begin] true : {decimal(refund)};"],
+        ["  [begin] true : 0;"],
     )
     # Steps in a row that share their rules share their commands; the last is on its own.
     runs = groupby(range(flat.layers), lambda at: (model.schedule[at], at + 1 == flat.layers))

@@ -9,10 +9,10 @@ from fractions import Fraction
 from functools import cache
 from pathlib import Path
 
+from verilmdp.formats.cells import as_text
 from verilmdp.formats.files import read_bytes
 from verilmdp.formats.grids import WORKBOOKS
-from verilmdp.formats.sheets import as_text
-from verilmdp.formats.table_reader import file_beside
+from verilmdp.formats.side_files import file_beside
 from verilmdp.formats.unfolding import Unfolding
 from verilmdp.model.errors import InputError
 from verilmdp.model.labels import Labels
@@ -34,7 +34,7 @@ def csv_text(rows: Iterable[Sequence[object]]) -> str:
 
 def model_as_tables(model: LMDP, path: Path) -> tuple[dict[Path, str], list[str]]:
     """The text of each file, the table last, and notes on what other programs may not read."""
-    if path.stem.casefold().rpartition(".")[2] in ("initial", "parameters"):
+    if is_side_file(path):
         raise InputError("that is the name of a file that completes a table; choose another")
     for labels in (model.states, model.actions, model.contexts):
         _require_readable(labels)
@@ -144,16 +144,35 @@ def _number(number: Fraction) -> str:
     return repr(float(number)) if "/" in text and float(number) else text
 
 
+def is_side_file(path: Path) -> bool:
+    return path.stem.casefold().rpartition(".")[2] in ("initial", "parameters")
+
+
 def _places_beside(table: Path, texts: dict[str, str]) -> list[Path]:
     """The usual names, unless using them would change what another table means."""
-    found = {name: file_beside(table, name) for name in texts}
-    usual = [table.with_name(f"{name}.csv") for name in texts]
-    if all(
-        file == place and read_bytes(place) == texts[name].encode()
-        for (name, file), place in zip(found.items(), usual, strict=True)
-    ):
-        return usual
-    own = {table, *(usual if table.exists() else ())}
-    if all(file in own or file.suffix.casefold() not in TABLES for file in table.parent.iterdir()):
-        return usual
-    return [table.with_name(f"{table.stem}.{name}.csv") for name in texts]
+    if table.is_symlink():
+        raise InputError("it is a link, and the table that it leads to has its own start")
+    files = set(table.parent.iterdir())
+    others = [f for f in files - {table} if f.suffix.casefold() in TABLES and not is_side_file(f)]
+
+    def harm(name: str, place: Path) -> str | None:
+        after = {*files, table, *places}
+        if file_beside(table, name, after) != place:
+            return f"{file_beside(table, name, after)} would be read in place of {place.name}"
+        is_changed = not (place.is_file() and read_bytes(place) == texts[name].encode())
+        is_own = table in files and file_beside(table, name, files) == place
+        if is_changed and (place.is_symlink() or (place in files and not is_own and is_usual)):
+            return f"{place.name} belongs to another table"
+        for other in others:
+            before = file_beside(other, name, files)
+            if before != file_beside(other, name, after) or (
+                is_changed and before and before.resolve() == place.resolve()
+            ):
+                return f"writing {place.name} would change what {other.name} reads"
+        return None
+
+    for is_usual in (True, False):
+        places = [table.with_name(f"{table.stem}." * (not is_usual) + f"{n}.csv") for n in texts]
+        if not (problem := next(filter(None, map(harm, texts, places, strict=True)), None)):
+            return places
+    raise InputError(f"{problem}; choose another name or folder")

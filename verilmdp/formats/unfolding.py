@@ -4,7 +4,6 @@ The step and the last reward seen become part of what is visible, and the termin
 with the last action. None of this changes what any policy earns.
 """
 
-import logging
 import re
 from collections.abc import Collection, Iterable, Iterator
 from decimal import Decimal
@@ -26,8 +25,6 @@ AS_IT_STANDS = "solve it as it stands, with no --horizon, --discount or --reward
 STAND_IN_DISCOUNT = Fraction(999, 1000)
 LONGEST_UNDISCOUNTED = 10_000
 NOTES_WITHIN = 2000
-
-log = logging.getLogger(__name__)
 
 
 class Export(NamedTuple):
@@ -84,6 +81,10 @@ class Unfolding:
         is_last = self.after(layer) == self.layers
         return float((self._last_reward if is_last else self.model.edges.reward)[context, choice])
 
+    @property
+    def least_reward(self) -> float:
+        return float(min(self.model.edges.reward.min(), self._last_reward.min()))
+
     @cached_property
     def cells(self) -> list[tuple[int, int]]:
         """Each layer and sight that some policy can reach, in order."""
@@ -137,11 +138,14 @@ class Unfolding:
             yield "an unavailable action copies the first available one"
 
 
-def warn_of_options(content: bytes, options: Options) -> None:
+def require_as_it_stands(content: bytes, options: Options) -> None:
     """For a file that we unfolded, the original's options make another problem."""
     given = options.horizon, options.discount, options.rewards
-    if AS_IT_STANDS.encode() in content[:NOTES_WITHIN] and given != (None, None, None):
-        log.warning("the options may change this export's problem: %s", AS_IT_STANDS)
+    is_unfolded = AS_IT_STANDS.encode() in content[:NOTES_WITHIN]
+    if is_unfolded and given != (None, None, None) and not options.table.lenient:
+        raise InputError(
+            f"this export holds its original's horizon, discount and rewards; {AS_IT_STANDS}"
+        )
 
 
 def names(

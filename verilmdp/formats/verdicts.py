@@ -17,6 +17,7 @@ from verilmdp.formats.plans import (
     certificate_fields,
     certificate_from,
     check_files,
+    from_version_1,
     integers_from,
     options_from,
     read_proof,
@@ -29,7 +30,7 @@ from verilmdp.model.lmdp import LMDP
 from verilmdp.model.options import Options
 
 FORMULA_FORMAT = "verilmdp-sat/1"
-DISTANCE_FORMAT = "verilmdp-distance/1"
+DISTANCE_FORMATS = ("verilmdp-distance/2", "verilmdp-distance/1")
 
 _LEMMA = re.compile(r"\s*(d\s+)?((?:-?[1-9][0-9]{0,17}\s+)*)0\s*")
 
@@ -40,7 +41,7 @@ def check_any(
     """Check a plan, a verdict on a formula, a distance between models, or claims on moments."""
     with located(certificate):
         content = read_bytes(certificate)
-    is_distance = re.search(rf'"format"\s*:\s*"{DISTANCE_FORMAT}"'.encode(), content) is not None
+    is_distance = re.search(rb'"format"\s*:\s*"verilmdp-distance/', content) is not None
     if is_distance != (against is not None):
         raise InputError(f"{certificate}: --against is needed for a distance, and only for that")
     if against is not None:
@@ -84,7 +85,7 @@ def read_formula_certificate(path: FilePath) -> FormulaCertificate:
             tuple(integers_from(document["true_variables"]).tolist()), refutation
         )
 
-    return read_proof(path, FORMULA_FORMAT, read)
+    return read_proof(path, read, FORMULA_FORMAT)
 
 
 def write_distance_certificate(
@@ -92,7 +93,7 @@ def write_distance_certificate(
 ) -> None:
     read_with = [{"options": m.options.as_json(), "beside": m.beside.as_json()} for m in models]
     fields = {"last_state": last_state, "models": read_with, "plan": certificate_fields(plan)}
-    write_document(path, {"format": DISTANCE_FORMAT, **fields})
+    write_document(path, {"format": DISTANCE_FORMATS[0], **fields})
 
 
 def check_distance_files(first: FilePath, second: FilePath, certificate: FilePath) -> Bounds:
@@ -105,9 +106,11 @@ def check_distance_files(first: FilePath, second: FilePath, certificate: FilePat
         if len(given) != 2 or plan.objective != "mean":
             raise InputError("expected two models and a plan for the mean")
         options = [(options_from(each["options"]), options_from(each["beside"])) for each in given]
+        if document["format"] != DISTANCE_FORMATS[0]:
+            options = [from_version_1(*pair) for pair in options]
         return as_flag(document["last_state"]), options, plan
 
-    last_state, options, plan = read_proof(certificate, DISTANCE_FORMAT, read)
+    last_state, options, plan = read_proof(certificate, read, *DISTANCE_FORMATS)
     ours, theirs = (
         read_model_as_solved(path, *own) for path, own in zip((first, second), options, strict=True)
     )

@@ -9,9 +9,12 @@ import os
 import sys
 import zlib
 from collections.abc import Iterator
+from functools import cached_property
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any
 
+from verilmdp.formats.cells import UNCALCULATED
 from verilmdp.formats.files import FilePath, read_bytes, room_to_unpack
 from verilmdp.model import limits
 from verilmdp.model.errors import InputError, shown
@@ -28,16 +31,57 @@ for name in book.sheet_names:
 """
 
 
-def read_sheets(path: FilePath) -> Iterator[Any]:
-    """Calamine's sheets."""
-    from python_calamine import CalamineError, load_workbook
+class Worksheet:
+    def __init__(self, cells: Any, is_visible: bool, content: bytes) -> None:
+        """`cells` is Calamine's sheet, and `content` the whole file."""
+        self._cells, self._content = cells, content
+        self.name: str = cells.name
+        self.is_visible = is_visible
+
+    @cached_property
+    def _uncalculated(self) -> dict[int, list[int]]:
+        from verilmdp.formats.formulas import uncalculated_cells
+
+        return uncalculated_cells(self._content, self.name)
+
+    def rows(self, most: int | None = None) -> Iterator[tuple[int, list[str]]]:
+        """Each row that is not empty, with its number; only for a header, among the first few."""
+        cells, unknown = self._cells, {} if most else self._uncalculated
+        left = cells.start[1] if cells.start else 0
+        stored = cells.iter_rows(preserve_errors=True) if cells.end else ()
+        last = max(cells.end[0] + 1 if cells.end else 0, *unknown, 0)
+        rows: Iterator[list[Any]] = chain(stored, repeat([]))
+        for line, row in enumerate(islice(rows, min(most or last, last)), 1):
+            if row.count("") < len(row) or line in unknown:
+                texts = list(map(_spelled, row))
+                for at in (column - left for column in unknown.get(line, ()) if column >= left):
+                    texts += [""] * (at + 1 - len(texts))
+                    texts[at] = UNCALCULATED
+                yield line, texts
+
+
+def _spelled(cell: object) -> str:
+    """A workbook keeps whole numbers as floats, and an error has its text as `value`."""
+    if isinstance(cell, float):
+        return str(cell).removesuffix(".0")
+    return cell if isinstance(cell, str) else str(getattr(cell, "value", cell))
+
+
+def read_worksheets(path: FilePath) -> list[Worksheet]:
+    from python_calamine import CalamineError, SheetVisibleEnum, load_workbook
 
     content = read_bytes(path)
     _try_with(content, limits.WORKBOOK_MEMORY + limits.WORKBOOK_GROWTH * _unpacked_size(content))
     try:
         book = load_workbook(io.BytesIO(content))
-        for name in book.sheet_names:
-            yield book.get_sheet_by_name(name, load_merged_cells=False)
+        return [
+            Worksheet(
+                book.get_sheet_by_name(own.name, load_merged_cells=False),
+                own.visible == SheetVisibleEnum.Visible,
+                content,
+            )
+            for own in book.sheets_metadata
+        ]
     except CalamineError as error:
         raise InputError(f"cannot read it as a workbook: {error}") from None
 

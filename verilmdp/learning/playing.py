@@ -1,6 +1,6 @@
 """Play episodes in any environment. Learners see the environment only through a `Player`."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from math import ceil, log
@@ -12,7 +12,7 @@ from verilmdp.learning.environments.batches import Batches, Simulated, Single, S
 from verilmdp.learning.environments.simulator import Flags, Simulator
 from verilmdp.model.edges import Indices
 from verilmdp.model.episodes import Episodes
-from verilmdp.model.errors import InputError, located
+from verilmdp.model.errors import InputError, located, shown
 from verilmdp.model.labels import Labels
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import Number, ratio
@@ -68,6 +68,7 @@ class Player:
     Args:
         horizon: the most steps of an episode; by default the environment's `max_episode_steps`.
         rewards: all the rewards that can occur; by default those that do are collected.
+        reward_range: the least and the most that a step can pay, if `rewards` is not given.
         discount: 1 by default.
         rewards_observed: whether a policy may act on rewards; by default it may.
     """
@@ -78,6 +79,7 @@ class Player:
         *,
         horizon: int | None = None,
         rewards: Sequence[Number] | None = None,
+        reward_range: tuple[Number, Number] | None = None,
         discount: Number | None = None,
         rewards_observed: bool | None = None,
         seed: int = 0,
@@ -89,7 +91,9 @@ class Player:
         """For actors and learners; the environment draws from another stream."""
         with located("rewards"):
             declared = None if rewards is None else [Fraction(*ratio(r)) for r in rewards]
-        self._batches, self._support, model = _open(environment, declared, own)
+        self._batches, self._support, model = _open(
+            environment, declared, _range(reward_range), own
+        )
         asked = parse_options(horizon, discount)
         steps = asked.horizon or _default_horizon(environment, model)
         if steps == "inf":
@@ -98,6 +102,8 @@ class Player:
             raise InputError(
                 f"the horizon {steps} is beyond the model's, {model.criterion.horizon}"
             )
+        self.is_cut = bool(model and not (asked.horizon or model.criterion.horizon))
+        """Whether episodes stand for infinite ones."""
         usual_discount = model.criterion.discount if model else Fraction(1)
         usually_observed = not model or model.criterion.rewards_observed
         self.setting = Setting(
@@ -117,6 +123,10 @@ class Player:
     @property
     def rewards_are_declared(self) -> bool:
         return self._support.is_declared
+
+    @property
+    def reward_range(self) -> tuple[Fraction, Fraction] | None:
+        return self._support.range
 
     @property
     def may_end_early(self) -> bool:
@@ -231,8 +241,21 @@ def model_of(environment: Environment) -> LMDP | None:
     return None
 
 
+def _range(given: tuple[Number, Number] | None) -> tuple[Fraction, Fraction] | None:
+    if given is None:
+        return None
+    with located("reward_range"):
+        ends = [Fraction(*ratio(end)) for end in given] if isinstance(given, Iterable) else []
+        if len(ends) != 2 or ends[0] > ends[1]:
+            raise InputError(f"expected the least and the most reward, found {shown(given)}")
+    return ends[0], ends[1]
+
+
 def _open(
-    environment: Environment, declared: Sequence[Fraction] | None, random: np.random.Generator
+    environment: Environment,
+    declared: Sequence[Fraction] | None,
+    declared_range: tuple[Fraction, Fraction] | None,
+    random: np.random.Generator,
 ) -> tuple[Batches, Support, LMDP | None]:
     """Also the model that supplies labels and defaults, if there is one."""
     if (model := model_of(environment)) is not None:
@@ -244,7 +267,7 @@ def _open(
 
     from verilmdp.learning.environments.spaces import Numbering
 
-    support, seed = Support(declared), int(random.integers(2**31))
+    support, seed = Support(declared, declared_range), int(random.integers(2**31))
     kind: type[Single | Vectored]
     if isinstance(environment, VectorEnv):
         kind, seen, taken = (
@@ -271,9 +294,19 @@ def _open(
     )
 
 
+def _step_limit(environment: Environment) -> int | None:
+    """`make_vec` leaves the registered limit in its own spec, whatever limit its copies got."""
+    spec, inner = getattr(environment, "spec", None), getattr(environment, "unwrapped", None)
+    if of_copies := getattr(inner, "get_attr", None):
+        steps: list[int] = [getattr(own, "max_episode_steps", 0) for own in of_copies("spec")]
+        if all(steps):
+            return max(steps)
+    asked: int | None = getattr(spec, "kwargs", {}).get("max_episode_steps")
+    return asked or getattr(spec, "max_episode_steps", None)
+
+
 def _default_horizon(environment: Environment, model: LMDP | None) -> int:
-    spec = getattr(environment, "spec", None)
-    if steps := getattr(spec, "max_episode_steps", None) or (model and model.criterion.horizon):
+    if steps := _step_limit(environment) or (model and model.criterion.horizon):
         return int(steps)
     if model is None:
         raise InputError("the environment has no max_episode_steps; give the horizon")

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from time import perf_counter
 from typing import Self, TypedDict, Unpack
 
 import numpy as np
 
-from verilmdp.formats.files import FilePath, require_writable
+from verilmdp.formats.files import FilePath
+from verilmdp.formats.outputs import Kind, require_writable
 from verilmdp.formats.plans import write_policy
 from verilmdp.learning import judging
 from verilmdp.learning.actors import PolicyActor
@@ -40,6 +42,7 @@ class RunOptions(TypedDict, total=False):
 
     horizon: int | None
     rewards: Sequence[Number] | None
+    reward_range: tuple[Number, Number] | None
     discount: Number | None
     rewards_observed: bool | None
     seed: int
@@ -74,11 +77,12 @@ class Session:
         if self._true_model and not (self._true_model.criterion.horizon or options.get("horizon")):
             raise InputError("learners need episodes that end; give a horizon (--horizon H)")
         if (out := options.get("out")) is not None:
-            require_writable(out, self._true_model.sources if self._true_model else ())
+            require_writable(out, Kind.POLICY, self._true_model.sources if self._true_model else ())
         self.player = Player(
             environment,
             horizon=options.get("horizon"),
             rewards=options.get("rewards"),
+            reward_range=options.get("reward_range"),
             discount=options.get("discount"),
             rewards_observed=options.get("rewards_observed"),
             seed=options.get("seed", 0),
@@ -148,6 +152,7 @@ class Session:
     def finish[Details](self, policy: Policy, model: LMDP, details: Details) -> Learned[Details]:
         """Write the policy, test it on fresh episodes, and judge it if the true model is known."""
         stopped_by, policy = self.supervisor.stopped_by, within(policy, self.setting.states)
+        policy = replace(policy, learned_horizon=self.setting.horizon)
         if (out := self._options.get("out")) is not None:
             write_policy(policy, out)
         self.report("testing the policy")

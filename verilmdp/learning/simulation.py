@@ -2,20 +2,21 @@
 
 import math
 from collections.abc import Iterator
-from fractions import Fraction
 from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
 
-from verilmdp.formats.episode_logs import write_log
-from verilmdp.formats.files import FilePath, require_writable
+from verilmdp.formats.files import FilePath
+from verilmdp.formats.log_writer import write_log
+from verilmdp.formats.outputs import Kind, require_writable
 from verilmdp.learning.actors import PolicyActor, uniform
 from verilmdp.learning.playing import Environment, Player, model_of
 from verilmdp.model import limits
 from verilmdp.model.edges import Floats
 from verilmdp.model.episodes import Episodes
 from verilmdp.model.errors import InputError
+from verilmdp.model.numbers import Number
 from verilmdp.model.policy import Policy
 from verilmdp.planning.requests import require_amount
 from verilmdp.planning.results import Limit
@@ -25,7 +26,10 @@ CONFIDENCE = 0.95
 
 
 class Estimate(NamedTuple):
-    """A policy's mean return. Its value lies from `lower` to `upper` with the chance CONFIDENCE."""
+    """A policy's mean return. Its value lies from `lower` to `upper` with the chance CONFIDENCE.
+
+    No sample bounds a reward that it has not met, so with no declared range both are infinite.
+    """
 
     mean: float
     standard_error: float
@@ -49,15 +53,20 @@ class Simulation(NamedTuple):
 def estimate(player: Player, returns: Floats) -> Estimate:
     """The interval is Maurer and Pontil's empirical Bernstein bound, which holds at any count."""
     setting, count, mean = player.setting, len(returns), float(returns.mean())
+    error = math.sqrt(returns.var(ddof=1) / count) if count > 1 else math.inf
+    if player.reward_range is None:
+        return Estimate(mean, error, -math.inf, math.inf, count)
     # An episode that ends early earns 0 from there on.
-    paid = [*player.rewards, *[Fraction(0)] * player.may_end_early]
-    steps = float((float(setting.discount) ** np.arange(setting.horizon)).sum())
-    least, most = float(min(paid)) * steps, float(max(paid)) * steps
-    if count == 1:
-        return Estimate(mean, (most - least) / 2, least, most, 1)
-    error, odds = math.sqrt(returns.var(ddof=1) / count), math.log(4 / (1 - CONFIDENCE))
-    width = error * math.sqrt(2 * odds) + 7 * (most - least) * odds / (3 * (count - 1))
-    return Estimate(mean, error, max(mean - width, least), min(mean + width, most), count)
+    paid = [*map(float, player.reward_range), *[0.0] * player.may_end_early]
+    ends, discount = np.array([min(paid), max(paid)], np.float64), float(setting.discount)
+    least, most = (ends * (discount ** np.arange(setting.horizon)).sum()).tolist()
+    lower, upper, odds = least, most, math.log(4 / (1 - CONFIDENCE))
+    if count > 1:
+        width = error * math.sqrt(2 * odds) + 7 * (most - least) * odds / (3 * (count - 1))
+        lower, upper = max(mean - width, least), min(mean + width, most)
+    if player.is_cut:
+        lower, upper = (ends * discount**setting.horizon / (1 - discount) + (lower, upper)).tolist()
+    return Estimate(mean, error if count > 1 else (most - least) / 2, lower, upper, count)
 
 
 def simulate(
@@ -66,6 +75,7 @@ def simulate(
     *,
     episodes: int,
     horizon: int | None = None,
+    reward_range: tuple[Number, Number] | None = None,
     seed: int = 0,
     time_limit: float | None = None,
     out: FilePath | None = None,
@@ -77,6 +87,8 @@ def simulate(
 
     Args:
         horizon: the most steps of an episode, if the environment does not say.
+        reward_range: the least and the most that a step of an environment can pay. The confidence
+            interval needs it; a model has its own.
         out: where to write the episodes as a log.
         keep: also return the episodes.
     """
@@ -85,8 +97,9 @@ def simulate(
     require_amount("the time limit", time_limit)
     if out is not None:
         model = model_of(environment)
-        require_writable(out, model.sources if model else ())
-    started, player = perf_counter(), Player(environment, horizon=horizon, seed=seed)
+        require_writable(out, Kind.LOG, model.sources if model else ())
+    started = perf_counter()
+    player = Player(environment, horizon=horizon, reward_range=reward_range, seed=seed)
     if keep or out is not None:
         limits.require_size("steps to keep", episodes * player.setting.horizon, limits.KEPT_STEPS)
     actor = (

@@ -39,7 +39,7 @@ def from_arrays(
 
     Args:
         transitions: probabilities, shaped (S, A, S), (L, S, A, S) or (L, H, S, A, S).
-        rewards: shaped (S, A), (L, S, A), (L, S, A, S) or (L, H, S, A, S).
+        rewards: shaped (S, A), (L, S, A), (S, A, S), (L, S, A, S) or (L, H, S, A, S).
         initial: probabilities, shaped (S,) or (L, S).
         horizon: the number of actions; None or "inf" needs a discount below 1.
         weights: the prior, shaped (L,); equal by default.
@@ -60,6 +60,11 @@ def from_arrays(
     finals = _Table("terminal", [0] if terminal is None else terminal, "LS", ("S", "LS"))
     offered = _Table("available", [[1]] if available is None else available, "HSA", ("SA", "HSA"))
     prior = _Table("weights", [1] if weights is None else weights, "L", ("L",))
+    has_contexts = contexts is not None or any(
+        "L" in own.layout for own in (moves, starts, finals, *[prior] * (weights is not None))
+    )
+    if _are_by_next_state(pays, moves, has_contexts):
+        pays = _Table("rewards", rewards, "LHSAT" + extra, ["SAT" + extra])
     tables = (moves, pays, starts, finals, offered, prior)
 
     def size(axis: str) -> int:
@@ -110,6 +115,25 @@ def from_arrays(
     )
     normalizer.report("arrays")
     return model
+
+
+def _are_by_next_state(pays: _Table, moves: _Table, has_contexts: bool) -> bool:
+    """Whether three axes of rewards are (S, A, S) and not (L, S, A)."""
+    states, actions = moves.size("T"), moves.size("A")
+    if (
+        pays.layout.rstrip("K") != "LSA"
+        or states == 1
+        or pays.shape[:3] != (states, actions, states)
+    ):
+        return False
+    if actions not in (1, states):
+        return True
+    if not has_contexts:
+        raise InputError(
+            f"rewards: the shape {pays.shape} may be (S, A, S) or (L, S, A); pass rewards[None] for"
+            " rewards by next state, or give `weights` or `contexts` for rewards by context"
+        )
+    return False
 
 
 class _Table:

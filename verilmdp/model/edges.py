@@ -30,8 +30,21 @@ class Observation(NamedTuple):
     reward: Fraction | None
 
 
+class ReadOnly:
+    """A write to one view of a model would part it from the others, so its arrays refuse it."""
+
+    def __post_init__(self) -> None:
+        for own in vars(self).values():
+            if isinstance(own, np.ndarray):
+                own.flags.writeable = False
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
+
+
 @dataclass(frozen=True, eq=False)
-class Edges:
+class Edges(ReadOnly):
     """An edge leads from a choice to an observation that some context allows."""
 
     first: Indices

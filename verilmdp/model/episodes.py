@@ -17,6 +17,9 @@ ONLY_ACTION = "0"
 ENDED = "(ended)"
 """The state that stands for an episode being over."""
 
+# Up to this many possible keys, a table numbers them sooner than sorting does.
+_TABLED_KEYS = 1 << 22
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Episodes:
@@ -29,15 +32,19 @@ class Episodes:
     first: Indices
     """Episode i owns the steps first[i] to first[i + 1]."""
     state: Indices
-    """[step]"""
+    """[step] UNKNOWN where a log has none."""
     action: Indices
     """[step]"""
     reward: Indices
     """[step] a position in `rewards`, or UNKNOWN if that is empty."""
     next_state: Indices
-    """[step] UNKNOWN only at the last step of an episode."""
+    """[step] UNKNOWN at the last step of an episode or before a missing state."""
     names: Sequence[str] | None = None
     """[episode] what a log calls it."""
+    counts: Indices | None = None
+    """[episode] how many it stands for; None for one each."""
+    is_questionnaire: bool = False
+    """Whether a log only lists rewards by state, with no state twice in an episode."""
 
     def __len__(self) -> int:
         return len(self.first) - 1
@@ -48,6 +55,18 @@ class Episodes:
     @cached_property
     def lengths(self) -> Indices:
         return np.diff(self.first)
+
+    @property
+    def total(self) -> int:
+        """The number of episodes, with their counts."""
+        return len(self) if self.counts is None else int(self.counts.sum())
+
+    def episode_counts(self) -> Indices:
+        return np.ones(len(self), np.int64) if self.counts is None else self.counts
+
+    def step_counts(self) -> Indices:
+        """[step] how many episodes took it."""
+        return np.repeat(self.episode_counts(), self.lengths)
 
     def owners(self) -> Indices:
         """[step] its episode."""
@@ -122,7 +141,19 @@ class Episodes:
             np.concatenate([part.action for part in parts]),
             np.concatenate([part.with_rewards(rewards).reward for part in parts]),
             np.concatenate([part.next_state for part in parts]),
+            counts=np.concatenate([part.episode_counts() for part in parts])
+            if any(part.counts is not None for part in parts)
+            else None,
+            is_questionnaire=all(part.is_questionnaire for part in parts),
         )
+
+
+def numbered(keys: Indices, bound: int) -> tuple[Indices, Indices, Indices]:
+    """The distinct keys, each key's position among them, and their counts."""
+    if bound > min(_TABLED_KEYS, 16 * len(keys)):
+        return np.unique(keys, return_inverse=True, return_counts=True)
+    counts = np.bincount(keys, minlength=bound)
+    return np.flatnonzero(counts), ((counts > 0).cumsum() - 1)[keys], counts[counts > 0]
 
 
 def with_state(states: Labels, label: str) -> Labels:

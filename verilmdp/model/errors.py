@@ -14,6 +14,8 @@ class InputError(VerilmdpError):
     """A file, array or option breaks a rule. The message names the place and the value."""
 
     def at(self, place: object) -> InputError:
+        if place is None:
+            return self
         return InputError(f"{place}: " + str(self).removeprefix(f"{place}: "))
 
 
@@ -27,7 +29,7 @@ class UndecidedError(VerilmdpError):
 
 @contextmanager
 def located(place: object) -> Iterator[None]:
-    """Put `place` in front of any InputError raised inside."""
+    """Put `place`, unless it is None, in front of any InputError raised inside."""
     try:
         yield
     except InputError as error:

@@ -12,15 +12,17 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from verilmdp.model.edges import Indices, Observation
+from verilmdp.model.edges import Floats, Indices, Observation
 from verilmdp.model.errors import InputError, located
 from verilmdp.model.labels import Labels
-from verilmdp.model.policy import Policy
+
+if TYPE_CHECKING:
+    from verilmdp.model.policy import Policy
 
 Flags = NDArray[np.bool_]
 
@@ -30,6 +32,14 @@ class Steered(NamedTuple):
 
     chosen: Indices
     planned: Flags
+
+
+class _Seen(NamedTuple):
+    """Observations: their ranks among the policy's own, their states and their rewards."""
+
+    rank: Indices
+    state: Indices
+    reward: Floats
 
 
 class Follower:
@@ -62,14 +72,11 @@ class Follower:
         """Sort the links by node, state and reward, and place the world's observations likewise."""
         policy, nothing = self._policy, Fraction(0)
         ours = [(int(state_of[state]), paid or nothing) for state, paid in policy.observations]
-        ordered = sorted(set(ours))
-        theirs = [(state, paid or nothing) for state, paid in observations]
+        self._ordered = sorted(set(ours))
         # Odd ranks are the policy's own observations, and even ones lie between them.
-        rank = {seen: 2 * at + 1 for at, seen in enumerate(ordered)}
-        self._ranks = 2 * len(ordered) + 1
-        self._seen_rank = np.array([rank.get(o) or 2 * bisect_left(ordered, o) for o in theirs])
-        self._seen_state = np.array([state for state, _ in theirs])
-        self._seen_reward = np.array([float(paid) for _, paid in theirs])
+        self._rank = rank = {seen: 2 * at + 1 for at, seen in enumerate(self._ordered)}
+        self._ranks = 2 * len(rank) + 1
+        self._seen = self._placed(observations)
 
         owner = np.repeat(np.arange(len(policy)), np.diff(policy.first_link))
         seen = policy.link_observation
@@ -99,6 +106,14 @@ class Follower:
             )
         self._compares_rewards = not any(hidden)
 
+    def _placed(self, observations: Sequence[Observation]) -> _Seen:
+        theirs = [(state, paid or Fraction(0)) for state, paid in observations]
+        return _Seen(
+            np.array([self._rank.get(o) or 2 * bisect_left(self._ordered, o) for o in theirs]),
+            np.array([state for state, _ in theirs]),
+            np.array([float(paid) for _, paid in theirs]),
+        )
+
     def entries(self, state: int) -> tuple[Indices, Indices, bool]:
         """The first nodes in a state, whole numbers in proportion to their chances, and whether
         the policy had planned for this start."""
@@ -116,7 +131,15 @@ class Follower:
 
     def follow(self, layer: int, node: Indices, seen: Indices) -> Steered:
         """The next nodes, once the actions of this layer led to the observations `seen`."""
-        key, state = node * self._ranks + self._seen_rank[seen], self._seen_state[seen]
+        rank, state, reward = self._seen
+        return self._follow(layer, node, _Seen(rank[seen], state[seen], reward[seen]))
+
+    def follow_one(self, layer: int, node: int, seen: Observation) -> int:
+        """The same for one observation, which the world's list need not have."""
+        return int(self._follow(layer, np.array([node]), self._placed([seen])).chosen[0])
+
+    def _follow(self, layer: int, node: Indices, seen: _Seen) -> Steered:
+        key, state = node * self._ranks + seen.rank, seen.state
         above = np.searchsorted(self._link_key, key)
         on_time = self._layer[node] == min(layer, self.last_layer)
         is_same = on_time & (self._link_key[above] == key)
@@ -124,9 +147,7 @@ class Follower:
             return Steered(self._link_node[above], is_same)
         links = np.stack([above - 1, above])
         fits = on_time & (self._link_owner[links] == node) & (self._link_state[links] == state)
-        distance = np.where(
-            fits, np.abs(self._link_reward[links] - self._seen_reward[seen]), np.inf
-        )
+        distance = np.where(fits, np.abs(self._link_reward[links] - seen.reward), np.inf)
         link = np.where(is_same | (distance[1] < distance[0]), above, above - 1)
         has_link = fits.any(axis=0)
         after = np.where(has_link, self._link_node[link], self._stand_in(layer + 1, state))

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from verilmdp.model import limits
-from verilmdp.model.edges import Edges, Indices, derive_edges
+from verilmdp.model.edges import Edges, Indices, ReadOnly, derive_edges
 from verilmdp.model.errors import InputError, located
 from verilmdp.model.labels import Labels
 from verilmdp.model.laws import Choice, Law, rewards_tell_contexts_apart
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LMDP:
+class LMDP(ReadOnly):
     """A validated model. Get one from `read_model` or `from_arrays`.
 
     A layer is a step counted from 0. With an infinite horizon, the last layer stands for its own
@@ -120,12 +120,17 @@ def assemble(
     if settings.rewards is None:
         _require_uninformative_rewards(choices, menu, states, actions)
 
-    if settings.initial is not None:
+    if settings.initial == "uniform":
+        starts = (dict.fromkeys(range(len(states)), Fraction(1, len(states))),) * len(contexts)
+    elif isinstance(settings.initial, Mapping):
         with located("the start in --initial or initial.csv"):
             given = {states.position(label): p for label, p in settings.initial.items() if p}
         starts = (given,) * len(contexts)
     elif initial is None:
-        raise InputError("the model has no start: give its initial states, or --initial FILE")
+        raise InputError(
+            "the model has no start: give --initial FILE, a table of states and probabilities"
+            " (or put it beside a table as initial.csv), or --initial uniform"
+        )
     else:
         # Contexts that share a start go on sharing it.
         rows = {id(row): row for row in initial}

@@ -58,10 +58,13 @@ def _decimal(part: str, text: str) -> Ratio:
 
 
 def probability(value: object) -> Ratio:
+    """A complement such as 1 - 0.9 - 0.1 can round to just below 0, and reads as 0."""
     number = _parse(str(value))
-    if number[0] < 0:
+    if number[0] >= 0:
+        return number
+    if -number[0] * 10**7 > number[1]:
         raise InputError(f"a probability cannot be negative, found {value}")
-    return number
+    return ZERO
 
 
 def spelled(number: Fraction) -> str:

@@ -4,13 +4,16 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property
 from itertools import groupby, pairwise
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from verilmdp.model.display import ROWS_SHOWN, html_table
 from verilmdp.model.edges import Indices, Observation
 from verilmdp.model.errors import InputError
+from verilmdp.model.following import Follower
 from verilmdp.model.labels import Labels
 from verilmdp.model.numbers import Number, ratio, spelled
 
@@ -41,6 +44,8 @@ class Policy:
     """[link] a position in `observations`."""
     link_node: Indices
     """[link]"""
+    learned_horizon: int | None = None
+    """The steps of an episode, if the policy was learned. It may then meet what no link covers."""
 
     def require_well_formed(self) -> None:
         nodes, links = len(self.layer), len(self.link_node)
@@ -61,7 +66,7 @@ class Policy:
     def __repr__(self) -> str:
         return f"<Policy: {len(self)} nodes>"
 
-    @property
+    @cached_property
     def sees_rewards(self) -> bool:
         return any(reward is not None for _, reward in self.observations)
 
@@ -107,16 +112,31 @@ class Policy:
             totals[state] += share
         return [Fraction(share, totals[state]) for state, share in pairs]
 
-    def start(self, state: object, seed: int | np.random.Generator | None = None) -> Run:
-        """Begin an episode in the state with this label. Only a mixture uses `seed`."""
+    def start(
+        self,
+        state: object,
+        seed: int | np.random.Generator | None = None,
+        *,
+        action_mask: ArrayLike | None = None,
+    ) -> Run:
+        """Begin an episode in the state with this label. Only a mixture uses `seed`.
+
+        A learned policy keeps to the `action_mask` that its environment gives.
+        """
         position = self.states.position(state)
         own = self.state[self.entry] == position
-        nodes, shares = self.entry[own], self.entry_share[own].astype(np.float64)
-        if not len(nodes):
+        nodes, shares = self.entry[own], self.entry_share[own]
+        if self.learned_horizon:
+            nodes, shares, _ = self._follower.entries(position)
+        elif not len(nodes):
             raise InputError(f"no context starts in {self.states.named(position)}")
-        if len(nodes) == 1:
-            return Run(self, int(nodes[0]))
-        return Run(self, int(np.random.default_rng(seed).choice(nodes, p=shares / shares.sum())))
+        chances = shares / shares.sum(dtype=np.float64)
+        node = np.random.default_rng(seed).choice(nodes, p=chances) if nodes[1:].size else nodes[0]
+        return Run(self, int(node), action_mask)
+
+    @cached_property
+    def _follower(self) -> Follower:
+        return Follower(self, self.states, self.actions, self.observations)
 
     def mixture(self) -> list[tuple[Fraction, Policy]]:
         """The same policy as one draw, before the episode, among policies that use no chance."""
@@ -134,10 +154,14 @@ class Policy:
 
 
 class Run:
-    """One episode: read `action`, take it, then call `observe` with what happened."""
+    """One episode: read `action`, take it, then call `observe` with what happened.
 
-    def __init__(self, policy: Policy, node: int) -> None:
-        self._policy = policy
+    A planned policy refuses what its model rules out. A learned one goes on as it did when it was
+    scored, by the rule of `verilmdp.model.following`.
+    """
+
+    def __init__(self, policy: Policy, node: int, action_mask: ArrayLike | None = None) -> None:
+        self._policy, self._mask = policy, action_mask
         self._node: int | None = node
         self.step = 1
 
@@ -149,15 +173,33 @@ class Run:
     @property
     def action(self) -> str:
         """The label of the action to take now."""
-        return self._policy.actions[int(self._policy.action[self._current()])]
+        policy, node = self._policy, self._current()
+        if not policy.learned_horizon:
+            return policy.actions[int(policy.action[node])]
+        mask = np.asarray([True] * len(policy.actions) if self._mask is None else self._mask, bool)
+        if mask.shape != (len(policy.actions),):
+            raise InputError(
+                f"action_mask: expected {len(policy.actions)} flags, found {mask.shape}"
+            )
+        return policy.actions[int(policy._follower.act(np.array([node]), mask[None]).chosen[0])]
 
-    def observe(self, state: object, reward: Number | None = None) -> None:
+    def observe(
+        self, state: object, reward: Number | None = None, *, action_mask: ArrayLike | None = None
+    ) -> None:
         """Move on, given the next state's label and, if rewards are observed, the reward."""
         policy, node = self._policy, self._current()
         position = policy.states.position(state)
-        links = policy.links(node)
-        self._node = self._follow(links, position, reward) if links else None
-        self.step += 1
+        if not policy.learned_horizon:
+            links = policy.links(node)
+            self._node = self._follow(links, position, reward) if links else None
+        elif self.step < policy.learned_horizon:
+            paid = self._exact(position, reward) if policy.sees_rewards else None
+            self._node = policy._follower.follow_one(
+                self.step - 1, node, Observation(position, paid)
+            )
+        else:
+            self._node = None
+        self.step, self._mask = self.step + 1, action_mask
 
     def _current(self) -> int:
         if self._node is None:
@@ -167,21 +209,29 @@ class Run:
     def _follow(
         self, links: list[tuple[Observation, int]], state: int, reward: Number | None
     ) -> int:
-        policy = self._policy
         nodes = {seen.reward: node for seen, node in links if seen.state == state}
         if None in nodes:
             return nodes[None]
-        event = f"step {self.step}: {policy.states.named(state)} after action {self.action!r}"
         if not nodes:
-            raise InputError(f"{event} is impossible in every context")
-        if reward is None:
-            raise InputError(f"{event}: this policy observes rewards, so pass the reward too")
-        exact = Fraction(*ratio(reward))
+            raise InputError(f"{self._event(state)} is impossible in every context")
+        exact = self._exact(state, reward)
         for paid, node in nodes.items():
             # A float stands for any exact reward that rounds to it, such as 1/3.
             if paid == exact or (isinstance(reward, float) and float(paid or 0) == reward):
                 return node
-        raise InputError(f"{event} with reward {spelled(exact)} is impossible in every context")
+        raise InputError(
+            f"{self._event(state)} with reward {spelled(exact)} is impossible in every context"
+        )
+
+    def _exact(self, state: int, reward: Number | None) -> Fraction:
+        if reward is None:
+            raise InputError(
+                f"{self._event(state)}: this policy observes rewards, so pass the reward too"
+            )
+        return Fraction(*ratio(reward))
+
+    def _event(self, state: int) -> str:
+        return f"step {self.step}: {self._policy.states.named(state)} after action {self.action!r}"
 
 
 def require_indices(

@@ -11,8 +11,9 @@ import numpy as np
 
 from verilmdp.checking.moments.claims import check_claim
 from verilmdp.compiled import watched
-from verilmdp.formats.files import FilePath, require_writable
+from verilmdp.formats.files import FilePath
 from verilmdp.formats.moment_proofs import write_claims
+from verilmdp.formats.outputs import Kind, require_writable
 from verilmdp.model.edges import Floats
 from verilmdp.model.errors import CertificateError, InputError, unknown
 from verilmdp.model.matching import Answer, Claim, Question
@@ -78,7 +79,7 @@ def matcher(
     require_amount("the time limit", time_limit)
     require_amount("the seed", seed)
     if out is not None:
-        require_writable(out)
+        require_writable(out, Kind.MATCH)
     with Supervisor() as supervisor:
         own = Matcher(supervisor, engine, seed, out)
         supervisor.deadline = perf_counter() + (TIME_LIMIT if time_limit is None else time_limit)

@@ -10,7 +10,7 @@ import numpy as np
 
 from verilmdp.model import limits
 from verilmdp.model.edges import Indices
-from verilmdp.model.episodes import Episodes
+from verilmdp.model.episodes import UNKNOWN, Episodes
 from verilmdp.model.errors import InputError
 from verilmdp.model.labels import Labels
 from verilmdp.model.laws import Choice, Law
@@ -141,12 +141,15 @@ def estimate_moments(episodes: Episodes, degree: int, *, confidence: float = 0.9
     if not episodes.rewards:
         raise InputError("moments are of rewards, and the log has none; `fit` can mix transitions")
     actions, outcomes = len(episodes.actions), len(episodes.rewards)
-    pairs, item = np.unique(episodes.state * actions + episodes.action, return_inverse=True)
+    is_seen = episodes.state != UNKNOWN
+    first = np.append(0, is_seen.cumsum())[episodes.first]
+    taken = (episodes.state * actions + episodes.action)[is_seen]
+    pairs, item = np.unique(taken, return_inverse=True)
     degree = min(degree, int(episodes.lengths.max()))
     seen, drawn = Tally(len(pairs), 1, degree), Tally(len(pairs), outcomes, degree)
     load()
-    seen.add(episodes.first, item)
-    drawn.add(episodes.first, item * outcomes + episodes.reward)
+    seen.add(first, item, episodes.counts)
+    drawn.add(first, item * outcomes + episodes.reward[is_seen], episodes.counts)
     items = item_labels(episodes.states, episodes.actions, (divmod(x, actions) for x in pairs))
     return estimates(seen, drawn).as_moments(items, outcome_labels(episodes.rewards), confidence)
 

@@ -53,9 +53,20 @@ class Tally:
             np.empty(width),
         )
 
-    def add(self, first: Indices, letters: Indices) -> None:
-        """Episode i has the letters from first[i] to first[i + 1]."""
-        order = np.flatnonzero(np.diff(first))
+    def add(self, first: Indices, letters: Indices, counts: Indices | None = None) -> None:
+        """Episode i has the letters from first[i] to first[i + 1], and occurred counts[i] times."""
+        has_steps = np.diff(first) > 0
+        if counts is None:
+            self._add(np.flatnonzero(has_steps), first, letters)
+            return
+        # One binary digit of the counts at a time, which takes no longer for large ones.
+        digits = int(counts.max()).bit_length()
+        self.totals[: self.nodes] /= 2**digits
+        for digit in reversed(range(digits)):
+            self.totals[: self.nodes] *= 2
+            self._add(np.flatnonzero(has_steps * (counts >> digit & 1)), first, letters)
+
+    def _add(self, order: Indices, first: Indices, letters: Indices) -> None:
         if len(order) > FEW_EPISODES:
             # Episodes with the same letters use the same rows, which then stay in the cache.
             width = self.totals.shape[1]

@@ -15,6 +15,7 @@ from verilmdp.model.lmdp import LMDP
 from verilmdp.planning.job import Draft, Job
 from verilmdp.planning.layered.histories import Level, TreePolicies, tree_certificate
 from verilmdp.planning.layered.known_context import KnownContext, Moves
+from verilmdp.planning.layered.markov_starts import mean_model_value
 from verilmdp.planning.linear_programs import LinearProgram, whole_shares
 from verilmdp.planning.requests import Request
 from verilmdp.planning.results import LpDetails
@@ -29,6 +30,8 @@ NEGLIGIBLE_CHANCE = 1e-9
 
 def plan(job: Job, request: Request) -> Draft:
     known = KnownContext(job.model, job.memory)
+    if job.rule.is_default:
+        job.stake = known.value - mean_model_value(known)
     levels = whole_tree(job.model, job.memory)
     tree = TreeProgram(known, levels)
     limit = request.max_decoding_error

@@ -8,6 +8,7 @@ from verilmdp.checking.plan import check
 from verilmdp.model.certificate import Certificate
 from verilmdp.model.lmdp import LMDP
 from verilmdp.planning.results import Details, Limit, Progress
+from verilmdp.planning.stopping import StoppingRule
 from verilmdp.planning.supervisor import Supervisor
 
 # Planners leave room for the checker's allowance and for the rounding of both.
@@ -36,21 +37,23 @@ class Job:
     def __init__(
         self,
         model: LMDP,
-        gap: float,
+        rule: StoppingRule,
         memory: int,
         supervisor: Supervisor,
         progress: Callable[[Progress], object] | None = None,
         writes: bool = False,
     ) -> None:
-        self.model, self.gap, self.memory, self.supervisor = model, gap, memory, supervisor
+        self.model, self.rule, self.memory, self.supervisor = model, rule, memory, supervisor
         self.writes, self._progress, self._deadline = writes, progress, supervisor.deadline
         self.began = perf_counter()
+        self.stake = 0.0
+        """The planner sets it if the rule needs it."""
         self.checking = 0.0
         """Seconds spent on checking progress."""
         self._next_report = self.began + FIRST_PROGRESS_SECONDS
 
     def allowed_gap(self, lower: float, upper: float) -> float:
-        return self.gap * max(abs(lower), abs(upper))
+        return self.rule.allowed_gap(max(abs(lower), abs(upper)), self.stake)
 
     def hold_back(self, seconds: float) -> None:
         """Stop this long before the time limit, which leaves time for the proof."""

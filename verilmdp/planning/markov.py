@@ -44,6 +44,7 @@ def plan(job: Job) -> Draft:
         "weight_select_update": selected_value,
         "coordinate_ascent": ascended[1],
     }
+    job.stake = known.value - starts["mean_model"]
     planner = _MarkovPlanner(job, known, *ascended)
     planner.consider(mean)
     planner.close_gap()
@@ -77,7 +78,7 @@ class _MarkovPlanner:
 
     def _wanted(self) -> float:
         nearest_to_zero = min(abs(self.lower), abs(self.upper)) * (self.lower * self.upper > 0)
-        return max(self.job.gap * nearest_to_zero, self.rounding) - self.rounding / 2
+        return max(self.job.allowed_gap(nearest_to_zero, 0), self.rounding) - self.rounding / 2
 
     def consider(self, table: Table) -> None:
         table, value = markov_starts.coordinate_ascent(self.known, table)

@@ -101,6 +101,8 @@ class Solution:
     upper_rests_on: str | None = None
     """Whose word `upper` is, if not the checker's. `certificate.upper` is always checked."""
     details: Details | None = None
+    stake: float | None = None
+    """What the default stopping rule measured the gap against; in floats and not checked."""
 
     @property
     def policy(self) -> Policy:

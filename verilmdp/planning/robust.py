@@ -32,6 +32,8 @@ PROGRESS = 0.02
 STALLED = 30
 # A policy that the mixture has not used for so many rounds leaves the LP.
 KEPT_FOR_ROUNDS = 15
+# The worst case's stake is at least this share of the largest regret of the mean model's policy.
+LEAST_STAKE = 0.01
 
 
 class _Adversary(NamedTuple):
@@ -74,6 +76,10 @@ class _Game:
             for table in (search.work.model.ceiling, search.work.sizes)
         )
         self.offset, self.sizes = told * is_regret, sizes
+        if job.rule.is_default:
+            lost = search.mean_model_regrets()
+            in_worst = max(told.min() - (told - lost).min(), LEAST_STAKE * lost.max())
+            job.stake = float(lost.max() if is_regret else in_worst)
         self.last_used: dict[int, int] = {}
         self.adversary = _Adversary(np.inf, self.weights, search.roots)
         first = search.best_nodes(search.roots)

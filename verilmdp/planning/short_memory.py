@@ -22,6 +22,7 @@ from verilmdp.planning.layered.histories import (
     tree_certificate,
 )
 from verilmdp.planning.layered.known_context import KnownContext
+from verilmdp.planning.layered.markov_starts import mean_model_value
 from verilmdp.planning.requests import Request
 from verilmdp.planning.results import Limit, ShortMemoryDetails
 from verilmdp.planning.separation import window_for
@@ -33,6 +34,8 @@ SECONDS_PER_NUMBER = 3e-8
 
 def plan(job: Job, request: Request) -> Draft:
     model, known = job.model, KnownContext(job.model, job.memory)
+    if job.rule.is_default:
+        job.stake = known.value - mean_model_value(known)
     window = request.window or window_for(known, request.epsilon or 0)
     levels = _grow(job, known, window)
     leaves = _leaf_values(known, levels[-1], job.supervisor.has_stopped) if levels else None

@@ -1,24 +1,32 @@
 """Run the planner that was asked for, and have the checker prove its bounds."""
 
+import logging
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from time import perf_counter
 
 from verilmdp.checking.plan import Bounds, check
-from verilmdp.formats.files import FilePath, require_writable
+from verilmdp.formats.files import FilePath
+from verilmdp.formats.outputs import Kind, require_writable
 from verilmdp.formats.plans import write_certificate
 from verilmdp.model.lmdp import LMDP
+from verilmdp.planning import stopping
 from verilmdp.planning.job import Draft, Job
 from verilmdp.planning.requests import Request, require_amount
-from verilmdp.planning.results import Progress, Seconds, Solution, Status
+from verilmdp.planning.results import Limit, Progress, Seconds, Solution, Status
+from verilmdp.planning.stopping import StoppingRule
 from verilmdp.planning.supervisor import Supervisor
+
+log = logging.getLogger(__name__)
 
 
 def solve(
     model: LMDP,
     *,
-    gap: float = 0.001,
+    gap: float | None = None,
+    abs_gap: float | None = None,
     method: str = "search",
     policies: str = "history",
     objective: str = "mean",
@@ -31,19 +39,22 @@ def solve(
     out: FilePath | None = None,
     progress: Callable[[Progress], object] | None = None,
 ) -> Solution:
-    """The best policy, to within `gap`, with checked bounds. docs/methods.md has the choices.
+    """The best policy, with checked bounds. docs/methods.md has the choices.
 
     A limit or Ctrl-C ends the search early, with status `limit` and bounds that still hold.
 
     Args:
         gap: stop when upper - lower <= gap * max(|lower|, |upper|), or only rounding is left.
+            By default, stop within 1% of the stake and 0.1% of the larger of it and the value.
+        abs_gap: stop when upper - lower <= abs_gap.
         method: "search", "exact", "short-memory" or "lp".
         policies: "history", or "markov" for a table by step and state.
         objective: "mean" under the prior, "worst" over contexts, or "regret".
         window: the step at which the context is decoded, for "short-memory" and "lp".
         epsilon: for "short-memory", the loss of value that the window must guarantee.
         max_decoding_error: for "lp", the largest chance of decoding the wrong context.
-        time_limit: seconds for search, check and writing; compilation is not counted.
+        time_limit: seconds for search, check and writing; compilation is not counted. A search
+            with neither gap has 60 by default; `math.inf` is no limit.
         memory_limit: MB for the search and its proof, on top of Python and the model.
         seed: no planner draws random numbers, so every seed gives the same result.
         out: where to write the certificate.
@@ -51,17 +62,21 @@ def solve(
     """
     request = Request(method, policies, objective, window, epsilon, max_decoding_error)
     request.require_supported(model.criterion)
-    for name, number in (("gap", gap), ("time limit", time_limit), ("memory limit", memory_limit)):
-        require_amount(f"the {name}", number)
+    rule = StoppingRule(gap, abs_gap)
+    require_amount("the memory limit", memory_limit)
+    if time_limit != math.inf:
+        require_amount("the time limit", time_limit)
+    if is_capped := time_limit is None and rule.is_default and method == "search":
+        time_limit = stopping.DEFAULT_SECONDS
     if out is not None:
-        require_writable(out, model.sources)
+        require_writable(out, Kind.PLAN, model.sources)
 
     with Supervisor() as supervisor:
         called = perf_counter()
         planner, compiled = _load_planner(request)
         if time_limit is not None:
             supervisor.deadline = (perf_counter() if compiled else called) + time_limit
-        job = Job(model, gap, int(memory_limit * 2**20), supervisor, progress, out is not None)
+        job = Job(model, rule, int(memory_limit * 2**20), supervisor, progress, out is not None)
         draft = planner(job)
         searched = perf_counter()
         proved = check(model, draft.certificate)
@@ -71,6 +86,12 @@ def solve(
         )
         if out is not None:
             write_certificate(solution.certificate, out)
+    if is_capped and solution.stopped_by == Limit.TIME:
+        log.warning(
+            "stopped after %g s, before the decision was settled; the bounds hold. To go on, give"
+            " a longer --time-limit, or the --gap or --abs-gap that is enough",
+            time_limit,
+        )
     return solution
 
 
@@ -123,4 +144,5 @@ def _solution(job: Job, draft: Draft, proved: Bounds, seconds: Seconds) -> Solut
         proved.exact,
         rests_on,
         draft.details,
+        job.stake if job.rule.is_default and not draft.must_be_exact else None,
     )

@@ -14,38 +14,48 @@ from verilmdp.planning.results import Limit
 
 # Not every platform interrupts a wait to run a signal handler.
 _POLL_SECONDS = 0.05
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Supervisor:
-    """Tells the work when to stop. A first Ctrl-C does that, and a second one raises."""
+    """Tells the work when to stop. A first Ctrl-C does that, and a second one raises.
+
+    SIGTERM counts as Ctrl-C in a program that gives it the same handler, as the command does.
+    """
 
     def __init__(self) -> None:
         self._alarms: list[Callable[[], object]] = []
         self.deadline = math.inf
         self.stopped_by: Limit | None = None
         self._threads = ThreadPoolExecutor(2, thread_name_prefix="verilmdp")
-        self._outer_handler: Any = None
+        self._outer_handlers: dict[int, Any] = {}
 
     def __enter__(self) -> Self:
-        if threading.current_thread() is threading.main_thread():
-            handler = signal.getsignal(signal.SIGINT)
+        for number in _SIGNALS if threading.current_thread() is threading.main_thread() else ():
+            handler = signal.getsignal(number)
             # A program with a handler of its own keeps it; an outer supervisor is told as well.
             if handler is signal.default_int_handler or _is_supervisors(handler):
-                self._outer_handler = signal.signal(signal.SIGINT, self._interrupt)
+                self._outer_handlers[number] = signal.signal(number, self._interrupt)
         return self
 
     def __exit__(self, *_: object) -> None:
-        if signal.getsignal(signal.SIGINT) == self._interrupt:
-            signal.signal(signal.SIGINT, self._outer_handler)
+        for number, handler in self._outer_handlers.items():
+            if signal.getsignal(number) == self._interrupt:
+                signal.signal(number, handler)
         self.stop(Limit.INTERRUPT)
         self._alarms.clear()
         self._threads.shutdown()
 
     def _interrupt(self, number: int, frame: FrameType | None) -> None:
-        if _is_supervisors(self._outer_handler):
-            self._outer_handler(number, frame)
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+        if _is_supervisors(outer := self._outer_handlers[number]):
+            outer(number, frame)
+        # Programs such as `timeout` send SIGTERM twice.
+        if number == signal.SIGINT:
+            signal.signal(number, signal.default_int_handler)
         self.stop(Limit.INTERRUPT)
+
+    def seconds_left(self) -> float:
+        return 0.0 if self.has_stopped() else max(self.deadline - perf_counter(), 0)
 
     def stop(self, reason: Limit) -> None:
         self.stopped_by = self.stopped_by or reason

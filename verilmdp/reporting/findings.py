@@ -44,7 +44,12 @@ class Findings:
 
 
 def gather(
-    model: LMDP, policy: Policy | None, nodes: int | None, gap: float, seconds: float, seed: int
+    model: LMDP,
+    policy: Policy | None,
+    nodes: int | None,
+    gap: float | None,
+    seconds: float,
+    seed: int,
 ) -> Findings:
     solution, markov = solve(model, gap=gap, time_limit=0.3 * seconds), None
     if model.criterion.horizon:
@@ -68,5 +73,7 @@ def gather(
         small=small,
         drawn=subject if is_small else small.policy,
         settling=settling(model, subject, seed=seed),
-        sensitivity=prior_sensitivity(model, subject, gap=5 * gap, time_limit=0.2 * seconds),
+        sensitivity=prior_sensitivity(
+            model, subject, gap=gap and 5 * gap, time_limit=0.2 * seconds
+        ),
     )

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from verilmdp.formats.files import FilePath, require_writable, write_bytes
+from verilmdp.formats.files import FilePath, write_bytes
+from verilmdp.formats.outputs import Kind, require_writable
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
 from verilmdp.planning.requests import require_amount
@@ -39,7 +40,7 @@ def report(
     policy: Policy | None = None,
     *,
     nodes: int | None = None,
-    gap: float = 0.001,
+    gap: float | None = None,
     title: str | None = None,
     time_limit: float | None = None,
     seed: int = 0,
@@ -57,7 +58,7 @@ def report(
     """
     require_amount("the time limit", time_limit)
     if out is not None:
-        require_writable(out, model.sources)
+        require_writable(out, Kind.REPORT, model.sources)
     found = gather(model, policy, nodes, gap, SECONDS if time_limit is None else time_limit, seed)
     name = model.sources[0].name if model.sources else "A latent MDP"
     result = Report(**vars(found), title=title or name)

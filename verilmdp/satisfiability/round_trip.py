@@ -11,7 +11,8 @@ from typing import Literal
 
 from verilmdp.checking.drup import check_formula
 from verilmdp.constructions.formulas import assignment_of, choosing_steps, formula_model
-from verilmdp.formats.files import FilePath, require_writable
+from verilmdp.formats.files import FilePath
+from verilmdp.formats.outputs import Kind, require_writable
 from verilmdp.formats.verdicts import write_formula_certificate
 from verilmdp.model.errors import InputError, UndecidedError, unknown
 from verilmdp.model.formula import Formula, FormulaCertificate
@@ -96,7 +97,7 @@ def round_trip(
     require_amount("the time limit", time_limit)
     require_amount("--planner-seconds", planner_seconds)
     if out is not None:
-        require_writable(out)
+        require_writable(out, Kind.SAT)
         if "formula" not in routes:
             raise InputError("--out needs the formula route, which makes the certificate")
     with Supervisor() as supervisor:

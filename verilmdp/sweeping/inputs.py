@@ -5,7 +5,7 @@ import re
 from functools import cache
 from pathlib import Path
 
-from verilmdp.formats.table_reader import file_beside
+from verilmdp.formats.side_files import file_beside
 from verilmdp.formats.table_writer import TABLES
 from verilmdp.model.errors import InputError, shown
 from verilmdp.sweeping.cells import Part, Source
@@ -44,7 +44,7 @@ class Inputs:
             if option == "candidates":
                 files = enumerate(self.matches(options[option]))
                 settings[option] = [self._add(f"{option}/{n}", own, sources) for n, own in files]
-            else:
+            elif (option, options[option]) != ("initial", "uniform"):
                 settings[option] = self._add(option, options[option], sources)
         return Part(name, options, settings, sources)
 

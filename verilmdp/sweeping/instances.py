@@ -16,7 +16,7 @@ from verilmdp.model.errors import InputError, located
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.moments import Moments
 from verilmdp.model.numbers import Number
-from verilmdp.sweeping.vocabulary import FAMILIES, Settings, whole
+from verilmdp.sweeping.vocabulary import FAMILIES, Settings, as_reading, whole
 
 
 def seeded(settings: Settings, seed: int) -> Settings:
@@ -26,7 +26,7 @@ def seeded(settings: Settings, seed: int) -> Settings:
 
 
 def build(settings: Settings) -> LMDP | Moments:
-    options = dict(settings)
+    options = as_reading(settings)
     if "moments" in options:
         return read_moments(options["moments"])
     if "family" not in options:

@@ -9,7 +9,7 @@ from verilmdp.model.errors import located
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.moments import Moments
 from verilmdp.model.numbers import as_fraction_text
-from verilmdp.sweeping.vocabulary import READING, Settings, amount
+from verilmdp.sweeping.vocabulary import READING, Settings, amount, as_reading
 
 if TYPE_CHECKING:
     from verilmdp.learning.results import Learned
@@ -30,7 +30,8 @@ def load(settings: Settings, instance: Settings) -> Method:
             return _em2(options)
         case "omle":
             # Candidates are read with the options of the instance, as in `learn omle`.
-            return _omle(options, {key: instance[key] for key in READING.split() & instance.keys()})
+            reading = {key: instance[key] for key in READING.split() & instance.keys()}
+            return _omle(options, as_reading(reading))
         case planner:
             return _planner({"method": planner, **options})
 

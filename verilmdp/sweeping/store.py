@@ -1,27 +1,27 @@
 """A sweep's folder: one file for each finished cell, the table and the plots."""
 
-import fcntl
 import json
 import logging
 import math
 import os
 import re
+import sys
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from verilmdp.formats.cells import as_text
 from verilmdp.formats.files import (
     FilePath,
     decoded,
     read_bytes,
-    require_writable,
     write_bytes,
     write_together,
 )
 from verilmdp.formats.json_values import require_format, with_keys
 from verilmdp.formats.nesting import require_shallow_json
-from verilmdp.formats.sheets import as_text
+from verilmdp.formats.outputs import require_writable
 from verilmdp.formats.table_writer import csv_text
 from verilmdp.model.errors import InputError, located
 from verilmdp.sweeping.cells import NUMBERS, Cell, Outcome
@@ -132,6 +132,10 @@ def _entry(value: object) -> object:
 @contextmanager
 def opened(folder: Path, inputs: Collection[Path]) -> Iterator[Store]:
     """Take the folder for one sweep, and clear it of an earlier run's drafts."""
+    if sys.platform == "win32":
+        raise InputError("sweeps need Linux or macOS, whose locks end with the process")
+    import fcntl
+
     with ExitStack() as stack:
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -150,7 +154,7 @@ def _claim(folder: Path, inputs: Collection[Path]) -> list[Path]:
     """Returns the plots of the table that is there."""
     plots = []
     for name in (TABLE, SHEET):
-        require_writable(folder / name, inputs)
+        require_writable(folder / name, None, inputs)
     if (folder / TABLE).exists():
         plots = read_sweep(folder).plots
     elif not any((folder / CELLS).glob(f"{'[0-9a-f]' * 32}.json")):

@@ -55,6 +55,16 @@ def _horizon(value: object) -> int | str:
     return parse_options(horizon=value).horizon or "inf"
 
 
+def as_reading(settings: Settings) -> Settings:
+    """As `read_model` takes them. A list would be an axis of the grid, so commas separate names."""
+    reading = dict(settings)
+    for name in reading.keys() & {"sheet", "column", "ignore"}:
+        reading[name] = [part.strip() for part in reading[name].split(",")]
+    if pairs := reading.pop("column", None):
+        reading["columns"] = dict(pair.partition("=")[::2] for pair in pairs)
+    return reading
+
+
 def _named(names: str, kind: Callable[[object], Value]) -> dict[str, Callable[[object], Value]]:
     return dict.fromkeys(names.split(), kind)
 
@@ -63,7 +73,7 @@ FILES = ("file", "moments", "initial", "separating", "candidates")
 TYPES = {
     **_named("length actions delay width degree steps contexts half states successors", whole),
     **_named("arms grid weight_grid seed window episodes test_episodes", whole),
-    **_named("gap epsilon max_decoding_error time_limit memory_limit confidence", amount),
+    **_named("gap abs_gap epsilon max_decoding_error time_limit memory_limit confidence", amount),
     **_named("beta failure", amount),
     **_named("discount delta moment_gap separation tolerance", exact),
     **_named("normalize reference with_family repeats minimal", as_flag),
@@ -71,6 +81,7 @@ TYPES = {
     **_named("key weights iotas", _words),
     **dict.fromkeys(FILES, text),
     "horizon": _horizon,
+    **_named("sheet column ignore", text),
 }
 
 
@@ -83,7 +94,7 @@ def _takes(required: str, optional: str = "") -> Signature:
     return Signature(required.split(), optional.split())
 
 
-READING = "horizon discount rewards initial normalize"
+READING = "horizon discount rewards initial normalize sheet column ignore"
 MODEL_FILE, MOMENTS_FILE = _takes("file", READING), _takes("moments")
 FAMILIES: Mapping[str, Signature] = {
     "lock": _takes("length", "actions key reference horizon"),
@@ -101,7 +112,7 @@ FAMILIES: Mapping[str, Signature] = {
 _PLANNING = "gap time_limit memory_limit"
 _LEARNING = "contexts test_episodes time_limit"
 METHODS: Mapping[str, Signature] = {
-    "search": _takes("", f"policies objective {_PLANNING}"),
+    "search": _takes("", f"policies objective abs_gap {_PLANNING}"),
     "exact": _takes("", _PLANNING),
     "short-memory": _takes("", f"window epsilon {_PLANNING}"),
     "lp": _takes("", f"window max_decoding_error {_PLANNING}"),

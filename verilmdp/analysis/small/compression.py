@@ -11,7 +11,8 @@ from verilmdp.analysis.small.controllers import Board
 from verilmdp.analysis.small.search import Search
 from verilmdp.checking.plan import check
 from verilmdp.compiled import watched
-from verilmdp.formats.files import FilePath, require_writable
+from verilmdp.formats.files import FilePath
+from verilmdp.formats.outputs import Kind, require_writable
 from verilmdp.formats.plans import write_certificate
 from verilmdp.model.certificate import Certificate
 from verilmdp.model.display import figure, html_table, interval
@@ -71,7 +72,7 @@ def compress(
     policy: Policy | None = None,
     *,
     solution: Solution | None = None,
-    gap: float = 0.001,
+    gap: float | None = None,
     time_limit: float | None = None,
     seed: int = 0,
     out: FilePath | None = None,
@@ -90,7 +91,7 @@ def compress(
         raise InputError(f"--nodes must be at least 1, found {nodes}")
     require_amount("the time limit", time_limit)
     if out is not None:
-        require_writable(out, model.sources)
+        require_writable(out, Kind.PLAN, model.sources)
     with Supervisor() as supervisor:
         began, board = perf_counter(), Board(model)
         if solution is None or solution.certificate.objective != "mean":

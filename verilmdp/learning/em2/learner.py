@@ -7,8 +7,9 @@ from typing import NamedTuple, Unpack
 
 import numpy as np
 
-from verilmdp.formats.episode_logs import write_log
-from verilmdp.formats.files import FilePath, require_writable
+from verilmdp.formats.files import FilePath
+from verilmdp.formats.log_writer import write_log
+from verilmdp.formats.outputs import Kind, require_writable
 from verilmdp.learning.em2.choosing import Chooser
 from verilmdp.learning.em2.estimating import SCHEDULES, Exploration
 from verilmdp.learning.em2.exploring import Iotas
@@ -95,7 +96,7 @@ def learn_em2(
     if known is not None:
         require_reward_mixing(known)
     if log is not None:
-        require_writable(log, known.sources if known else ())
+        require_writable(log, Kind.LOG, known.sources if known else ())
     horizon, are_equal = session.setting.horizon, len(set(question.weights or ())) == 1
     # Degree 1 suffices for one context, but could never show that there are more.
     degree = degree or max(sufficient_degree(contexts, equal_weights=are_equal, grid=grid), 2)

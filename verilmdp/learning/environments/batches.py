@@ -43,8 +43,14 @@ class Batches(Protocol):
 class Support:
     """The rewards that can occur. If none were declared, each new one is appended."""
 
-    def __init__(self, declared: Sequence[Fraction] | None) -> None:
+    def __init__(
+        self,
+        declared: Sequence[Fraction] | None,
+        declared_range: tuple[Fraction, Fraction] | None = None,
+    ) -> None:
         self.values, self.is_declared = sorted(set(declared or ())), declared is not None
+        self.range = (self.values[0], self.values[-1]) if self.values else declared_range
+        """The least and the most that a step can pay, if that was declared."""
         self._position = {float(value): at for at, value in enumerate(self.values)}
 
     def position(self, reward: Any) -> int:
@@ -66,6 +72,13 @@ class Support:
                 f"the environment paid the reward {paid!r}, outside the declared support"
                 f" ({listed}); add it to `rewards`, or round rewards to those values with"
                 " gymnasium.wrappers.TransformReward"
+            )
+        if self.range and not any(
+            self.range[0] <= paid * (1 + error) <= self.range[1] for error in (-2e-7, 0, 2e-7)
+        ):
+            raise InputError(
+                f"the environment paid the reward {paid!r}, outside the declared reward_range"
+                f" ({', '.join(map(spelled, self.range))})"
             )
         if len(self.values) == limits.DISCOVERED_REWARDS:
             raise InputError(
@@ -111,10 +124,8 @@ class _Wrapped:
         observation, info = self._env.reset(seed=seed)
         return observation, info
 
-    def _mask(self, info: dict[str, Any], count: int) -> Flags | None:
-        if "action_mask" not in info:
-            return None
-        mask = np.asarray(info["action_mask"], bool)
+    def _mask(self, given: object, count: int) -> Flags:
+        mask = np.asarray(given, bool)
         if mask.size != count * len(self.actions):
             raise InputError(
                 f"the environment's action_mask has the shape {shown(mask.shape)},"
@@ -132,7 +143,7 @@ class Single(_Wrapped):
     def start(self, count: int) -> Seen:
         observation, info = self._reset()
         state = np.array([self._states.position(observation)])
-        return Seen(state, self._mask(info, 1), np.array([-1]))
+        return Seen(state, self._offered(info), np.array([-1]))
 
     def step(self, layer: int, action: Indices) -> Seen:
         observation, reward, terminated, truncated, info = self._env.step(
@@ -140,10 +151,14 @@ class Single(_Wrapped):
         )
         return Seen(
             np.array([self._states.position(observation)]),
-            self._mask(info, 1),
+            self._offered(info),
             np.array([self._support.position(reward)]),
             self._OVER if terminated or truncated else None,
         )
+
+    def _offered(self, info: dict[str, Any]) -> Flags | None:
+        given = info.get("action_mask")
+        return None if given is None else self._mask(given, 1)
 
 
 class Vectored(_Wrapped):
@@ -180,8 +195,17 @@ class Vectored(_Wrapped):
         return seen
 
     def _masks(self, info: dict[str, Any]) -> Flags | None:
-        masks = self._mask(info, self.width)
-        return None if masks is None else masks[self._live]
+        """A copy that gives no mask offers every action."""
+        if "action_mask" not in info:
+            return None
+        given, is_given = info["action_mask"], info.get("_action_mask", [True] * self.width)
+        masks = np.ones((self.width, len(self.actions)), bool)
+        if np.asarray(given).dtype.hasobject:
+            for at in np.flatnonzero(is_given):
+                masks[at] = True if given[at] is None else self._mask(given[at], 1)
+        else:
+            masks[is_given] = self._mask(given, self.width)[is_given]
+        return masks[self._live]
 
     def _positions(self, observations: Any) -> Indices:
         from gymnasium.vector.utils import iterate

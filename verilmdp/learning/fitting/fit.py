@@ -7,21 +7,24 @@ from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
 from time import perf_counter
-from typing import NamedTuple
+from typing import NamedTuple, Unpack
 
 import numpy as np
 
-from verilmdp.formats.episode_logs import read_log, write_posteriors
-from verilmdp.formats.files import FilePath, require_writable
+from verilmdp.formats.episode_logs import read_log
+from verilmdp.formats.files import FilePath
 from verilmdp.formats.grids import Source, is_file
+from verilmdp.formats.log_writer import write_posteriors
 from verilmdp.formats.models import write_model
+from verilmdp.formats.outputs import Kind, require_writable
+from verilmdp.formats.tables import TableKeywords
 from verilmdp.learning.fitting import mixture
 from verilmdp.learning.fitting.fitted_model import ModelBuilder, Unseen
 from verilmdp.learning.fitting.search import Found, Search
-from verilmdp.learning.fitting.tallies import Structure, Tallies, draws, numbered, tally
+from verilmdp.learning.fitting.tallies import Structure, Tallies, draws, tally
 from verilmdp.model import limits
 from verilmdp.model.edges import Floats
-from verilmdp.model.episodes import UNKNOWN, Episodes
+from verilmdp.model.episodes import UNKNOWN, Episodes, numbered
 from verilmdp.model.errors import InputError, shown, unknown
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import Number
@@ -64,6 +67,12 @@ class Fit:
     unseen: Unseen
     rewards_by_next_state: bool
     stopped_by: Limit | None
+    episodes: int
+    """With their counts."""
+    missing_states: int
+    """Steps whose state the log lacks. Their rewards and their moves do not count."""
+    counts_moves: bool
+    """False for a questionnaire, whose likelihood covers the rewards alone."""
 
     @property
     def log_likelihood(self) -> float:
@@ -89,6 +98,7 @@ def fit(
     out: FilePath | None = None,
     posteriors: FilePath | None = None,
     progress: Callable[[Score], object] | None = None,
+    **table: Unpack[TableKeywords],
 ) -> Fit:
     """Maximum likelihood. A time limit or Ctrl-C returns the best fit so far.
 
@@ -104,6 +114,7 @@ def fit(
         out: where to write the model.
         posteriors: where to write each episode's posterior, as CSV.
         progress: called as each number of contexts is done.
+        table: `sheet`, `columns` and `ignore`, as in `read_model`.
     """
     numbers, asked = context_numbers(contexts), parse_options(horizon, discount, rewards)
     if mixing.casefold() not in MIXINGS:
@@ -114,7 +125,7 @@ def fit(
     require_amount("the time limit", time_limit)
     _require_outputs(log, out, posteriors)
     began = perf_counter()
-    episodes = log if isinstance(log, Episodes) else read_log(log)
+    episodes = log if isinstance(log, Episodes) else read_log(log, **table)
     structure = _structure(episodes, mixing.casefold(), rewards_by_next_state)
     size = len(episodes.states) * len(episodes.actions)
     limits.require_size("states times actions", size, limits.TABLE_ENTRIES)
@@ -148,7 +159,7 @@ def fit(
     seen = structure.mixes_rewards and bool(episodes.rewards)
     usual = Options(int(episodes.lengths.max()), rewards="observed" if seen else "hidden")
     model, labels = builder.model(asked.over(usual)), builder.contexts
-    empty = np.flatnonzero(parameters[-1] * len(episodes) < EMPTY).tolist()
+    empty = np.flatnonzero(parameters[-1] * episodes.total < EMPTY).tolist()
     alike = _duplicates(
         tallies, parameters, by_bag, [m for m in range(len(labels)) if m not in empty]
     )
@@ -166,6 +177,9 @@ def fit(
         builder.unseen(),
         bool(structure.rewards_by_next_state),
         stopped_by,
+        episodes.total,
+        int((episodes.state == UNKNOWN).sum()),
+        structure.counts_moves,
     )
 
 
@@ -191,11 +205,12 @@ def context_numbers(contexts: int | str | Iterable[int]) -> list[int]:
 
 def _require_outputs(log: object, out: FilePath | None, posteriors: FilePath | None) -> None:
     taken = {Path(str(log)).resolve(): "the log"} if is_file(log) else {}
-    for path, name in ((out, "--out"), (posteriors, "--posteriors")):
+    outputs = (out, "--out", Kind.MODEL), (posteriors, "--posteriors", Kind.POSTERIORS)
+    for path, name, kind in outputs:
         if path is not None:
             if (other := taken.setdefault(Path(path).resolve(), name)) != name:
                 raise InputError(f"{path}: {name} and {other} need different files")
-            require_writable(path)
+            require_writable(path, kind)
     if out is not None and Path(out).suffix.casefold() != ".json":
         raise InputError(f"{out}: the file name must end in .json")
 
@@ -203,29 +218,42 @@ def _require_outputs(log: object, out: FilePath | None, posteriors: FilePath | N
 def _structure(episodes: Episodes, mixing: str, by_next_state: bool | None) -> Structure:
     if mixing == "rewards" and not episodes.rewards:
         raise InputError("the log has no rewards to mix; use --mixing transitions")
+    if episodes.is_questionnaire and mixing != "transitions" and not by_next_state:
+        if mixing == "both" and _has_skips(episodes):
+            raise InputError(
+                "the log looks like a questionnaire in which not everyone has the same questions,"
+                " and the skipping would be fitted as moves; give --mixing rewards or, if the rows"
+                " are steps in time, add a column 'step'"
+            )
+        return Structure(mixing == "both", True, counts_moves=mixing == "both")
     if by_next_state is None:
         by_next_state = _next_state_fixes_reward(episodes)
     return Structure(mixing != "rewards", mixing != "transitions", by_next_state)
+
+
+def _has_skips(episodes: Episodes) -> bool:
+    start, moves, _ = tally(episodes, Structure(False, False)).families
+    return any(len(family.key) > len(family.first) - 1 for family in (start, moves))
 
 
 def _next_state_fixes_reward(episodes: Episodes) -> bool:
     """Such as 1 for getting well. To fit it as a second draw would count the evidence twice."""
     if len(episodes.rewards) < 2:
         return False
-    shape, keys, _ = draws(episodes, Structure(False, False, True))[2]
+    shape, keys, steps = draws(episodes, Structure(False, False, True))[2]
     cells = numbered(keys, math.prod(shape))[0]
     moves = np.unique(cells // shape[-1])
     pairs = np.unique(moves // shape[-2])
-    if len(moves) < len(cells) or len(keys) < 5 * len(cells):
+    if len(moves) < len(cells) or episodes.step_counts()[steps].sum() < 5 * len(cells):
         return False
-    lacking = episodes.next_state == UNKNOWN
+    lacking = (episodes.next_state == UNKNOWN) & (episodes.state != UNKNOWN)
     others = episodes.state[lacking] * len(episodes.actions) + episodes.action[lacking]
     paid = np.unique(cells // shape[-1] // shape[-2] * shape[-1] + cells % shape[-1])
     return len(paid) > len(pairs) and bool(np.isin(others, pairs).all())
 
 
 def _penalty(tallies: Tallies, contexts: int) -> float:
-    return tallies.free_parameters(contexts) * math.log(len(tallies.bag))
+    return tallies.free_parameters(contexts) * math.log(tallies.bags.episodes.sum())
 
 
 def _scored(tallies: Tallies, found: Found) -> tuple[Score, Floats]:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verilmdp.learning.fitting.tallies import Family, Structure, Tallies, numbered, spread_sums
+from verilmdp.learning.fitting.tallies import Family, Structure, Tallies, spread_sums
 from verilmdp.model.edges import Floats, Indices
-from verilmdp.model.episodes import UNKNOWN, Episodes
+from verilmdp.model.episodes import UNKNOWN, Episodes, numbered
 from verilmdp.model.labels import Labels
 from verilmdp.model.laws import Choice, Law
 from verilmdp.model.lmdp import LMDP, assemble
@@ -53,10 +53,12 @@ class ModelBuilder:
         self.rewards = [value.as_integer_ratio() for value in episodes.rewards]
         self.least = min((Fraction(0), *episodes.rewards[:1])).as_integer_ratio()
         self.width = len(episodes.actions)
+        seen = episodes.state != UNKNOWN
         pairs, tried, _ = numbered(
-            episodes.state * self.width + episodes.action, len(episodes.states) * self.width
+            (episodes.state * self.width + episodes.action)[seen], len(episodes.states) * self.width
         )
-        tries = [np.bincount(tried, np.repeat(own, episodes.lengths)) for own in posteriors.T]
+        shares = posteriors.T * episodes.episode_counts()
+        tries = [np.bincount(tried, np.repeat(own, episodes.lengths)[seen]) for own in shares]
         self.pairs, self.is_untried = pairs, np.array(tries).T < NEVER
         last = episodes.next_state[episodes.first[1:] - 1]
         ended = last[(episodes.lengths < episodes.lengths.max()) & (last != UNKNOWN)]

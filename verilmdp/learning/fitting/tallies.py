@@ -14,14 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verilmdp.model.edges import Floats, Indices
-from verilmdp.model.episodes import UNKNOWN, Episodes
+from verilmdp.model.episodes import UNKNOWN, Episodes, numbered
 from verilmdp.model.errors import InputError
 
 Flags = NDArray[np.bool_]
 
 SHARED = -1
-# Up to this many possible keys, a table numbers them sooner than sorting does.
-_TABLED_KEYS = 1 << 22
 
 
 class Structure(NamedTuple):
@@ -33,6 +31,8 @@ class Structure(NamedTuple):
     rewards_by_next_state: bool | Flags = False
     rewards_by_step: bool | Flags = False
     transitions_by_step: bool | Flags = False
+    counts_moves: bool = True
+    """False where the states are questions, and which of them were answered is taken as given."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,16 +97,21 @@ class Tallies:
     bags: Bags
     bag: Indices
     """[episode]"""
+    counts_moves: bool
 
     @property
     def families(self) -> tuple[Family, Family, Family]:
         return self.start, self.moves, self.pays
 
+    @property
+    def _counted(self) -> tuple[Family, ...]:
+        return self.families if self.counts_moves else (self.pays,)
+
     @cached_property
     def shared_log_likelihood(self) -> float:
         return sum(
             float((own.total * np.log(own.pooled))[own.row == SHARED].sum())
-            for own in self.families
+            for own in self._counted
         )
 
     @cached_property
@@ -115,7 +120,7 @@ class Tallies:
         return int(self.bags.laws[-1]) - (len(self.bags.laws) - 1) + 1
 
     def free_parameters(self, contexts: int) -> int:
-        once = sum(len(own.key) - (len(own.first) - 1) for own in self.families)
+        once = sum(len(own.key) - (len(own.first) - 1) for own in self._counted)
         return once + (contexts - 1) * self.parameters_by_context
 
 
@@ -129,8 +134,11 @@ def draws(episodes: Episodes, structure: Structure) -> tuple[Draws, Draws, Draws
     steps, values = int(episodes.lengths.max()), max(len(episodes.rewards), 1)
     if steps * states * actions * states * values >= 2**63:
         raise InputError(f"too large: {states:,} states with {actions:,} actions")
-    pair, is_known = episodes.state * actions + episodes.action, episodes.next_state != UNKNOWN
-    known = slice(None) if is_known.all() else is_known
+    pair, is_seen = episodes.state * actions + episodes.action, episodes.state != UNKNOWN
+    seen, known = (
+        slice(None) if flags.all() else flags
+        for flags in (is_seen, is_seen & (episodes.next_state != UNKNOWN))
+    )
 
     def further(key: Indices, matters: bool | Flags, column: Indices, stride: int) -> Indices:
         return key + stride * (
@@ -148,11 +156,11 @@ def draws(episodes: Episodes, structure: Structure) -> tuple[Draws, Draws, Draws
     shape, key = keys(structure.transitions_by_step, True)
     moves = shape, key[known], known
     shape, key = keys(structure.rewards_by_step, structure.rewards_by_next_state)
-    paid = known if np.any(structure.rewards_by_next_state) else slice(None)
+    paid = known if np.any(structure.rewards_by_next_state) else seen
     paid = paid if episodes.rewards else slice(0)
     pays = (*shape, values), key[paid] * values + episodes.reward[paid], paid
     is_first = np.zeros(len(pair), bool)
-    is_first[episodes.first[:-1]] = True
+    is_first[episodes.first[:-1]] = is_seen[episodes.first[:-1]]
     return ((states,), episodes.state[is_first], is_first), moves, pays
 
 
@@ -163,6 +171,8 @@ def tally(episodes: Episodes, structure: Structure) -> Tallies:
     families, laws = [], [np.zeros(1, np.int64)]
     for at, (shape, keys, steps) in enumerate(draws(episodes, structure)):
         key, cell, total = numbered(keys, prod(shape))
+        if episodes.counts is not None:
+            total = np.bincount(cell, episodes.step_counts()[steps], len(key)).astype(np.int64)
         sizes = np.diff(_run_starts(key // shape[-1]))
         # A law with one outcome is the same in all contexts.
         varies = (sizes > 1) & is_mixed[at]
@@ -174,15 +184,8 @@ def tally(episodes: Episodes, structure: Structure) -> Tallies:
             drawn[steps, at] = row.astype(np.int32)[cell]
     del keys, cell
     start, moves, pays = families
-    return Tallies(start, moves, pays, *_bagged(drawn, episodes, np.concatenate(laws).cumsum()))
-
-
-def numbered(keys: Indices, bound: int) -> tuple[Indices, Indices, Indices]:
-    """The distinct keys, each key's position among them, and their counts."""
-    if bound > min(_TABLED_KEYS, 16 * len(keys)):
-        return np.unique(keys, return_inverse=True, return_counts=True)
-    counts = np.bincount(keys, minlength=bound)
-    return np.flatnonzero(counts), ((counts > 0).cumsum() - 1)[keys], counts[counts > 0]
+    bags, bag = _bagged(drawn, episodes, np.concatenate(laws).cumsum())
+    return Tallies(start, moves, pays, bags, bag, structure.counts_moves)
 
 
 def _bagged(drawn: NDArray[np.int32], episodes: Episodes, laws: Indices) -> tuple[Bags, Indices]:
@@ -212,7 +215,7 @@ def _bagged(drawn: NDArray[np.int32], episodes: Episodes, laws: Indices) -> tupl
         first.astype(np.uint32),
         entries.astype(np.uint32),
         np.diff(runs).astype(np.float32),
-        np.bincount(bag).astype(np.float64),
+        np.bincount(bag, episodes.counts).astype(np.float64),
         laws,
     )
     return bags, bag

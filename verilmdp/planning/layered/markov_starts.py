@@ -26,6 +26,10 @@ def mean_model(known: KnownContext) -> Table:
     return table[::-1]
 
 
+def mean_model_value(known: KnownContext) -> float:
+    return value_of(known, mean_model(known))
+
+
 def weight_select_update(known: KnownContext) -> tuple[Table, float]:
     return _select(known, [known.model.edges.weights[:, None]] * len(known.layers))
 

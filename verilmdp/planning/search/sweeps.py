@@ -17,10 +17,12 @@ from verilmdp.planning.job import Draft, Job
 from verilmdp.planning.results import Limit
 from verilmdp.planning.search.extract import extract_certificate
 from verilmdp.planning.search.flow import push_flow
+from verilmdp.planning.search.mean_model import mean_model_values
 from verilmdp.planning.search.policies import improve_policies
 from verilmdp.planning.search.regrets import SIMPLEX_NOISE, raise_regrets
 from verilmdp.planning.search.tables import CONTROL, LINKS, POINTS, TERMS
 from verilmdp.planning.search.workspace import Roots, Workspace
+from verilmdp.planning.stopping import StoppingRule
 from verilmdp.planning.supervisor import Supervisor
 
 FIRST_THRESHOLD = 0.005
@@ -43,6 +45,8 @@ LONG_SET_UP_WORK = 1_000_000
 
 def plan(job: Job) -> Draft:
     search = Search(job, job.model.edges.weights)
+    if job.rule.is_default:
+        job.stake = float(job.model.edges.weights @ search.mean_model_regrets())
     search.refine(job.allowed_gap, search.certificate)
     return Draft(search.certificate(), search.rounding)
 
@@ -55,13 +59,14 @@ def load() -> bool:
         search = trivial_search()
         search.sweep(lambda *_: 0)
         search.certificate()
+        search.mean_model_regrets()
 
     return has_to_compile(run)
 
 
 def trivial_search() -> Search:
     model = from_arrays([[[1]]], [[1]], [1], horizon=1)
-    return Search(Job(model, 0, 2**20, Supervisor()), model.edges.weights)
+    return Search(Job(model, StoppingRule(0), 2**20, Supervisor()), model.edges.weights)
 
 
 Allowance = Callable[[float, float], float]
@@ -81,10 +86,20 @@ class Search:
         job.supervisor.on_stop(lambda: control["stop"].fill(1))
         self.steps = model.criterion.horizon or 1 / float(1 - model.criterion.discount)
         work = model.edges.passed.size * (model.criterion.horizon or 30 * self.steps)
+        self._is_large = work > LONG_SET_UP_WORK
         (self.work,) = job.supervisor.run(
-            lambda: Workspace(model, prior, control, job.memory), long=work > LONG_SET_UP_WORK
+            lambda: Workspace(model, prior, control, job.memory), long=self._is_large
         )
         self.focus(self.work.add_starts(prior))
+
+    def mean_model_regrets(self) -> Floats:
+        """[context] how far the mean model's policy falls below the context's own optimum."""
+        work, edges = self.work, self.work.lmdp.edges
+        (values,) = self.supervisor.run(
+            lambda: mean_model_values(work, edges.weights), long=self._is_large
+        )
+        lost = work.model.ceiling[: len(values)] - values
+        return np.asarray((edges.initial.T[edges.opening] * lost).sum(axis=0))
 
     def focus(self, roots: Roots | None) -> bool:
         """Work on these roots from now on, with all that is known already. None: out of memory."""
