@@ -200,7 +200,9 @@ def test_repeated_cells_in_an_open_document(run, tmp_path):
 def test_what_is_merely_formatted_far_away_costs_nothing(tmp_path):
     text = "\n\n" + "".join(f",,{line}\n" for line in TABLE.splitlines())
     empty = '<row r="1048576"><c r="XFD1048576" s="0"/></row>'
-    model = read_model(workbook(tmp_path / "x.xlsx", empty, text=text), horizon=2, initial="uniform")
+    model = read_model(
+        workbook(tmp_path / "x.xlsx", empty, text=text), horizon=2, initial="uniform"
+    )
     assert model.choices == read_model(tmp_path / "table.csv", horizon=2, initial="uniform").choices
     with pytest.raises(InputError, match="row 4 "):
         read_model(workbook(tmp_path / "x.xlsx", text=text.replace("0.5", "x")), horizon=2)

@@ -202,7 +202,9 @@ def test_unavailable_actions_are_never_planned():
     wins = np.array([[[0.9, 0.1], [0.1, 0.9]], [[0.1, 0.9], [0.9, 0.1]]])
     moves, available = np.full((2, 2, 2), 0.5), [[True, False], [True, True]]
     pays = np.stack([1 - wins, wins], axis=-1)
-    model = verilmdp.from_arrays(moves, pays, [1, 0], horizon=4, available=available, contexts="ab", **COINS)
+    model = verilmdp.from_arrays(
+        moves, pays, [1, 0], horizon=4, available=available, contexts="ab", **COINS
+    )
     learned = learn_em2(model, 2, 3000)
     assert learned.truth.gap < 0.01
     assert all("0/1" not in names for names, _ in learned.details.least_covered)

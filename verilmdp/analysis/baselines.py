@@ -1,10 +1,14 @@
 """What a policy's value is compared with: the usual Markov heuristics, and knowing the context."""
 
 import sys
+from dataclasses import replace
+
+import numpy as np
 
 from verilmdp.checking.ceilings import ProvedCeilings
 from verilmdp.formats.markov_table import markov_policy
 from verilmdp.model.errors import InputError
+from verilmdp.model.labels import Labels
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
 from verilmdp.planning.layered import markov_starts
@@ -24,6 +28,15 @@ def markov_heuristics(model: LMDP) -> dict[str, Policy]:
         "coordinate_ascent": markov_starts.coordinate_ascent(known, selected)[0],
     }
     return {name: markov_policy(model, known.labelled(table)) for name, table in tables.items()}
+
+
+def mean_model_policy(model: LMDP) -> Policy:
+    """The optimal policy of the MDP that averages the contexts."""
+    edges, tables = model.edges, ("probability", "passed", "reward", "initial", "terminal")
+    mean = {name: edges.weights[None] @ getattr(edges, name) for name in tables}
+    averaged = replace(edges, weights=np.ones(1), **mean)
+    # With one context the first plan is optimal, and any bounds are within this gap.
+    return solve(replace(model, contexts=Labels("context", ["mean"]), edges=averaged), gap=2).policy
 
 
 def context_known(model: LMDP) -> dict[str, float]:

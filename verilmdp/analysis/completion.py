@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import count, pairwise
 from math import log
+from operator import call
+from typing import Any
 
 import numpy as np
 
@@ -19,9 +21,13 @@ from verilmdp.model.policy import Policy
 DENSE_NODES = 200
 """Up to here a dense solve is quicker than loading SciPy."""
 FACTORED_NODES = 2000
-"""Beyond this a factorisation may fill in, so sweeps are used where the discount allows."""
+"""In a larger cycle a factorisation may fill in, so sweeps are used where the discount allows."""
 MOST_SWEEPS = 50_000
 OCCUPANCY_STEPS = 300
+OCCUPANCY_NUMBERS = 50_000
+"""What one of those steps may pass on; the least likely nodes are left out."""
+LAYERS_EXPLORED = 100
+"""In a deeper graph it is quicker to complete all nodes than to find those that are reached."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,23 +66,26 @@ class Completed:
 
     def occupancy(self) -> Floats:
         """[node, context] the discounted chance of being there; if endless, in the first steps."""
-        from scipy.sparse import csr_array
-
         policy, edges = self.policy, self.model.edges
         total = np.zeros((len(policy), len(edges.weights)))
         np.add.at(total, policy.entry, self.start_chances().T * edges.weights)
-        passed, links = edges.passed.T[self.edge], np.arange(len(self.edge))
         if self.model.criterion.horizon:
+            passed = edges.passed.T[self.edge]
             for begin, end in pairwise(policy.first_link[self._first_nodes].tolist()):
                 own = slice(begin, end)
                 np.add.at(total, policy.link_node[own], total[self.owner[own]] * passed[own])
             return total
-        arrive = csr_array(
-            (np.ones(len(links)), (policy.link_node, links)), (len(total), len(links))
-        )
-        start = total
+        node, most = np.unique(policy.entry), OCCUPANCY_NUMBERS // (edges.widest * total.shape[1])
+        mass = total[node]
         for _ in range(min(self._sweeps // 4 + 1, OCCUPANCY_STEPS)):
-            total = start + arrive @ (total[self.owner] * passed)
+            kept = np.argsort(-mass.sum(axis=1), kind="stable")[: max(most, 8)]
+            owner, edge = edges_of(self.model, self.choice[node[kept]])
+            source = node[kept][owner]
+            link = policy.first_link[source] + edge - edges.first[self.choice[source]]
+            passed = mass[kept][owner] * edges.passed.T[edge]
+            node, position = np.unique(policy.link_node[link], return_inverse=True)
+            mass = np.stack([np.bincount(position, own) for own in passed.T], axis=1)
+            total[node] += mass
         return total
 
     @property
@@ -114,22 +123,61 @@ class Completed:
             np.subtract.at(system.transpose(1, 2, 0), (self.owner, after), passed)
             return lambda paid: np.linalg.solve(system, paid.T[..., None])[..., 0].T.astype(float)
 
-        from scipy.sparse import csr_array, identity
-        from scipy.sparse.linalg import splu
+        from scipy.sparse import csr_array
 
-        shift, size = nodes * np.arange(contexts), nodes * contexts
-        places = (self.owner[:, None] + shift).ravel(), (after[:, None] + shift).ravel()
-        moves = csr_array((passed.ravel(), places), (size, size))
+        first, parts = self.policy.first_link, self._parts
+        solvers = [
+            self._solver(csr_array((own, after, first), (nodes, nodes)), *parts) for own in passed.T
+        ]
+        return lambda paid: np.stack(list(map(call, solvers, paid.T, strict=True)), axis=1)
+
+    @cached_property
+    def _parts(self) -> tuple[Indices, Indices, int]:
+        """The nodes that cycles lead to; the others, each after its successors; and the size of
+        the largest strongly connected component."""
+        from scipy.sparse import csgraph, csr_array
+
+        policy, nodes = self.policy, len(self.policy)
+        links = np.ones(len(self.edge), bool), policy.link_node, policy.first_link
+        graph = csr_array(links, (nodes, nodes), copy=True)
+        graph.sum_duplicates()
+        component = csgraph.connected_components(graph, connection="strong")[1]
+        own, later = component[self.owner], component[policy.link_node]
+        # SciPy numbers the components from the sinks up. Any link that does not counts as a cycle.
+        in_cycles = np.unique(self.owner[own <= later])
+        distance = csgraph.dijkstra(graph, indices=in_cycles, unweighted=True, min_only=True)
+        rest = np.flatnonzero(np.isinf(distance))
+        largest = int(np.bincount(component).max())
+        return np.flatnonzero(np.isfinite(distance)), rest[component[rest].argsort()], largest
+
+    def _solver(
+        self, moves: Any, core: Indices, rest: Indices, largest: int
+    ) -> Callable[[Floats], Floats]:
+        """For one context. A search's policy is a large tree that leads to few cycles."""
+        from scipy.sparse import eye_array
+        from scipy.sparse.linalg import splu, spsolve_triangular
+
+        around, leaving = moves[core][:, core], moves[rest]
+        triangle = eye_array(len(rest), format="csr") - leaving[:, rest]
 
         def sweep(paid: Floats) -> Floats:
             values = paid
             for _ in range(self._sweeps):
-                values = paid + moves @ values
+                values = paid + around @ values
             return values
 
-        can_sweep = nodes > FACTORED_NODES and self._sweeps <= MOST_SWEEPS
-        solve = sweep if can_sweep else splu((identity(size) - moves).tocsc()).solve
-        return lambda paid: solve(paid.T.ravel()).reshape(contexts, nodes).T
+        can_sweep = largest > FACTORED_NODES and self._sweeps <= MOST_SWEEPS
+        in_core = sweep if can_sweep else splu((eye_array(len(core)) - around).tocsc()).solve
+
+        def solve(paid: Floats) -> Floats:
+            values = np.zeros(len(paid))
+            values[core] = in_core(paid[core])
+            if len(rest):
+                earned = paid[rest] + leaving @ values
+                values[rest] = spsolve_triangular(triangle, earned, unit_diagonal=True)
+            return values
+
+        return solve
 
 
 def complete(model: LMDP, policy: Policy) -> Completed:
@@ -160,6 +208,9 @@ def complete(model: LMDP, policy: Policy) -> Completed:
         after, planned = follower.follow(layer, node[owner], edges.observation[edge])
         numbered = number[after]
         node, position = np.unique(after[numbered < 0], return_inverse=True)
+        if len(node) and layer - LAYERS_EXPLORED == settled and (model.menu >= 0).any(axis=2).all():
+            node = np.union1d(node, np.flatnonzero(number[: len(policy)] < 0))
+            position = np.searchsorted(node, after[numbered < 0])
         numbered[numbered < 0] = total + position
         links.append((edge, numbered, planned))
         if not len(node):

@@ -19,7 +19,7 @@ from verilmdp.checking.lower import prove_lower
 from verilmdp.checking.rounding import TINY, down, shares, up
 from verilmdp.model.display import html_table
 from verilmdp.model.edges import Floats
-from verilmdp.model.errors import InputError, located
+from verilmdp.model.errors import InputError, UndecidedError, located
 from verilmdp.model.labels import Labels
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import Number, ratio
@@ -27,6 +27,9 @@ from verilmdp.model.policy import Policy
 from verilmdp.planning.job import MARGIN
 
 NUMBERS_AT_ONCE = 1 << 21
+# Measured, for each link and context; and how far an evaluation may pass a time limit.
+SECONDS_PER_NUMBER = 2.5e-7
+GRACE_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -40,12 +43,13 @@ class Evaluation:
     weights: dict[str, Fraction]
     unplanned: float
     """The chance that an episode meets what the policy has no plan for; discounted if endless."""
-    _run: Completed = field(repr=False, compare=False)
+    run: Completed = field(repr=False, compare=False)
+    """The policy as it acts in this model, for further analyses."""
 
     @cached_property
     def exact(self) -> Fraction | None:
         """`value` as a fraction, or None where that would take over a second or so."""
-        return exact_value(self._run)
+        return exact_value(self.run)
 
     @property
     def worst_context(self) -> str:
@@ -118,8 +122,22 @@ def evaluate(model: LMDP, policy: Policy) -> Evaluation:
         upper=fsum(prior * up(upper, share)),
         weights=dict(zip(model.contexts, model.weights, strict=True)),
         unplanned=min(max(fsum(prior * unplanned), 0.0), 1.0),
-        _run=run,
+        run=run,
     )
+
+
+def seconds_to_evaluate(model: LMDP, policy: Policy) -> float:
+    """Roughly, beyond a moment. An evaluation cannot be cut short, so time limits plan for it."""
+    numbers = len(policy.link_node) * (len(model.contexts) + 2)
+    return max(SECONDS_PER_NUMBER * numbers - GRACE_SECONDS, 0)
+
+
+def require_time_to_evaluate(model: LMDP, policy: Policy, seconds: float) -> None:
+    if (needed := seconds_to_evaluate(model, policy)) > seconds:
+        raise UndecidedError(
+            f"the policy has {len(policy):,} nodes, and evaluating it would take about"
+            f" {needed + GRACE_SECONDS:.0f} s; give a longer --time-limit, or a smaller policy"
+        )
 
 
 def values_at(run: Completed, node: int) -> Floats:

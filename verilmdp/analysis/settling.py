@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from verilmdp.analysis.completion import complete
+from verilmdp.analysis.completion import Completed, complete
 from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.errors import InputError
 from verilmdp.model.lmdp import LMDP
@@ -35,9 +35,15 @@ def settling(
     model: LMDP, policy: Policy, *, steps: int | None = None, episodes: int = 2000, seed: int = 0
 ) -> Settling:
     """By default over the horizon, up to 200 steps, or over 60 steps if there is none."""
+    return settling_of(complete(model, policy), steps, episodes, seed)
+
+
+def settling_of(
+    run: Completed, steps: int | None = None, episodes: int = 2000, seed: int = 0
+) -> Settling:
     if episodes < 2:
         raise InputError(f"at least 2 episodes are needed, found {episodes}")
-    run, edges, random = complete(model, policy), model.edges, np.random.default_rng(abs(seed))
+    model, edges, random = run.model, run.model.edges, np.random.default_rng(abs(seed))
     horizon, whole, at = model.criterion.horizon, run.policy, np.arange(episodes)
     steps = steps or (MOST_STEPS if horizon else ENDLESS_STEPS)
     steps = min(steps, horizon or steps)

@@ -5,14 +5,19 @@ from math import fsum
 
 import numpy as np
 
-from verilmdp.checking.common import edges_of, next_layers, require, require_numbers, sums
+from verilmdp.checking.common import (
+    EDGES_AT_ONCE,
+    edges_of,
+    next_layers,
+    require,
+    require_numbers,
+    sums,
+)
 from verilmdp.checking.rounding import down, shares, up
 from verilmdp.model.certificate import Ceilings
 from verilmdp.model.edges import Floats
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import require_indices
-
-EDGES_AT_ONCE = 1 << 18
 
 
 class ProvedCeilings:

@@ -8,11 +8,16 @@ from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.errors import CertificateError
 from verilmdp.model.lmdp import LMDP
 
+EDGES_AT_ONCE = 1 << 18
+"""Working in batches bounds the memory that a check needs beside the certificate."""
 
-def require(holds: NDArray[np.bool_] | np.bool_, failure: str, *details: object) -> None:
+
+def require(
+    holds: NDArray[np.bool_] | np.bool_, failure: str, *details: object, first: int = 0
+) -> None:
     """Refuse unless all `holds`. The first {} in `failure` gets the position of the first miss."""
     if not holds.all():
-        position = int(np.unravel_index(holds.argmin(), holds.shape)[0])
+        position = first + int(np.unravel_index(holds.argmin(), holds.shape)[0])
         raise CertificateError(failure.format(position, *details))
 
 

@@ -1,9 +1,10 @@
 """`verilmdp advise`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
@@ -14,6 +15,7 @@ from verilmdp.cli.output import bracket, model_line, print_json, print_lines
 
 if TYPE_CHECKING:
     from verilmdp import Advice
+    from verilmdp.formats.models import Reading
 
 
 @options.reads_models
@@ -36,9 +38,15 @@ def advise(
     given.
     """
     started = perf_counter()
-    model, policy = inputs.model_and_policy(model_file, policy_file, reading)
-    seconds = options.time_left(time_limit, started)
-    advice = verilmdp.advise(model, policy, history or (), gap=gap, time_limit=seconds, seed=seed)
+    from verilmdp.formats.policy_files import read_both
+
+    with inputs.in_order(model_file):
+        (model, policy), applied = read_both(model_file, policy_file, cast("Reading", reading))
+    model = replace(model, options=replace(model.options, table=applied))
+    seconds, table = options.time_left(time_limit, started), options.for_tables(reading)
+    advice = verilmdp.advise(
+        model, policy, history or (), gap=gap, time_limit=seconds, seed=seed, **table
+    )
     if as_json:
         values = {action: own._asdict() for action, own in advice.action_values.items()}
         print_json(
@@ -52,14 +60,23 @@ def advise(
         )
     else:
         print_lines([model_line(model), *_lines(advice)])
+    if advice.undecided:
+        raise typer.Exit(3)
 
 
 def _lines(advice: Advice) -> Iterator[tuple[str, str]]:
     yield "Now", f"step {advice.step}, in state {advice.state!r}"
-    yield "Action", "none: the horizon is reached" if advice.action is None else repr(advice.action)
+    if advice.undecided:
+        yield "Action", f"undecided among {', '.join(map(repr, advice.undecided))}"
+        yield "", "their bounds overlap; a longer --time-limit may tell them apart"
+    else:
+        yield (
+            "Action",
+            "none: the horizon is reached" if advice.action is None else repr(advice.action),
+        )
     if advice.policy_value is not None:
         yield "", f"keeping to the policy is worth {advice.policy_value:.7g} from here"
-    elif advice.action is not None:
+    elif advice.left_policy_at and advice.action_values:
         yield "", f"planned anew, as the history left the policy at step {advice.left_policy_at}"
     if advice.better_action is not None:
         yield "", f"planning anew would take {advice.better_action!r}, which is worth more"

@@ -62,12 +62,12 @@ def evaluate(
             found.unplanned,
         )
     if not as_json:
-        print_lines([model_line(model), *_lines(found, level)])
-        print_lines([("Told context", f"{known:.7g}")])
-        print_lines(
+        heuristics_lines = (
             ("Heuristics" * (at == 0), f"{value:.7g}  {name.replace('_', '-')}")
             for at, (name, value) in enumerate(scores.items())
         )
+        told_line = "Told context", f"{known:.7g}"
+        print_lines([model_line(model), *_lines(found, level), told_line, *heuristics_lines])
         return
     print_json(
         {

@@ -10,6 +10,12 @@ import verilmdp
 from verilmdp.cli import inputs, options
 from verilmdp.cli.output import bracket, model_line, print_json, print_lines
 
+_VERDICTS = {
+    True: "more than the best rule found that never learns",
+    False: "no more than never learning",
+    None: "undecided against never learning, as the bounds overlap",
+}
+
 
 @options.reads_models
 def report(
@@ -45,6 +51,9 @@ def report(
                 "assurance": "checked",
                 "never_learning": found.never_learning.value,
                 "adapting": found.adapting,
+                "adapting_gains": found.adapting_gains,
+                "gain_from_adapting": found.gain_from_adapting._asdict(),
+                "gain_from_knowing": found.gain_from_knowing._asdict(),
                 "context_known": found.context_known.upper,
                 "nodes": len(found.drawn),
                 "criterion": model.criterion.as_json(),
@@ -57,6 +66,7 @@ def report(
             model_line(model),
             ("No learning", f"{found.never_learning.value:.7g}"),
             ("Adapting", f"{bracket(lower, upper)}, checked"),
+            ("", _VERDICTS[found.adapting_gains]),
             ("Told context", f"{found.context_known.upper:.7g}"),
             ("Written to", str(out)),
         ]

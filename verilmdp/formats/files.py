@@ -3,7 +3,7 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -47,7 +47,7 @@ def write_bytes(path: FilePath, *pieces: bytes) -> None:
     write_together({path: pieces})
 
 
-def write_together(files: Mapping[FilePath, Sequence[bytes]], mark: Path | None = None) -> None:
+def write_together(files: Mapping[FilePath, Iterable[bytes]], mark: Path | None = None) -> None:
     """Replace none of the files until all are on the disk.
 
     No system call renames several files at once, so `mark` exists while they may not match.
@@ -69,7 +69,7 @@ def write_together(files: Mapping[FilePath, Sequence[bytes]], mark: Path | None 
 
 
 @contextmanager
-def _draft(path: Path, pieces: Sequence[bytes]) -> Iterator[Path | None]:
+def _draft(path: Path, pieces: Iterable[bytes]) -> Iterator[Path | None]:
     if path.exists() and not path.is_file():
         # A pipe or a device must be written to, never replaced.
         path.write_bytes(b"".join(pieces))

@@ -1,6 +1,6 @@
 """Certificates and policies as JSON. docs/certificates.md specifies both formats."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import fields, replace
 from fractions import Fraction
 from typing import Any
@@ -10,7 +10,7 @@ import orjson
 from numpy.typing import NDArray
 
 from verilmdp.checking.plan import Bounds, check
-from verilmdp.formats.files import FilePath, read_bytes, write_bytes
+from verilmdp.formats.files import FilePath, read_bytes, write_together
 from verilmdp.formats.json_values import (
     as_flag,
     as_label,
@@ -41,7 +41,7 @@ from verilmdp.model.policy import Policy
 # The first of each is written.
 CERTIFICATE_FORMATS = ("verilmdp-plan/2", "verilmdp-plan/1")
 POLICY_FORMATS = ("verilmdp-policy/2", "verilmdp-policy/1")
-
+NUMBERS_AT_ONCE = 1 << 14
 
 _POLICY_ARRAYS = (
     "entry",
@@ -98,11 +98,29 @@ def certificate_fields(certificate: Certificate) -> dict[str, Any]:
 
 def write_document(path: FilePath, document: dict[str, Any]) -> None:
     """One top-level key to a line, so that the head of the file can be read by eye."""
-    pieces: list[bytes] = []
-    for key, value in document.items():
-        text = orjson.dumps(value, np.ndarray.tolist, orjson.OPT_SERIALIZE_NUMPY)
-        pieces += [b",\n" if pieces else b"{\n", orjson.dumps(key), b": ", text]
-    write_bytes(path, *pieces, b"\n}\n")
+    write_together({path: _object_pieces(document, b"\n")})
+
+
+def _object_pieces(fields: dict[str, Any], newline: bytes = b"") -> Iterator[bytes]:
+    """In pieces, as the text of a large certificate would not fit in memory beside it."""
+    yield b"{"
+    for at, (key, value) in enumerate(fields.items()):
+        yield b"," * (at > 0) + newline + orjson.dumps(key) + b":" + b" " * len(newline)
+        yield from _pieces(value)
+    yield newline + b"}" + newline
+
+
+def _pieces(value: object) -> Iterator[bytes]:
+    if isinstance(value, dict):
+        yield from _object_pieces(value)
+    elif not isinstance(value, np.ndarray) or value.size <= NUMBERS_AT_ONCE:
+        yield orjson.dumps(value, np.ndarray.tolist, orjson.OPT_SERIALIZE_NUMPY)
+    else:
+        step = NUMBERS_AT_ONCE if value.ndim == 1 else 1
+        for at in range(0, len(value), step):
+            yield b"," if at else b"["
+            yield from _pieces(value[at]) if step == 1 else [next(_pieces(value[at:][:step]))[1:-1]]
+        yield b"]"
 
 
 def _policy_fields(policy: Policy) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from verilmdp.analysis.evaluation import Evaluation
 from verilmdp.analysis.sensitivity import AtWeight
 from verilmdp.analysis.settling import Settling
 from verilmdp.analysis.small.compression import Compression
-from verilmdp.model.display import figure
+from verilmdp.model.display import figure, interval
 from verilmdp.reporting.canvas import BLUE, COLOURS, GREEN, GREY, ORANGE, axes, plain
 from verilmdp.reporting.findings import Findings
 
@@ -38,11 +38,15 @@ def plot_worth(report: Findings, ax: Axes | None = None) -> Axes:
     values = [base, report.adapting, report.context_known.upper]
     names = ["never learning", "adapting", "knowing the context"]
     ax.barh(names, [value - base for value in values], 0.5, base, color=[ORANGE, BLUE, GREEN])
+    # The optimum lies somewhere in the pale part.
+    upper = report.solution.upper
+    ax.barh(names[1], upper - values[1], 0.5, values[1], color=BLUE, alpha=0.3)
     ax.axvline(base, color=ORANGE)
-    for row, value in enumerate(values):
-        ax.annotate(figure(value), (value, row), (5, 0), textcoords="offset points", va="center")
+    labels = [figure(base), interval(values[1], upper), figure(values[2])]
+    for row, (label, value) in enumerate(zip(labels, (base, upper, values[2]), strict=True)):
+        ax.annotate(label, (value, row), (5, 0), textcoords="offset points", va="center")
     span = max(values[2] - base, 1e-4 * abs(base)) or 1
-    ax.set(xlim=(base - 0.03 * span, base + 1.18 * span), ylim=(2.5, -0.5))
+    ax.set(xlim=(base - 0.03 * span, base + 1.45 * span), ylim=(2.5, -0.5))
     ax.set_xlabel("expected total reward; bars show the gain over never learning")
     ax.ticklabel_format(axis="x", useOffset=False)
     ax.locator_params(axis="x", nbins=6)

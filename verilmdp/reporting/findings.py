@@ -1,12 +1,18 @@
 """Gather all that a decision rests on."""
 
 from dataclasses import dataclass
-from math import fsum
+from math import fsum, inf, nextafter
 
 from verilmdp.analysis.advice import Bracket
-from verilmdp.analysis.evaluation import Evaluation, evaluate
-from verilmdp.analysis.sensitivity import AtWeight, prior_sensitivity
-from verilmdp.analysis.settling import Settling, settling
+from verilmdp.analysis.baselines import mean_model_policy
+from verilmdp.analysis.evaluation import (
+    Evaluation,
+    evaluate,
+    require_time_to_evaluate,
+    seconds_to_evaluate,
+)
+from verilmdp.analysis.sensitivity import AtWeight, sensitivity_of
+from verilmdp.analysis.settling import Settling, settling_of
 from verilmdp.analysis.small.compression import Compression, compress
 from verilmdp.checking.ceilings import ProvedCeilings
 from verilmdp.checking.rounding import down, shares, up
@@ -14,8 +20,11 @@ from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
 from verilmdp.planning.results import Solution
 from verilmdp.planning.solve import solve
+from verilmdp.planning.supervisor import Supervisor
 
 DRAWN_AS_GIVEN = 40
+ROUNDING = 1e-9
+"""A gain below this share of the values is none."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,6 +51,31 @@ class Findings:
         """The value of the best policy found, Markov ones included."""
         return max(self.solution.lower, self.never_learning.lower, self.small.lower)
 
+    @property
+    def gain_from_adapting(self) -> Bracket:
+        """What the optimum earns above `never_learning`."""
+        never = self.never_learning
+        return _excess(
+            Bracket(self.adapting, self.solution.upper), Bracket(never.lower, never.upper)
+        )
+
+    @property
+    def gain_from_knowing(self) -> Bracket:
+        """What being told the context adds to the optimum."""
+        return _excess(self.context_known, Bracket(self.adapting, self.solution.upper))
+
+    @property
+    def adapting_gains(self) -> bool | None:
+        """Whether the optimum is above `never_learning`; None where the bounds do not tell."""
+        gain = self.gain_from_adapting
+        rounding = ROUNDING * max(map(abs, (*self.context_known, *self.known_by_context.values())))
+        return True if gain.lower > rounding else False if gain.upper <= rounding + 1e-12 else None
+
+
+def _excess(larger: Bracket, smaller: Bracket) -> Bracket:
+    least = max(nextafter(larger.lower - smaller.upper, -inf), 0.0)
+    return Bracket(least, nextafter(larger.upper - smaller.lower, inf))
+
 
 def gather(
     model: LMDP,
@@ -51,29 +85,41 @@ def gather(
     seconds: float,
     seed: int,
 ) -> Findings:
-    solution, markov = solve(model, gap=gap, time_limit=0.3 * seconds), None
-    if model.criterion.horizon:
-        # Good tables are found at once; the rest of this search only lowers the bound on them.
-        markov = solve(model, policies="markov", gap=gap, time_limit=0.02 * seconds)
-    subject = solution.policy if policy is None else policy
-    size = max(12, len(model.states) + 6) if nodes is None else nodes
-    small = compress(model, size, subject, solution=solution, time_limit=0.2 * seconds, seed=seed)
+    if policy is not None:
+        require_time_to_evaluate(model, policy, seconds)
+        seconds -= seconds_to_evaluate(model, policy)
+    with Supervisor() as supervisor:
+
+        def share(part: float) -> float:
+            return 0 if supervisor.has_stopped() else part * seconds
+
+        solution, markov = solve(model, gap=gap, time_limit=share(0.25)), None
+        if model.criterion.horizon:
+            # Good tables are found at once; the rest of this search only lowers the bound on them.
+            markov = solve(model, policies="markov", gap=gap, time_limit=share(0.02))
+        subject = solution.policy if policy is None else policy
+        size = max(12, len(model.states) + 6) if nodes is None else nodes
+        limit = share(0.2) + seconds_to_evaluate(model, subject)
+        small = compress(model, size, subject, solution=solution, time_limit=limit, seed=seed)
+        ceilings = ProvedCeilings(model, solution.certificate.ceilings)
+        least, most = ceilings.at_least(), ceilings.at_most()
+        known = dict(zip(model.contexts, most.tolist(), strict=True))
+        earned = small.original.by_context
+        sensitivity = sensitivity_of(model, earned, known, gap and 5 * gap, share(0.2))
+    rules = [markov.policy] if markov else [small.memoryless, mean_model_policy(model)]
     is_small = policy is not None and len(policy) <= (DRAWN_AS_GIVEN if nodes is None else nodes)
-    ceilings, share = ProvedCeilings(model, solution.certificate.ceilings), shares(model).value
-    least, most, prior = ceilings.at_least(), ceilings.at_most(), model.edges.weights
+    prior, margin = model.edges.weights, shares(model).value
     return Findings(
         model=model,
         solution=solution,
-        never_learning=evaluate(model, markov.policy if markov else small.memoryless),
+        never_learning=max((evaluate(model, rule) for rule in rules), key=lambda own: own.value),
         markov=markov,
-        context_known=Bracket(fsum(prior * down(least, share)), fsum(prior * up(most, share))),
-        known_by_context=dict(zip(model.contexts, most.tolist(), strict=True)),
+        context_known=Bracket(fsum(prior * down(least, margin)), fsum(prior * up(most, margin))),
+        known_by_context=known,
         is_given=policy is not None,
         evaluation=small.original,
         small=small,
         drawn=subject if is_small else small.policy,
-        settling=settling(model, subject, seed=seed),
-        sensitivity=prior_sensitivity(
-            model, subject, gap=gap and 5 * gap, time_limit=0.2 * seconds
-        ),
+        settling=settling_of(small.original.run, seed=seed),
+        sensitivity=sensitivity,
     )

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from functools import partial
 from html import escape
+from math import ceil, floor
 
+from verilmdp.analysis.advice import Bracket
 from verilmdp.model.display import figure, html_table, interval
 from verilmdp.reporting import figures
 from verilmdp.reporting.canvas import SIZE, Draw, rendered
 from verilmdp.reporting.drawing import drawing_size, drawn_nodes, plot_policy
-from verilmdp.reporting.findings import Findings
+from verilmdp.reporting.findings import ROUNDING, Findings
 
 FOLDED_ROWS = 16
 STYLE = """
@@ -82,25 +84,51 @@ def _figure(draw: Draw, description: str, size: tuple[float, float] = SIZE) -> s
     return f"<figure>{svg}</figure>"
 
 
-def _gain(amount: float, base: float, rounding: str = ROUND_CEILING) -> str:
-    """An amount, with its share of `base` where that means something."""
-    if amount <= 1e-9 * abs(base) + 1e-100:
+def _amount(amount: float, base: float, rounding: str = ROUND_CEILING) -> str:
+    """With its share of `base` where that means something."""
+    if amount <= ROUNDING * abs(base) + 1e-100:
         return "nothing"
     short = Context(3, rounding).create_decimal
     share = f" ({short(100 * amount / abs(base)):g}%)" if amount < 10 * abs(base) else ""
     return figure(float(short(amount))) + share
 
 
+def _between(gain: Bracket, base: float) -> str:
+    least, most = _amount(gain.lower, base, ROUND_FLOOR), _amount(gain.upper, base)
+    if least == "nothing":
+        return most if most == least else f"at most {most}"
+    return most if gain.upper - gain.lower < 1e-4 * gain.upper else f"from {least} to {most}"
+
+
+def _verdict(found: Findings) -> str:
+    gain, told, markov = found.gain_from_adapting, found.gain_from_knowing, found.markov
+    rule = "the best rule found that never learns"
+    amount = _between(gain, found.never_learning.value)
+    if found.adapting_gains is None:
+        return f"Whether adapting beats {rule} is undecided; it gains {amount}."
+    if not found.adapting_gains:
+        return f"Adapting gains nothing over {rule}."
+    stake = found.context_known.upper - found.never_learning.lower
+    won = dict.fromkeys(
+        f"{percent}%"
+        for percent in (floor(100 * gain.lower / stake), ceil(100 * (1 - told.lower / stake)))
+    )
+    return (
+        f"Adapting gains {amount} over {rule}."
+        f" That is {' to '.join(won)} of what knowing the context would gain."
+        + " Whether it beats every rule that never learns is undecided."
+        * (markov is None or markov.upper >= found.adapting)
+    )
+
+
 def _worth(found: Findings) -> Iterator[str]:
     solution, markov, never = found.solution, found.markov, found.never_learning
-    gain = _gain(found.adapting - never.value, never.value, ROUND_FLOOR)
-    optimum = interval(solution.lower, solution.upper)
-    told = _gain(found.context_known.upper - found.adapting, found.adapting)
+    optimum = interval(found.adapting, solution.upper)
     yield _text(
-        f"The best policy that adapts to what it sees is worth {optimum}."
-        f" Adapting gains {gain} over the best rule"
-        " found that never learns. Being told the context at the start would add"
-        f" {told} to that, and no study of the contexts can be worth more."
+        f"The best policy that adapts to what it sees is worth {optimum}. {_verdict(found)}"
+        f" Being told the context at the start would add"
+        f" {_between(found.gain_from_knowing, found.adapting)} to the optimum,"
+        " and no study of the contexts can be worth more."
     )
     if solution.stopped_by:
         yield _text(f"The search stopped at its {solution.stopped_by} limit; the bounds hold.")
@@ -128,7 +156,7 @@ def _policy(found: Findings) -> Iterator[str]:
             f"The {whose} has {small.original_nodes:,} nodes and earns"
             f" {figure(small.original.value)}. This one has {len(policy):,} and earns"
             f" {figure(small.lower)}. The checker proved the most that it gives up against"
-            f" the best of all policies: {_gain(small.loss, small.upper)}."
+            f" the best of all policies: {_amount(small.loss, small.upper)}."
         )
     else:
         yield _text(
@@ -195,14 +223,18 @@ def _settling(found: Findings) -> Iterator[str]:
 
 
 def _sensitivity(found: Findings) -> Iterator[str]:
-    if not found.sensitivity:
+    if len(found.model.contexts) == 1:
         yield _text("There is one context, so there is no prior to doubt.")
+        return
+    if not found.sensitivity:
+        yield _text("No time was left for this; give a longer time limit.")
         return
     yield _text(
         "One context's weight varies, and the others keep their ratios. The distance between a"
-        " solid line and its dashed one is what planning again would gain."
-        + f" These are the {len(found.sensitivity)} contexts in which the policy is furthest from"
-        " their own optimum." * (2 < len(found.sensitivity) < len(found.model.contexts))
+        " solid line and its dashed one is the least that planning again would gain; the shaded"
+        " band above it reaches the most."
+        + f" These are {len(found.sensitivity)} of the contexts in which the policy is furthest"
+        " from their own optimum." * (2 < len(found.sensitivity) < len(found.model.contexts))
     )
     yield _figure(partial(figures.plot_sensitivity, found.sensitivity), "Value against the prior")
     rows: list[tuple[object, ...]] = [

@@ -6,7 +6,12 @@ from math import inf, nextafter
 from time import perf_counter
 
 from verilmdp.analysis.completion import complete
-from verilmdp.analysis.evaluation import Evaluation, claimed_values, evaluate
+from verilmdp.analysis.evaluation import (
+    Evaluation,
+    claimed_values,
+    evaluate,
+    require_time_to_evaluate,
+)
 from verilmdp.analysis.small.controllers import Board
 from verilmdp.analysis.small.search import Search
 from verilmdp.checking.plan import check
@@ -25,6 +30,7 @@ from verilmdp.planning.solve import solve
 from verilmdp.planning.supervisor import Supervisor
 
 SOLVING_SECONDS = 30.0
+SOLVING_SHARE = 0.3
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +89,7 @@ def compress(
         policy: the one to start from; by default the best that `solve` finds.
         solution: what `solve` gave for this model, which saves solving it again.
         gap: for the upper bound, as in `solve`.
-        time_limit: seconds, of which solving gets half; with none, solving gets 30.
+        time_limit: seconds, of which solving gets 30%; with none, solving gets 30.
         seed: for the search's random moves.
         out: where to write the certificate.
     """
@@ -92,24 +98,26 @@ def compress(
     require_amount("the time limit", time_limit)
     if out is not None:
         require_writable(out, Kind.PLAN, model.sources)
+    if policy is not None and time_limit is not None:
+        require_time_to_evaluate(model, policy, time_limit)
     with Supervisor() as supervisor:
         began, board = perf_counter(), Board(model)
         if solution is None or solution.certificate.objective != "mean":
             policy = policy or (solution.policy if solution else None)
-            seconds = SOLVING_SECONDS if time_limit is None else time_limit / 2
+            seconds = SOLVING_SECONDS if time_limit is None else time_limit * SOLVING_SHARE
             solution = solve(model, gap=gap, time_limit=seconds)
             began = perf_counter() - sum(solution.seconds)
         large = policy or solution.policy
-        original = evaluate(model, large)
         if time_limit is not None:
             supervisor.deadline = began + 0.9 * time_limit
+        original = evaluate(model, large)
         search = Search(board, nodes, supervisor, seed)
 
         def excuse(seconds: float) -> None:
             supervisor.deadline += seconds
 
         with watched("the search for small policies", excuse):
-            search.run(complete(model, large), max(original.lower, solution.lower))
+            search.run(original.run, max(original.lower, solution.lower))
         stopped_by = supervisor.stopped_by
 
     frontier = search.frontier()

@@ -38,6 +38,7 @@ def _collect_nodes(
     kept: Indices,
     count: int,
     first_link: Indices,
+    observation: Indices,
     links: Indices,
 ) -> int:
     done = first_link[0] = 0
@@ -48,7 +49,7 @@ def _collect_nodes(
         for link in range(size):
             after = plans.links[node["first_link"] + link]
             count = _keep(after, number, kept, count)
-            links[0, at + link], links[1, at + link] = first_edge + link, number[after]
+            links[0, at + link], links[1, at + link] = observation[first_edge + link], number[after]
         done += 1
         first_link[done] = at + size
     return count
@@ -125,8 +126,10 @@ def extract_policy(work: Workspace, entry: Indices, entry_share: Indices) -> tup
     lmdp, plans, used = work.lmdp, work.plans, work.pools["used"]
     number, kept = _numbering(used[NODES], entry)
     first_link, links = np.empty(used[NODES] + 1, np.int64), np.empty((2, used[LINKS]), np.int64)
-    count = _collect_nodes(work.model, plans, number, kept, len(entry), first_link, links)
-    kept, (edge, node) = kept[:count], links[:, : first_link[count]]
+    count = _collect_nodes(
+        work.model, plans, number, kept, len(entry), first_link, lmdp.edges.observation, links
+    )
+    kept, (observation, node) = kept[:count], links[:, : first_link[count]]
     cell = plans.nodes["cell"][kept]
     policy = Policy(
         states=lmdp.states,
@@ -138,7 +141,7 @@ def extract_policy(work: Workspace, entry: Indices, entry_share: Indices) -> tup
         state=work.state[cell],
         action=plans.nodes["action"][kept].astype(np.int64),
         first_link=first_link[: count + 1],
-        link_observation=lmdp.edges.observation[edge],
+        link_observation=observation,
         link_node=node,
     )
     return policy, plans.values.take(kept, axis=0).T.copy()

@@ -33,8 +33,8 @@ from verilmdp.planning.search.tables import (
     Unrolled,
 )
 
-# The rest of the memory limit is for moving tables, and for the certificate and its check.
-TABLE_SHARE = 0.5
+# The rest of the memory limit is for the work that the check and the writer do in batches.
+TABLE_SHARE = 0.9
 # What the Markov policies of single contexts may take: numbers stored, and multiplications.
 MARKOV_VALUES = 1_000_000
 MARKOV_WORK = 100_000_000
@@ -86,12 +86,13 @@ class Workspace:
             sum(np.dtype(kind).itemsize * (shape[0] if shape else 1) for kind, shape in layouts)
             for _, layouts in sorted(self._layouts.items())
         ]
-        self._budget = int(memory_limit * TABLE_SHARE) - 8 * cells * contexts * (actions + 2)
+        self._charges = _charges(self._row_bytes, contexts, actions)
+        self._budget = int(memory_limit * TABLE_SHARE) - 16 * cells * contexts * (actions + 2)
         priors, rows = self._plan_markov_policies(prior, cells, memory_limit)
         self.pools = np.zeros(len(rows), tables.POOL)
         self._arrays: dict[int, list[NDArray[Any]]] = {}
         spare = min(FIRST_BYTES, (self._budget - self._bytes(rows)) // len(rows))
-        for pool, size in enumerate(self._row_bytes):
+        for pool, size in enumerate(self._charges):
             self._resize(pool, rows[pool] + spare // size)
         self._hull, self._menu = np.zeros((2, cells), tables.SHELF)
         self._bundle()
@@ -206,7 +207,7 @@ class Workspace:
         return Scratch(reals, np.zeros((tables.WHOLE_ROWS, width + 8), np.int64), contexts)
 
     def _bytes(self, rows: list[int]) -> int:
-        return sum(count * size for count, size in zip(rows, self._row_bytes, strict=True))
+        return sum(count * size for count, size in zip(rows, self._charges, strict=True))
 
     def _resize(self, pool: int, capacity: int) -> None:
         used = self.pools["used"][pool]
@@ -250,4 +251,21 @@ class Workspace:
         return has_room
 
     def bytes_used(self) -> int:
-        return self._bytes(self.pools["used"].tolist())
+        return int(self.pools["used"] @ self._row_bytes)
+
+
+def _charges(row_bytes: list[int], contexts: int, actions: int) -> list[int]:
+    """[pool] the most bytes that a row takes: when moved, in the certificate, or when checked."""
+    # In numbers of 8 bytes: what the certificate keeps, and what extracting and checking add.
+    numbers = {
+        POINTS: (2 + contexts, 2 + contexts, 3 * actions),
+        COVERS: (4, 0, 9),
+        TERMS: (2, 0, 5),
+        NODES: (4 + contexts, 3 + contexts, 3 * contexts),
+        LINKS: (2, 0, 0),
+    }
+    parts = (numbers.get(pool, (0, 0, 0)) for pool in range(len(row_bytes)))
+    return [
+        max(2 * size, size + 8 * (kept + extracting), 8 * (kept + checking))
+        for size, (kept, extracting, checking) in zip(row_bytes, parts, strict=True)
+    ]
