@@ -10,6 +10,7 @@ ROOT = Path(__file__).parent.parent
 CASES = ROOT / "instances" / "cases"
 BENCH = ROOT / "instances" / "bench"
 SAMPLES = ROOT / "tests" / "samples"
+INPUTS = ROOT / "tests" / "inputs"
 TWO_DRUGS = CASES / "two-drugs.json"
 DATA = ROOT.parent / "shared" / "data"
 

@@ -101,8 +101,8 @@ def test_a_policy_made_for_other_models_is_told_from_the_best(load, caplog):
     rows = [{"state": "ill", "action": "old drug"}]
     advice = advise(model, sure, [*rows, {"state": "ill"}])
     assert (advice.action, advice.better_action, caplog.text) == ("old drug", "new drug", "")
-    advise(model, sure, [*rows, {"state": "well"}])
-    assert "no plan for this history" in caplog.text
+    unplanned = advise(model, sure, [*rows, {"state": "well"}])
+    assert (unplanned.action, unplanned.left_policy_at) == ("new drug", 2)
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ def test_signals_wildcards_overrides_and_added_rewards():
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("identity", "0.9 0.1 0 1", "line 21: .*hidden part changes.*side_0 'left' to 'right'"),
+        ("identity", "0.9 0.1 0 1", "line 21: .*hidden part changes.*'s0 left' or to 's0 right'"),
         ("0.9 0.1 0.1", "0.9 0.3 0.1", r"line 31 \(heard, side_1 'left'\): .* sum to 1.2,"),
         ("0.9 0.1 0.1", "1.1 -0.1 0.1", r"line 31 \(instance '- -'\): .*found -0.1"),
         ("0.9 0.1 0.1", "nan 0.1 0.1", "line 31 .*found 'nan'"),

@@ -1,3 +1,4 @@
+import copy
 import pickle
 from fractions import Fraction
 
@@ -124,3 +125,28 @@ def test_models_and_solutions_can_go_to_other_processes():
     model = from_arrays(**drugs())
     solution = pickle.loads(pickle.dumps(solve(pickle.loads(pickle.dumps(model)))))
     assert solution.policy.start("ill").action == solve(model).policy.start("ill").action
+
+
+MOVES = np.array([[[0.5, 0.5], [0.9, 0.1]], [[0.2, 0.8], [0.6, 0.4]]])
+
+
+def test_a_model_cannot_be_changed():
+    model = from_arrays(MOVES, np.ones((2, 2)), [1, 0], horizon=2)
+    for own in (model, pickle.loads(pickle.dumps(model)), copy.deepcopy(model)):
+        for table in (own.edges.reward, own.edges.passed, own.menu):
+            with pytest.raises(ValueError, match="read-only"):
+                table[...] *= -1
+
+
+def test_rewards_by_next_state_are_not_taken_for_contexts():
+    rewards, options = np.array([[[1, 3], [0, 2]], [[4, 1], [2, 0]]]), {"discount": 0.9}
+    with pytest.raises(InputError, match=r"rewards: .* may be \(S, A, S\) or \(L, S, A\)"):
+        from_arrays(MOVES, rewards, [1, 0], rewards_observed=False, **options)
+    model = from_arrays(MOVES, rewards[None], [1, 0], **options)
+    assert solve(model).lower == pytest.approx(17.534, abs=1e-3)
+
+
+def test_a_complement_just_below_zero_is_zero():
+    moves = np.tile([0.9, 0.1, 1 - 0.9 - 0.1], (3, 1, 1))
+    model = from_arrays(moves, np.ones((3, 1)), [1, 0, 0], horizon=2)
+    assert model.law("0", "0", "0").next_states == (0, 1)

@@ -7,7 +7,7 @@ the first action, so a start that can vary is drawn by an extra first step that 
 from collections.abc import Iterable
 
 from verilmdp.formats.cassandra_tables import KEYWORDS
-from verilmdp.formats.unfolding import CREDIT, Export, Unfolding, decimal, names
+from verilmdp.formats.unfolding import CREDIT, EXTRA_STEP, Export, Unfolding, decimal, names
 from verilmdp.model.lmdp import LMDP
 
 
@@ -20,9 +20,7 @@ def model_as_cassandra(model: LMDP) -> Export:
     discount, draws_start = flat.discount_below_one(".pomdp"), len(flat.opening) > 1
     notes = list(flat.notes(discount))
     if draws_start:
-        notes.append(
-            "an extra first step shows the start, and rewards are scaled to make up for it"
-        )
+        notes.append(EXTRA_STEP)
     labels = [flat.describe(sight, layer) for layer, sight in flat.cells]
     seen = _names(labels + ["end"] * (not flat.is_endless) + ["begin"] * draws_start)
     number = {cell: at for at, cell in enumerate(flat.cells)}

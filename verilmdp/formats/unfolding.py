@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from verilmdp.model.options import Options
 
 CREDIT = "A latent MDP written by verilmdp"
 AS_IT_STANDS = "solve it as it stands, with no --horizon, --discount or --rewards"
+EXTRA_STEP = "an extra first step shows the start, and rewards are scaled to make up for it"
 STAND_IN_DISCOUNT = Fraction(999, 1000)
 LONGEST_UNDISCOUNTED = 10_000
 NOTES_WITHIN = 2000
@@ -140,9 +142,13 @@ class Unfolding:
 
 def require_as_it_stands(content: bytes, options: Options) -> None:
     """For a file that we unfolded, the original's options make another problem."""
-    given = options.horizon, options.discount, options.rewards
-    is_unfolded = AS_IT_STANDS.encode() in content[:NOTES_WITHIN]
-    if is_unfolded and given != (None, None, None) and not options.table.lenient:
+    notes = content[:NOTES_WITHIN].decode(errors="replace")
+    if AS_IT_STANDS not in notes or options.table.lenient:
+        return
+    last = re.search(r"nothing is paid after step (\d{1,7})", notes)
+    steps = int(last[1]) + (EXTRA_STEP in notes) if last else inf
+    is_cut = float(options.horizon or inf) < steps
+    if is_cut or options.discount is not None or options.rewards == "observed":
         raise InputError(
             f"this export holds its original's horizon, discount and rewards; {AS_IT_STANDS}"
         )

@@ -24,7 +24,7 @@ class Inputs:
     def matches(self, pattern: str) -> list[str]:
         """The files that a name or a pattern stands for; a folder stands for its .json files."""
         path = self._folder / pattern
-        if path.is_file():
+        if path.is_file() or pattern == "uniform":
             return [pattern]
         wanted = str(Path(glob.escape(pattern), "*.json")) if path.is_dir() else pattern
         # Path.glob refuses absolute patterns.
