@@ -113,7 +113,7 @@ def test_the_originals_options_on_an_export_are_refused(tmp_path, suffix):
     convert(CASES / "mixed-2.json", tmp_path / f"m{suffix}")
     assert read_model(tmp_path / f"m{suffix}").criterion.horizon is None
     with pytest.raises(InputError, match="solve it as it stands"):
-        read_model(tmp_path / f"m{suffix}", horizon=4)
+        read_model(tmp_path / f"m{suffix}", horizon=2)
 
 
 def offset(path):

@@ -28,7 +28,7 @@ def test_the_value_is_sarsops(name, value):
 
 
 def test_a_flag_that_sarsop_reads_otherwise_is_refused():
-    with pytest.raises(InputError, match="fullyObs.*TRUE"):
+    with pytest.raises(InputError, match=r"fullyObs.*TRUE"):
         read_model(INPUTS / "pomdp/fully-obs-in-capitals.pomdpx")
 
 

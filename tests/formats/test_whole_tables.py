@@ -74,7 +74,7 @@ def test_the_answer_names_the_side_files():
 
 def test_a_missing_start_is_refused(tmp_path):
     alone = shutil.copy(TABLES / "drugs.csv", tmp_path)
-    with pytest.raises(InputError, match="no start.*--initial uniform"):
+    with pytest.raises(InputError, match=r"no start.*--initial uniform"):
         read_model(alone, horizon=4)
     half = Fraction(1, 2)
     assert read_model(alone, horizon=4, initial="uniform").initial[0] == {0: half, 1: half}
@@ -115,7 +115,7 @@ def test_a_column_is_given_its_role():
     "option", [{"ignore": "absent"}, {"sheet": "absent"}, {"columns": {"prior": "absent"}}]
 )
 def test_an_option_that_meets_nothing_is_a_slip(option):
-    with pytest.raises(InputError, match="absent.*that was read has"):
+    with pytest.raises(InputError, match=r"absent.*that was read has"):
         read_model(DRUGS, **ILL, **option)
 
 

@@ -28,7 +28,7 @@ from verilmdp.planning.job import MARGIN
 
 NUMBERS_AT_ONCE = 1 << 21
 # Measured, for each link and context; and how far an evaluation may pass a time limit.
-SECONDS_PER_NUMBER = 2.5e-7
+SECONDS_PER_NUMBER = 3.5e-7
 GRACE_SECONDS = 0.5
 
 

@@ -61,7 +61,7 @@ def kind_of(path: Path) -> Kind | None:
     if head.startswith(b"{"):
         if named := _FORMAT.search(head) or _FORMAT.search(read_bytes(path)):
             return Kind.__members__.get(named[1].decode().upper())
-        return Kind.LISTING if head.startswith((b'{"codes": ', b'{"weights": ')) else None
+        return Kind.LISTING if head.startswith((b'{"codes": ', b'{"members": ')) else None
     return next((kind for kind, own in _BEGINNINGS.items() if re.match(own, head, re.DOTALL)), None)
 
 
