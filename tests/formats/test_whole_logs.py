@@ -81,6 +81,12 @@ def test_labels_that_differ_only_in_case_are_refused(saved):
         read_log(saved("episode,state\n1,ill\n1,Ill\n", "l.csv"))
 
 
+def test_unicode_forms_of_one_text_are_one(saved):
+    text = "episode,state,Reward \uff08USD\uff09\n1,\xe9,2\n\uff11,e\u0301,3\n"
+    log = read_log(saved(text, "l.csv"))
+    assert (log.states, log.returns().tolist()) == (("\xe9",), [5])
+
+
 def test_a_joined_lazy_frame_keeps_its_order():
     steps = np.arange(300_000)
     rows = pl.LazyFrame({"episode": steps // 3000, "code": steps % 3000})

@@ -28,7 +28,7 @@ from verilmdp.planning.job import MARGIN
 
 NUMBERS_AT_ONCE = 1 << 21
 # Measured, for each link and context; and how far an evaluation may pass a time limit.
-SECONDS_PER_NUMBER = 3.5e-7
+SECONDS_PER_NUMBER = 1.4e-7
 GRACE_SECONDS = 0.5
 
 
@@ -128,7 +128,7 @@ def evaluate(model: LMDP, policy: Policy) -> Evaluation:
 
 def seconds_to_evaluate(model: LMDP, policy: Policy) -> float:
     """Roughly, beyond a moment. An evaluation cannot be cut short, so time limits plan for it."""
-    numbers = len(policy.link_node) * (len(model.contexts) + 2)
+    numbers = len(policy.link_node) * (len(model.contexts) + 6)
     return max(SECONDS_PER_NUMBER * numbers - GRACE_SECONDS, 0)
 
 

@@ -52,6 +52,11 @@ def as_text(label: str) -> str:
     return "'" + label if _FORMULA.match(label) else label
 
 
+def identifier_in(cell: str) -> str:
+    """For a name that only ties rows together, so that full-width digits are digits."""
+    return label_in(normalize("NFKC", cell))
+
+
 def label_in(cell: str) -> str:
     if cell.startswith("'") and _FORMULA.match(cell, 1):
         return cell[1:]

@@ -4,6 +4,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from fractions import Fraction
 from typing import Unpack
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,7 +67,9 @@ def is_marked(cell: str) -> bool:
 
 def _label(cell: str) -> str:
     """Empty for a missing value."""
-    return cell[1:] if is_marked(cell) else "" if is_missing(cell) else label_in(cell)
+    if is_marked(cell):
+        return cell[1:]
+    return "" if is_missing(cell) else label_in(normalize("NFC", cell))
 
 
 class _Log:

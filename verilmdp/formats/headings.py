@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
+from unicodedata import normalize
 
 from verilmdp.model.errors import InputError, shown
 from verilmdp.model.options import TableOptions
@@ -122,6 +123,7 @@ def positions_of(text: str, names: Sequence[str]) -> list[int]:
 
 def key_of(heading: str) -> str:
     """Without its unit, its case or its punctuation."""
+    heading = normalize("NFKC", heading)
     return re.sub(r"[\W_]", "", (_UNIT.sub("", heading) or heading).casefold())
 
 

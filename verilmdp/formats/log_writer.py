@@ -4,6 +4,7 @@ Neither uses Polars, which hangs in a process that was forked after it had been 
 """
 
 from collections.abc import Iterable, Sequence
+from unicodedata import is_normalized
 
 import numpy as np
 
@@ -33,6 +34,7 @@ def _quoted(text: str) -> str:
 def _cells(labels: Labels) -> list[str]:
     """As `read_log` will read them back."""
     alike = {label for group in look_alikes(labels) for label in group if label[-1:] != "'"}
+    alike |= {label for label in labels if not is_normalized("NFC", label)}
     return [
         _quoted("'" + own if own in alike or is_missing(own) or is_marked(own) else as_text(own))
         for own in labels

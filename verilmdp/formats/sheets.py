@@ -8,7 +8,14 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from verilmdp.formats.cells import FLAGS, UNCALCULATED, is_error, is_missing, label_in
+from verilmdp.formats.cells import (
+    FLAGS,
+    UNCALCULATED,
+    identifier_in,
+    is_error,
+    is_missing,
+    label_in,
+)
 from verilmdp.formats.grids import Column, Grid
 from verilmdp.formats.headings import Matcher, is_in_percent, key_of, remedy
 from verilmdp.formats.other_columns import Content, content_of
@@ -18,6 +25,7 @@ from verilmdp.model.options import TableOptions
 
 PROBABILITIES = ("probability", "prior")
 NUMBER_COLUMNS = (*PROBABILITIES, "reward")
+IDENTIFIERS = ("episode", "node", "next_node")
 
 # "1,234" and "1.234" are each a whole number in one country and a decimal in another.
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
@@ -153,7 +161,7 @@ class Sheet:
         return self.coded_labels(name).cells()
 
     def coded_labels(self, name: str) -> Column:
-        return self.coded[name].respelled(label_in)
+        return self.coded[name].respelled(identifier_in if name in IDENTIFIERS else label_in)
 
     def flags(self, name: str) -> np.ndarray:
         """[row] false throughout if there is no such column."""

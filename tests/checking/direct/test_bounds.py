@@ -12,7 +12,7 @@ from tests.checking.direct.forging import floats, ints, one_step_plan, setting, 
 from tests.files import CASES, OPTIMA
 from tests.oracle import Oracle
 from verilmdp import CertificateError, InputError, check, from_arrays
-from verilmdp.checking import ceilings
+from verilmdp.checking import ceilings, lower
 from verilmdp.checking.integers import IntegerModel
 from verilmdp.model import limits
 from verilmdp.model.certificate import Ceilings, Expansion, Points
@@ -63,7 +63,7 @@ def test_the_mean(name):
     proved = check(model, replace(plan, exact=None))
     assert proved.lower <= optimum <= proved.upper < optimum + 0.1
     assert proved.lower == pytest.approx(optimum)
-    with setting(ceilings, "EDGES_AT_ONCE", 5):
+    with setting(ceilings, "EDGES_AT_ONCE", 5), setting(lower, "EDGES_AT_ONCE", 5):
         assert check(model, replace(plan, exact=None)) == proved
 
 

@@ -9,9 +9,19 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pytest
 
-from tests.checking.direct.forging import floats, forged, ints, one_step_plan, put, refused, stored
+from tests.checking.direct.forging import (
+    floats,
+    forged,
+    ints,
+    one_step_plan,
+    put,
+    refused,
+    setting,
+    stored,
+)
 from tests.files import two_drugs
 from verilmdp import check, from_arrays, read_model
+from verilmdp.checking import lower
 from verilmdp.model.certificate import Ceilings, Covers, Expansion, Opening, Points
 
 
@@ -78,6 +88,18 @@ def test_forgery(path, change, reason):
     model, plan = stored()
     with refused(reason):
         check(model, forged(plan, path, change))
+
+
+@pytest.mark.parametrize("at_once", [0, 2, 5])
+def test_each_node_and_link_is_in_some_batch(at_once):
+    model, plan = stored()
+    with setting(lower, "EDGES_AT_ONCE", at_once):
+        for node in range(len(plan.policy)):
+            with refused(f"node {node} claims too much"):
+                check(model, forged(plan, "values", put((0, node), plan.values[0, node] + 1e-9)))
+        for link, seen in enumerate(plan.policy.link_observation):
+            with refused(f"link {link} does not lead"):
+                check(model, forged(plan, "policy.link_observation", put(link, 1 - seen)))
 
 
 @pytest.mark.parametrize(
