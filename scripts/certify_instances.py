@@ -11,11 +11,11 @@ from typing import Annotated
 import typer
 
 import verilmdp
-from verilmdp.catalogue import table
-from verilmdp.catalogue.certifying import GAP, ROUTE_SECONDS
 from verilmdp.cli.options import Json, reads_models
 from verilmdp.cli.output import print_json
-from verilmdp.formats.models import Reading
+from verilmdp.io.models.formats import Reading
+from verilmdp.testing import table
+from verilmdp.testing.certifying import GAP, ROUTE_SECONDS
 
 app = typer.Typer(rich_markup_mode=None, pretty_exceptions_enable=False, add_completion=False)
 

@@ -7,7 +7,7 @@ import argparse
 import string
 
 from verilmdp import Mixture, twin_of
-from verilmdp.constructions.reward_mixing import hidden_moment
+from verilmdp.papers.constructions.reward_mixing import hidden_moment
 
 
 def main() -> None:

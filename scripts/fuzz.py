@@ -15,11 +15,11 @@ from random import Random
 from tempfile import TemporaryDirectory
 
 import atheris
-from fuzz_mutations import mutated
+from fuzzing.changes import mutated
 
 with atheris.instrument_imports(include=["verilmdp"]):
-    import fuzz_certificates
-    import fuzz_readers
+    from fuzzing import certificates as fuzz_certificates
+    from fuzzing import readers as fuzz_readers
 
     from verilmdp.model.errors import VerilmdpError
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import verilmdp as v
-from verilmdp.catalogue.folders import add_to_index
+from verilmdp.testing.folders import add_to_index
 
 FOLDER = Path(__file__).parent.parent / "instances"
 

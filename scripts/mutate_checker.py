@@ -1,7 +1,7 @@
 """Mutation testing of verilmdp/checking: python scripts/mutate_checker.py [TEXT ...]
 
 Each mutant runs in a fork, against the tests in tests/checking/direct that reach its line. The run
-fails if a survivor is not explained in scripts/mutation_survivors.toml, or if an entry there is no
+fails if a survivor is not explained in scripts/mutation/survivors.toml, or if an entry there is no
 survivor. TEXT picks the mutants whose names contain it, and @FILE reads one TEXT from each line.
 """
 
@@ -24,11 +24,11 @@ from types import FrameType, ModuleType
 from typing import Any, NamedTuple
 
 import pytest
-from mutations import Mutant, mutants_of
+from mutation.mutants import Mutant, mutants_of
 
 ROOT = Path(__file__).resolve().parent.parent
 CHECKER, TESTS = ROOT / "verilmdp" / "checking", ROOT / "tests" / "checking" / "direct"
-EXPLAINED = ROOT / "scripts" / "mutation_survivors.toml"
+EXPLAINED = ROOT / "scripts" / "mutation" / "survivors.toml"
 MEMORY_BYTES = 2**30
 SURVIVED, KILLED, STOPPED = "survived", "killed by a test", "killed by the cap on time"
 

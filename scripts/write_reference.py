@@ -20,18 +20,19 @@ this page.
 """
 SECTIONS = {
     "model": "Models, policies, moments and errors",
-    "formats": "Files",
+    "io": "Files",
     "planning": "Planning",
     "checking": "The checker",
-    "analysis": "Analysis and decisions",
+    "policies": "Decisions",
+    "diagnostics": "Diagnostics",
+    "simulation": "Simulation",
+    "runtime": "Limits",
     "reporting": "Reports and figures",
     "moments": "Moment matching",
     "learning": "Learning and fitting",
-    "constructions": "Constructions",
-    "satisfiability": "Formulas",
-    "claims": "The papers' claims",
-    "catalogue": "The catalogue",
-    "sweeping": "Sweeps",
+    "papers": "Papers",
+    "testing": "The catalogue",
+    "experiments": "Sweeps",
 }
 
 

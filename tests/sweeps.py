@@ -35,7 +35,7 @@ def runners(parent=None):
     found = []
     for child in psutil.Process(parent).children():
         try:
-            found += [child] * ("verilmdp.sweeping.child" in child.cmdline())
+            found += [child] * ("verilmdp.experiments.child" in child.cmdline())
         except psutil.NoSuchProcess:
             continue
     return found

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from moment_cases import distinct_moments, planted
 
+from benchmarks.inputs.moment_cases import distinct_moments, planted
 from tests.checking.direct.forging import holds
 from tests.moment_oracle import grid_models, ones, planted_models, small_problems, some_moments
 from verilmdp import (
@@ -35,7 +35,7 @@ from verilmdp.moments.branching import Brancher
 from verilmdp.moments.closure import Closure
 from verilmdp.moments.kernels import boxes
 from verilmdp.moments.problem import Problem
-from verilmdp.planning.supervisor import Supervisor
+from verilmdp.runtime.supervisor import Supervisor
 
 TRIANGLE = ones({"x": 0.5, "y": 0.5, "z": 0.5, "xy": 0.3, "xz": 0.3, "yz": 0.22})
 

@@ -2,7 +2,7 @@
 
 import ast
 
-from mutations import mutants_of
+from mutation.mutants import mutants_of
 
 SOURCE = """
 def bound(x: list[int]):

@@ -7,7 +7,7 @@ import pytest
 from tests.commands import answer, run
 from tests.files import ROOT, TWO_DRUGS
 from verilmdp import InputError
-from verilmdp.analysis.small import search
+from verilmdp.policies.compression import search
 
 
 def test_the_json_keys(tmp_path, saved, monkeypatch):

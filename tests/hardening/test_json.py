@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from tests.files import SAMPLES, TWO_DRUGS
 from tests.hardening.hostile import BILLION, HUGE, TRILLION, fields, nested, with_text
 from verilmdp import CertificateError, InputError
-from verilmdp.formats.nesting import require_shallow_json
-from verilmdp.formats.verdicts import check_any
+from verilmdp.io.certificates.verdicts import check_any
+from verilmdp.io.nesting import require_shallow_json
 from verilmdp.model import limits
 
 HISTORY = [{"state": "ill", "action": "new drug", "reward": 1}, {"state": "well"}]

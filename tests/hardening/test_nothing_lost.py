@@ -103,7 +103,7 @@ def test_a_damaged_compilation_cache_is_rebuilt(tmp_path, suffix):
 def test_the_library_survives_a_forked_pool():
     code = """
 import multiprocessing, verilmdp
-from verilmdp.formats import grids
+from verilmdp.io.tables import grids
 grids.LARGE_TEXT = 0
 def job(name):
     model = verilmdp.read_model("m.json")

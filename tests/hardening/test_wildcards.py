@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.hardening.hostile import names, pomdp, pomdpx, uniform, wildcard_model
-from verilmdp.formats.entries import Entries
+from verilmdp.io.models.entries import Entries
 from verilmdp.model.labels import Labels
 from verilmdp.model.numbers import ONE, ZERO
 

@@ -13,14 +13,14 @@ import pytest
 import verilmdp as v
 from tests.files import ROOT, SAMPLES, TWO_DRUGS, two_drugs
 from verilmdp import InputError, read_model, read_sweep, write_model
-from verilmdp.catalogue.folders import add_to_index
-from verilmdp.formats.dimacs import write_dimacs
-from verilmdp.formats.log_writer import write_posteriors
-from verilmdp.formats.moment_proofs import read_claims, write_claims
+from verilmdp.experiments.cells import Outcome
+from verilmdp.experiments.spec import read_spec
+from verilmdp.experiments.store import Store
+from verilmdp.io.certificates.moment_proofs import read_claims, write_claims
+from verilmdp.io.dimacs import write_dimacs
+from verilmdp.io.logs.writer import write_posteriors
 from verilmdp.model.labels import Labels
-from verilmdp.sweeping.cells import Outcome
-from verilmdp.sweeping.spec import read_spec
-from verilmdp.sweeping.store import Store
+from verilmdp.testing.folders import add_to_index
 
 EARLIER = b"earlier output\n"
 # Compiling a loop, or loading Matplotlib, takes more than a refusal may.
@@ -62,7 +62,7 @@ def test_every_writer_goes_through_one_function():
     package = ROOT / "verilmdp"
     writers = {path for path in package.rglob("*.py") if any(calls_that_write(path))}
     # A sweep's worker copies its inputs to a scratch folder.
-    assert writers == {package / "formats" / "files.py", package / "sweeping" / "child.py"}
+    assert writers == {package / "io" / "files.py", package / "experiments" / "child.py"}
 
 
 @pytest.mark.parametrize("command", WRITERS)

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reward_mixing_kinds import corridor, parity_lock
 from typer.testing import CliRunner
 
 import verilmdp
+from benchmarks.inputs.reward_mixing_kinds import corridor, parity_lock
 from tests.files import TWO_DRUGS
 from tests.own_environments import Clinic
 from verilmdp import InputError, TooFewContextsError, exact_moments, learn_em2, random_reward_mixing

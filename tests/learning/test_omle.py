@@ -6,24 +6,24 @@ from itertools import product
 import gymnasium
 import numpy as np
 import pytest
-from benchmark_omle import by_uniform_play, river
 from typer.testing import CliRunner
 
 import verilmdp
+from benchmarks.omle import by_uniform_play, river
 from tests.files import CASES, OPTIMA, TWO_DRUGS, two_drugs
 from tests.own_environments import Clinic
 from verilmdp import InputError, evaluate, from_arrays, learn_omle, read_model, solve
 from verilmdp.cli.app import app
 from verilmdp.learning import session
-from verilmdp.learning.actors import uniform
 from verilmdp.learning.omle import finite, rounds, tabular
 from verilmdp.learning.omle.constraint import Constraint, best_plan
 from verilmdp.learning.omle.estimates import Estimator
 from verilmdp.learning.omle.exploring import Explorer
 from verilmdp.learning.omle.likelihoods import Likelihoods
 from verilmdp.learning.omle.optimism import optimistic, tilted
-from verilmdp.learning.playing import Player
 from verilmdp.model.episodes import Episodes
+from verilmdp.simulation.actors import uniform
+from verilmdp.simulation.playing import Player
 
 QUICK = {"judge": False, "test_episodes": 1}
 

@@ -2,8 +2,8 @@ from fractions import Fraction
 from itertools import combinations
 
 import pytest
-from moment_cases import case, distinct_moments, planted, sampled
 
+from benchmarks.inputs.moment_cases import case, distinct_moments, planted, sampled
 from tests.moment_oracle import fits, moment, ones
 from verilmdp import (
     InputError,

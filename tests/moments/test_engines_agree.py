@@ -5,8 +5,8 @@ from fractions import Fraction
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from moment_cases import case
 
+from benchmarks.inputs.moment_cases import case
 from tests.moment_oracle import (
     as_measure,
     fits,
@@ -27,7 +27,7 @@ from verilmdp import (
 )
 from verilmdp.moments import engines
 from verilmdp.moments.problem import Problem
-from verilmdp.planning.supervisor import Supervisor
+from verilmdp.runtime.supervisor import Supervisor
 
 
 def word_of(engine, moments, question):

@@ -4,13 +4,13 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from model_kinds import clauses
 
+from benchmarks.inputs.model_kinds import clauses
 from tests.files import BENCH, CASES, DATA, MARKOV_OPTIMA, OPTIMA, TWO_DRUGS, needs_public_data
 from tests.random_formulas import best_share
 from verilmdp import InputError, formula_model, from_arrays, read_model, solve
-from verilmdp.claims.planning import guessing
-from verilmdp.planning.separation import decoding_error_bounds
+from verilmdp.papers.claims.planning import guessing
+from verilmdp.planning.layered.overlaps import decoding_error_bounds
 
 
 @pytest.mark.parametrize("name", OPTIMA)

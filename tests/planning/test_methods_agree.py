@@ -3,9 +3,9 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from model_kinds import mixed_transitions
-from plain_peers import markov_milp, recursive_short_memory
 
+from benchmarks.inputs.model_kinds import mixed_transitions
+from benchmarks.peers.plain_peers import markov_milp, recursive_short_memory
 from tests.oracle import Oracle
 from tests.random_models import random_document
 from tests.solver_oracle import TreeProgram

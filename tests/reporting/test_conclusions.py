@@ -19,7 +19,7 @@ from verilmdp import (
     report,
     solve,
 )
-from verilmdp.analysis import completion, evaluation
+from verilmdp.policies import completion, evaluation
 
 
 def test_adapting_wins_seven_eighths_for_the_ptarmigan(tmp_path):

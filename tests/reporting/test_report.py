@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 import verilmdp
 from tests.files import TWO_DRUGS
 from tests.oracle import Oracle
-from verilmdp.analysis.small import search
+from verilmdp.policies.compression import search
 
 STATES = ['<b>&"', "</svg><i>x</i>"]
 ACTIONS = ["$a$ & $\\b", "_蛙 <!--"]

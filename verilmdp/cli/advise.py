@@ -15,7 +15,7 @@ from verilmdp.cli.output import bracket, model_line, print_json, print_lines
 
 if TYPE_CHECKING:
     from verilmdp import Advice
-    from verilmdp.formats.models import Reading
+    from verilmdp.io.models.formats import Reading
 
 
 @options.reads_models
@@ -38,7 +38,7 @@ def advise(
     given.
     """
     started = perf_counter()
-    from verilmdp.formats.policy_files import read_both
+    from verilmdp.io.policies.policy_files import read_both
 
     with inputs.in_order(model_file):
         (model, policy), applied = read_both(model_file, policy_file, cast("Reading", reading))

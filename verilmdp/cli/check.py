@@ -14,7 +14,7 @@ from verilmdp.model.errors import CertificateError
 if TYPE_CHECKING:
     from verilmdp.checking.drup import Verdict
     from verilmdp.checking.plan import Bounds
-    from verilmdp.formats.moment_proofs import Proved
+    from verilmdp.io.certificates.moment_proofs import Proved
 
 
 def check(
@@ -38,8 +38,8 @@ def check(
 ) -> None:
     """Prove a certificate again, with no search code or solver. Exits 1 if it fails."""
     from verilmdp.checking.drup import Verdict
-    from verilmdp.formats.moment_proofs import Proved
-    from verilmdp.formats.verdicts import check_any
+    from verilmdp.io.certificates.moment_proofs import Proved
+    from verilmdp.io.certificates.verdicts import check_any
 
     try:
         with inputs.in_order(given):

@@ -10,7 +10,7 @@ import typer
 import verilmdp
 from verilmdp.cli import inputs, options
 from verilmdp.cli.output import bracket, model_line, print_json, print_lines, written
-from verilmdp.formats.outputs import Kind
+from verilmdp.io.outputs import Kind
 
 
 @options.reads_models

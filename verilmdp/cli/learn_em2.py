@@ -8,7 +8,7 @@ import typer
 
 import verilmdp
 from verilmdp.cli import learn, options
-from verilmdp.formats.outputs import Kind
+from verilmdp.io.outputs import Kind
 
 
 @options.reads_models

@@ -9,7 +9,7 @@ import typer
 
 import verilmdp
 from verilmdp.cli import learn, options
-from verilmdp.formats.outputs import Kind
+from verilmdp.io.outputs import Kind
 from verilmdp.model.errors import InputError
 
 if TYPE_CHECKING:

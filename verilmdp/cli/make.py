@@ -11,7 +11,7 @@ import typer
 import verilmdp
 from verilmdp.cli import options
 from verilmdp.cli.output import json_text, model_line, print_json, print_lines, say, written
-from verilmdp.formats.outputs import Kind, require_writable
+from verilmdp.io.outputs import Kind, require_writable
 from verilmdp.model.errors import InputError, shown
 
 if TYPE_CHECKING:
@@ -124,7 +124,7 @@ def formula(
     seed: options.Seed = 0,
 ) -> LMDP:
     """A DIMACS formula as a latent MDP."""
-    from verilmdp.constructions.formulas import formula_version
+    from verilmdp.papers.constructions.formulas import formula_version
 
     model = formula_version(verilmdp.read_dimacs(file), width, delta, family, seed)
     return replace(model, sources=(file.resolve(),))
@@ -221,7 +221,7 @@ def bandit(
 
 
 def _list(answer: dict[str, object], lines: list[str], out: Path | None, as_json: bool) -> None:
-    from verilmdp.formats.files import write_bytes
+    from verilmdp.io.files import write_bytes
 
     text = json_text({**answer, "assurance": "solver"})
     if out is not None:

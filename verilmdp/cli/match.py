@@ -9,7 +9,7 @@ import typer
 import verilmdp
 from verilmdp.cli import options
 from verilmdp.cli.output import certificate_lines, print_json, print_lines
-from verilmdp.formats.outputs import Kind
+from verilmdp.io.outputs import Kind
 from verilmdp.model.errors import InputError
 
 

@@ -9,7 +9,7 @@ import typer
 import verilmdp
 from verilmdp.cli import options
 from verilmdp.cli.output import print_json, print_lines
-from verilmdp.formats.outputs import Kind, require_writable
+from verilmdp.io.outputs import Kind, require_writable
 from verilmdp.model.errors import InputError, located
 
 

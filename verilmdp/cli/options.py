@@ -13,7 +13,7 @@ from typing import Annotated, Any
 
 import typer
 
-from verilmdp.formats.outputs import Kind, require_writable
+from verilmdp.io.outputs import Kind, require_writable
 from verilmdp.model.errors import InputError, shown
 
 _FORMATS = {"csv", "gz", "html", "json", "parquet", "pdf", "png", "svg", "xls", "xlsx"}

@@ -10,7 +10,7 @@ import typer
 import verilmdp
 from verilmdp.cli import options
 from verilmdp.cli.output import bracket, certificate_lines, print_json, print_lines
-from verilmdp.formats.outputs import Kind
+from verilmdp.io.outputs import Kind
 
 if TYPE_CHECKING:
     from verilmdp import RoundTrip

@@ -9,7 +9,7 @@ import typer
 import verilmdp
 from verilmdp.cli import options
 from verilmdp.cli.output import print_json, print_lines, show_progress, written
-from verilmdp.formats.outputs import Kind
+from verilmdp.io.outputs import Kind
 from verilmdp.model.errors import InputError
 
 
@@ -64,7 +64,7 @@ def solve(
     """
     started = perf_counter()
     from verilmdp.cli import answers
-    from verilmdp.formats.models import read_model
+    from verilmdp.io.models.formats import read_model
 
     if table is not None and policies != "markov":
         raise InputError("--table is supported only with --policies markov")

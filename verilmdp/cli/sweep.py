@@ -42,7 +42,7 @@ def sweep(
     Exits 3 if cells are left to run.
     """
     started = perf_counter()
-    from verilmdp.sweeping.store import SHEET
+    from verilmdp.experiments.store import SHEET
 
     table = verilmdp.sweep(
         spec,
@@ -91,7 +91,7 @@ def _show_progress(progress: SweepProgress) -> None:
 
 
 def _lines(table: Sweep) -> Iterator[tuple[str, str]]:
-    from verilmdp.sweeping.cells import FAILURES
+    from verilmdp.experiments.cells import FAILURES
 
     earlier = f", of which {table.reused:,} from earlier runs" * bool(table.reused)
     yield "Cells", f"{len(table.rows):,}{earlier}"

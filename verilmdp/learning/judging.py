@@ -2,13 +2,13 @@
 
 import sys
 
-from verilmdp.analysis.evaluation import evaluate
 from verilmdp.learning.results import Truth
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
 from verilmdp.planning.layered import markov_starts
 from verilmdp.planning.layered.known_context import KnownContext
 from verilmdp.planning.solve import solve
+from verilmdp.policies.evaluation import evaluate
 
 GAP = 1e-5
 SECONDS = 2.0

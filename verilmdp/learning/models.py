@@ -7,13 +7,13 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import ArrayLike
 
-from verilmdp.learning.playing import Setting
 from verilmdp.model.arrays import from_arrays
 from verilmdp.model.edges import Floats
 from verilmdp.model.episodes import ENDED, with_state
 from verilmdp.model.labels import Labels
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
+from verilmdp.simulation.playing import Setting
 
 GRID = 10**9
 

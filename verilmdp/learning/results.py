@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from verilmdp.learning.simulation import Estimate
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
-from verilmdp.planning.results import Limit
+from verilmdp.runtime.supervisor import Limit
+from verilmdp.simulation.estimates import Estimate
 
 
 class LearningProgress(NamedTuple):

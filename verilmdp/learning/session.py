@@ -8,27 +8,27 @@ from typing import Self, TypedDict, Unpack
 
 import numpy as np
 
-from verilmdp.formats.files import FilePath
-from verilmdp.formats.outputs import Kind, require_writable
-from verilmdp.formats.plans import write_policy
+from verilmdp.io.certificates.plans import write_policy
+from verilmdp.io.files import FilePath
+from verilmdp.io.outputs import Kind, require_writable
 from verilmdp.learning import judging
-from verilmdp.learning.actors import PolicyActor
-from verilmdp.learning.environments import simulator
 from verilmdp.learning.models import within
-from verilmdp.learning.playing import Actor, Environment, Player, model_of
 from verilmdp.learning.results import Learned, LearningProgress
-from verilmdp.learning.simulation import estimate, require_episodes
 from verilmdp.model import limits
 from verilmdp.model.episodes import Episodes
 from verilmdp.model.errors import InputError
+from verilmdp.model.limits import require_amount
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import Number
 from verilmdp.model.policy import Policy
-from verilmdp.planning.requests import require_amount
 from verilmdp.planning.results import Solution
 from verilmdp.planning.search import sweeps
 from verilmdp.planning.solve import solve
-from verilmdp.planning.supervisor import Supervisor
+from verilmdp.runtime.supervisor import Supervisor
+from verilmdp.simulation import simulator
+from verilmdp.simulation.actors import PolicyActor
+from verilmdp.simulation.estimates import estimate, require_episodes
+from verilmdp.simulation.playing import Actor, Environment, Player, model_of
 
 # Of a time limit, the share kept for the last fit, the plan and the test.
 CLOSING_SHARE = 0.3

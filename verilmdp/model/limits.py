@@ -1,5 +1,7 @@
 """Sizes past which input is refused. docs/limits.md lists them for users."""
 
+import math
+
 from verilmdp.model.errors import InputError
 
 FILE_BYTES = 2**30
@@ -59,3 +61,8 @@ SWEEP_WORKERS = 1024
 def require_size(what: str, size: int, limit: int) -> None:
     if size > limit:
         raise InputError(f"too large: {size:,} {what}, and the limit is {limit:,}")
+
+
+def require_amount(name: str, number: float | None) -> None:
+    if number is not None and not 0 <= number < math.inf:
+        raise InputError(f"{name} must be a finite number from 0, found {number}")

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from verilmdp.formats.files import FilePath, write_bytes
+from verilmdp.io.files import FilePath, write_bytes
 from verilmdp.model import limits
 from verilmdp.model.errors import InputError
 from verilmdp.model.matching import Question
@@ -18,8 +18,7 @@ from verilmdp.model.moments import Mixture, Moments
 from verilmdp.model.numbers import Number
 from verilmdp.moments.encoding import Encoding, NoModelError, solve_lazily
 from verilmdp.moments.problem import Problem
-from verilmdp.planning.results import Limit
-from verilmdp.planning.supervisor import Supervisor
+from verilmdp.runtime.supervisor import Limit, Supervisor
 
 SOLVERS = {"cpsat": "CP-SAT", "milp": "the MILP solver"}
 SUFFIXES = {".pbtxt": "cpsat", ".mps": "milp"}

@@ -10,12 +10,12 @@ from time import perf_counter
 import numpy as np
 
 from verilmdp.checking.moments.claims import check_claim
-from verilmdp.compiled import watched
-from verilmdp.formats.files import FilePath
-from verilmdp.formats.moment_proofs import write_claims
-from verilmdp.formats.outputs import Kind, require_writable
+from verilmdp.io.certificates.moment_proofs import write_claims
+from verilmdp.io.files import FilePath
+from verilmdp.io.outputs import Kind, require_writable
 from verilmdp.model.edges import Floats
 from verilmdp.model.errors import CertificateError, InputError, unknown
+from verilmdp.model.limits import require_amount
 from verilmdp.model.matching import Answer, Claim, Question
 from verilmdp.model.moments import Mixture, Moments
 from verilmdp.model.numbers import Number
@@ -24,9 +24,9 @@ from verilmdp.moments.problem import Problem
 from verilmdp.moments.results import Match
 from verilmdp.moments.rounding import rounded
 from verilmdp.moments.search import Search
-from verilmdp.planning.requests import require_amount
-from verilmdp.planning.results import Limit, Seconds
-from verilmdp.planning.supervisor import Supervisor
+from verilmdp.planning.results import Seconds
+from verilmdp.runtime.compilation import watched
+from verilmdp.runtime.supervisor import Limit, Supervisor
 
 ENGINES = ("auto", *engines.SOLVERS)
 TIME_LIMIT = 20.0

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from ortools.math_opt.python import mathopt
 
-from verilmdp.formats.mps import as_mps
+from verilmdp.io.mps import as_mps
 from verilmdp.model.edges import Floats
 from verilmdp.moments.encoding import Encoding, NoModelError, whole_ends
 from verilmdp.moments.problem import Problem

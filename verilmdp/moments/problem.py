@@ -10,7 +10,7 @@ from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.matching import Question
 from verilmdp.model.moments import NO_LETTER, Integers, Mixture, Moments, whole_numbers
 from verilmdp.moments.kernels.descent import SCALE, TOLERANCE, VALUE, residuals
-from verilmdp.planning.supervisor import Supervisor
+from verilmdp.runtime.supervisor import Supervisor
 
 ROUNDING = 1e-14
 """More than floats lose in one moment."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from verilmdp.checking.moments.claims import check_claim
-from verilmdp.formats.files import FilePath
+from verilmdp.io.files import FilePath
 from verilmdp.model import limits
 from verilmdp.model.errors import InputError
 from verilmdp.model.matching import Answer, Claim, Listing, Question, require_whole

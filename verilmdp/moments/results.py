@@ -9,7 +9,8 @@ from verilmdp.model.matching import Answer, Claim, Question, Refutation
 from verilmdp.model.moments import Mixture, Moments
 from verilmdp.model.numbers import spelled
 from verilmdp.moments.reasons import reason_for
-from verilmdp.planning.results import Limit, Seconds
+from verilmdp.planning.results import Seconds
+from verilmdp.runtime.supervisor import Limit
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from verilmdp.compiled import has_to_compile
 from verilmdp.model import limits
 from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.errors import InputError
 from verilmdp.model.labels import Labels
 from verilmdp.model.moments import NO_LETTER, Integers, Moments, Ratios, require_room
 from verilmdp.moments.kernels.tallies import ROOT, add_episodes
+from verilmdp.runtime.compilation import has_to_compile
 
 UNIT = 10**9
 FEW_EPISODES = 1000

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verilmdp.formats.files import FilePath
+from verilmdp.io.files import FilePath
 from verilmdp.model.edges import Indices
 from verilmdp.model.errors import InputError
 from verilmdp.model.matching import Claim, Question

@@ -15,15 +15,15 @@ import numpy as np
 from verilmdp.checking.exact import Beliefs, Step, bounds_by_points, node_values
 from verilmdp.checking.integers import IntegerModel, Whole
 from verilmdp.checking.rounding import SMALLEST
-from verilmdp.compiled import has_to_compile
 from verilmdp.model.certificate import Certificate, Expansion
 from verilmdp.model.edges import Indices
 from verilmdp.planning.job import Draft, Job
-from verilmdp.planning.results import Limit
 from verilmdp.planning.search.extract import extract_certificate, extract_policy
 from verilmdp.planning.search.policies import add_node
 from verilmdp.planning.search.sweeps import Search, trivial_search
 from verilmdp.planning.search.tables import NONE
+from verilmdp.runtime.compilation import has_to_compile
+from verilmdp.runtime.supervisor import Limit
 
 # Measured costs of one whole number in a belief's tables: bytes beyond its digits, and seconds.
 BYTES_PER_NUMBER = 120

@@ -7,9 +7,9 @@ from time import perf_counter
 from verilmdp.checking.plan import check
 from verilmdp.model.certificate import Certificate
 from verilmdp.model.lmdp import LMDP
-from verilmdp.planning.results import Details, Limit, Progress
+from verilmdp.planning.results import Details, Progress
 from verilmdp.planning.stopping import StoppingRule
-from verilmdp.planning.supervisor import Supervisor
+from verilmdp.runtime.supervisor import Limit, Supervisor
 
 # Planners leave room for the checker's allowance and for the rounding of both.
 MARGIN = 4

@@ -11,7 +11,7 @@ from ortools.math_opt.python import mathopt
 from ortools.util.python.solve_interrupter import SolveInterrupter
 
 from verilmdp.model.edges import Floats, Indices
-from verilmdp.planning.supervisor import Supervisor
+from verilmdp.runtime.supervisor import Supervisor
 
 LONG_PROGRAM = 10_000
 # Callers scale their numbers to about 1, and the solver's own scaling is upset by the tiny ones.

@@ -10,7 +10,6 @@ from functools import cache
 
 import numpy as np
 
-from verilmdp.compiled import has_to_compile
 from verilmdp.model.certificate import Certificate
 from verilmdp.model.edges import Floats, Indices
 from verilmdp.planning.job import Draft, Job
@@ -22,6 +21,7 @@ from verilmdp.planning.results import MarkovDetails
 from verilmdp.planning.search.markov_tree import PASS, Memo, Path, explore
 from verilmdp.planning.search.sweeps import Search, trivial_search
 from verilmdp.planning.search.tables import NONE
+from verilmdp.runtime.compilation import has_to_compile
 
 # The search is refined to these shares of the gap that is left and of the gap that is wanted.
 OF_GAP_LEFT = 0.1

@@ -1,9 +1,9 @@
 """Which planner a set of options asks for, and the combinations that are refused."""
 
-import math
 from dataclasses import dataclass
 
 from verilmdp.model.errors import InputError, unknown
+from verilmdp.model.limits import require_amount
 from verilmdp.model.options import OBJECTIVES, Criterion
 
 METHODS = ("search", "exact", "short-memory", "lp")
@@ -55,8 +55,3 @@ class Request:
             raise InputError(
                 f"--window must be from 1 to the horizon, {horizon}; found {self.window}"
             )
-
-
-def require_amount(name: str, number: float | None) -> None:
-    if number is not None and not 0 <= number < math.inf:
-        raise InputError(f"{name} must be a finite number from 0, found {number}")

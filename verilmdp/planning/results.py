@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from verilmdp.model.certificate import Certificate
 from verilmdp.model.display import html_table, interval
 from verilmdp.model.policy import Policy
+from verilmdp.runtime.supervisor import Limit
 
 
 class Status(StrEnum):
@@ -18,16 +19,6 @@ class Status(StrEnum):
     WITHIN_GAP = "within-gap"
     LIMIT = "limit"
     """The planner stopped short. The bounds hold all the same."""
-
-
-class Limit(StrEnum):
-    """What ended a run early."""
-
-    TIME = "time"
-    MEMORY = "memory"
-    INTERRUPT = "interrupt"
-    PRECISION = "precision"
-    WINDOW = "window"
 
 
 class Progress(NamedTuple):

@@ -18,10 +18,11 @@ from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.options import Objective
 from verilmdp.planning.job import Draft, Job
 from verilmdp.planning.linear_programs import LinearProgram, whole_shares
-from verilmdp.planning.results import Limit, RobustDetails
+from verilmdp.planning.results import RobustDetails
 from verilmdp.planning.search.extract import extract_certificate
 from verilmdp.planning.search.sweeps import Search
 from verilmdp.planning.search.workspace import Roots
+from verilmdp.runtime.supervisor import Limit
 
 # Each prior is solved to this share of the gap that is left, or of the gap that is wanted.
 INNER_SHARE = 0.4

@@ -23,9 +23,10 @@ from verilmdp.planning.layered.histories import (
 )
 from verilmdp.planning.layered.known_context import KnownContext
 from verilmdp.planning.layered.markov_starts import mean_model_value
+from verilmdp.planning.layered.overlaps import window_for
 from verilmdp.planning.requests import Request
-from verilmdp.planning.results import Limit, ShortMemoryDetails
-from verilmdp.planning.separation import window_for
+from verilmdp.planning.results import ShortMemoryDetails
+from verilmdp.runtime.supervisor import Limit
 
 # Measured, for each number of a stored history or pair: what the tree and its proof need.
 BYTES_PER_NUMBER = 28

@@ -8,16 +8,17 @@ from functools import partial
 from time import perf_counter
 
 from verilmdp.checking.plan import Bounds, check
-from verilmdp.formats.files import FilePath
-from verilmdp.formats.outputs import Kind, require_writable
-from verilmdp.formats.plans import write_certificate
+from verilmdp.io.certificates.plans import write_certificate
+from verilmdp.io.files import FilePath
+from verilmdp.io.outputs import Kind, require_writable
+from verilmdp.model.limits import require_amount
 from verilmdp.model.lmdp import LMDP
 from verilmdp.planning import stopping
 from verilmdp.planning.job import Draft, Job
-from verilmdp.planning.requests import Request, require_amount
-from verilmdp.planning.results import Limit, Progress, Seconds, Solution, Status
+from verilmdp.planning.requests import Request
+from verilmdp.planning.results import Progress, Seconds, Solution, Status
 from verilmdp.planning.stopping import StoppingRule
-from verilmdp.planning.supervisor import Supervisor
+from verilmdp.runtime.supervisor import Limit, Supervisor
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ full-information value. Unlike the value, it stays the same if a constant is add
 
 from dataclasses import dataclass
 
-from verilmdp.planning.requests import require_amount
+from verilmdp.model.limits import require_amount
 
 SHARE_OF_STAKE = 0.01
 SHARE_OF_VALUE = 0.001

@@ -10,7 +10,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from verilmdp.formats.files import FilePath, write_bytes
+from verilmdp.io.files import FilePath, write_bytes
 from verilmdp.model.errors import unknown
 
 SIZE = (7.5, 3.6)

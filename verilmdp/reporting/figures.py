@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
-from verilmdp.analysis.evaluation import Evaluation
-from verilmdp.analysis.sensitivity import AtWeight
-from verilmdp.analysis.settling import Settling
-from verilmdp.analysis.small.compression import Compression
 from verilmdp.model.display import figure, interval
+from verilmdp.policies.compression.compress import Compression
+from verilmdp.policies.evaluation import Evaluation
+from verilmdp.policies.sensitivity import AtWeight
+from verilmdp.policies.settling import Settling
 from verilmdp.reporting.canvas import BLUE, COLOURS, GREEN, GREY, ORANGE, axes, plain
 from verilmdp.reporting.findings import Findings
 

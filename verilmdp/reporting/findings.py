@@ -3,24 +3,24 @@
 from dataclasses import dataclass
 from math import fsum, inf, nextafter
 
-from verilmdp.analysis.advice import Bracket
-from verilmdp.analysis.baselines import mean_model_policy
-from verilmdp.analysis.evaluation import (
-    Evaluation,
-    evaluate,
-    require_time_to_evaluate,
-    seconds_to_evaluate,
-)
-from verilmdp.analysis.sensitivity import AtWeight, sensitivity_of
-from verilmdp.analysis.settling import Settling, settling_of
-from verilmdp.analysis.small.compression import Compression, compress
 from verilmdp.checking.ceilings import ProvedCeilings
 from verilmdp.checking.rounding import down, shares, up
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
 from verilmdp.planning.results import Solution
 from verilmdp.planning.solve import solve
-from verilmdp.planning.supervisor import Supervisor
+from verilmdp.policies.advice import Bracket
+from verilmdp.policies.baselines import mean_model_policy
+from verilmdp.policies.compression.compress import Compression, compress
+from verilmdp.policies.evaluation import (
+    Evaluation,
+    evaluate,
+    require_time_to_evaluate,
+    seconds_to_evaluate,
+)
+from verilmdp.policies.sensitivity import AtWeight, sensitivity_of
+from verilmdp.policies.settling import Settling, settling_of
+from verilmdp.runtime.supervisor import Supervisor
 
 DRAWN_AS_GIVEN = 40
 ROUNDING = 1e-9

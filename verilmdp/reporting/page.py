@@ -7,8 +7,8 @@ from functools import partial
 from html import escape
 from math import ceil, floor
 
-from verilmdp.analysis.advice import Bracket
 from verilmdp.model.display import figure, html_table, interval
+from verilmdp.policies.advice import Bracket
 from verilmdp.reporting import figures
 from verilmdp.reporting.canvas import SIZE, Draw, rendered
 from verilmdp.reporting.drawing import drawing_size, drawn_nodes, plot_policy

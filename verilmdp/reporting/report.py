@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from verilmdp.formats.files import FilePath, write_bytes
-from verilmdp.formats.outputs import Kind, require_writable
+from verilmdp.io.files import FilePath, write_bytes
+from verilmdp.io.outputs import Kind, require_writable
+from verilmdp.model.limits import require_amount
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
-from verilmdp.planning.requests import require_amount
 from verilmdp.reporting.findings import Findings, gather
 from verilmdp.reporting.page import article, document
 

@@ -17,7 +17,7 @@ from verilmdp.moments.matching import matcher
 from verilmdp.moments.problem import Problem
 from verilmdp.moments.results import Match
 from verilmdp.moments.rounding import rounded
-from verilmdp.planning.supervisor import Supervisor
+from verilmdp.runtime.supervisor import Supervisor
 
 UNIT = 10**9
 MATCH_SECONDS = 10.0

@@ -6,9 +6,9 @@ and that keeps the estimates of the moments unbiased.
 
 import numpy as np
 
-from verilmdp.learning.playing import Setting
 from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.episodes import Episodes
+from verilmdp.simulation.playing import Setting
 
 
 def items_of(episodes: Episodes) -> Indices:

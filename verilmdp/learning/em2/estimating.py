@@ -4,11 +4,9 @@ import logging
 
 import numpy as np
 
-from verilmdp.learning.actors import uniform
 from verilmdp.learning.em2.counts import Counts, items_of
 from verilmdp.learning.em2.exploring import Explorer, HigherOrderMdp, Iotas
 from verilmdp.learning.em2.sizes import highest_degree
-from verilmdp.learning.environments.simulator import Flags
 from verilmdp.learning.session import Session
 from verilmdp.model import limits
 from verilmdp.model.edges import Indices
@@ -18,6 +16,8 @@ from verilmdp.model.labels import Labels
 from verilmdp.model.moments import Moments
 from verilmdp.moments.sources import item_labels, outcome_labels
 from verilmdp.moments.tallies import Tally, estimates
+from verilmdp.simulation.actors import uniform
+from verilmdp.simulation.simulator import Flags
 
 SCHEDULES = ("batched", "paper", "uniform")
 FIRST_BATCH = 8

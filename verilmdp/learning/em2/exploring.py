@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from verilmdp.learning.em2.counts import Counts
-from verilmdp.learning.environments.simulator import Flags
-from verilmdp.learning.playing import Turn
 from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.moments import NO_LETTER
 from verilmdp.moments.kernels.tallies import ROOT
 from verilmdp.moments.tallies import Tally
+from verilmdp.simulation.playing import Turn
+from verilmdp.simulation.simulator import Flags
 
 SKIP, APPEND, COMMIT = range(3)
 SQUARINGS = 3

@@ -7,20 +7,20 @@ from typing import NamedTuple, Unpack
 
 import numpy as np
 
-from verilmdp.formats.files import FilePath
-from verilmdp.formats.log_writer import write_log
-from verilmdp.formats.outputs import Kind, require_writable
+from verilmdp.io.files import FilePath
+from verilmdp.io.logs.writer import write_log
+from verilmdp.io.outputs import Kind, require_writable
 from verilmdp.learning.em2.choosing import Chooser
 from verilmdp.learning.em2.estimating import SCHEDULES, Exploration
 from verilmdp.learning.em2.exploring import Iotas
 from verilmdp.learning.fitting.mixture import load as load_fit
 from verilmdp.learning.models import exact_model
-from verilmdp.learning.playing import Environment, model_of
 from verilmdp.learning.results import Learned
 from verilmdp.learning.session import RunOptions, Session
 from verilmdp.model import limits
 from verilmdp.model.episodes import Episodes
 from verilmdp.model.errors import InputError, UndecidedError, unknown
+from verilmdp.model.limits import require_amount
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.matching import Question, require_whole
 from verilmdp.model.moments import Mixture
@@ -29,7 +29,7 @@ from verilmdp.moments import tallies
 from verilmdp.moments.degrees import sufficient_degree
 from verilmdp.moments.results import Match
 from verilmdp.moments.sources import require_confidence, require_reward_mixing
-from verilmdp.planning.requests import require_amount
+from verilmdp.simulation.playing import Environment, model_of
 
 LEAST_COVERED = 5
 # Counting the rewards' moments can take twice as long as playing did.

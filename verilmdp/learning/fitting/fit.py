@@ -11,13 +11,13 @@ from typing import NamedTuple, Unpack
 
 import numpy as np
 
-from verilmdp.formats.episode_logs import read_log
-from verilmdp.formats.files import FilePath
-from verilmdp.formats.grids import Source, is_file
-from verilmdp.formats.log_writer import write_posteriors
-from verilmdp.formats.models import write_model
-from verilmdp.formats.outputs import Kind, require_writable
-from verilmdp.formats.tables import TableKeywords
+from verilmdp.io.files import FilePath
+from verilmdp.io.logs.reader import read_log
+from verilmdp.io.logs.writer import write_posteriors
+from verilmdp.io.models.formats import write_model
+from verilmdp.io.outputs import Kind, require_writable
+from verilmdp.io.tables.grids import Source, is_file
+from verilmdp.io.tables.sources import TableKeywords
 from verilmdp.learning.fitting import mixture
 from verilmdp.learning.fitting.fitted_model import ModelBuilder, Unseen
 from verilmdp.learning.fitting.search import Found, Search
@@ -26,12 +26,11 @@ from verilmdp.model import limits
 from verilmdp.model.edges import Floats
 from verilmdp.model.episodes import UNKNOWN, Episodes, numbered
 from verilmdp.model.errors import InputError, shown, unknown
+from verilmdp.model.limits import require_amount
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import Number
 from verilmdp.model.options import Options, parse_options
-from verilmdp.planning.requests import require_amount
-from verilmdp.planning.results import Limit
-from verilmdp.planning.supervisor import Supervisor
+from verilmdp.runtime.supervisor import Limit, Supervisor
 
 MIXINGS = ("rewards", "transitions", "both")
 # A context is empty if it is expected to hold fewer episodes than this.

@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from verilmdp.compiled import entry, inlined, kernel
 from verilmdp.learning.fitting.tallies import Bags
 from verilmdp.model.edges import Floats, Indices
+from verilmdp.runtime.compilation import entry, inlined, kernel
 
 LANES = 4
 # No chance falls below this, so that every episode stays possible and EM can raise it again.

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verilmdp.compiled import has_to_compile
 from verilmdp.learning.fitting import loops
 from verilmdp.learning.fitting.tallies import Bags, spread_sums
 from verilmdp.model.edges import Floats
+from verilmdp.runtime.compilation import has_to_compile
 
 # About a twentieth of a second, after which a limit or Ctrl-C is noticed.
 WORK_AT_ONCE = 10_000_000

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from verilmdp.formats.files import FilePath
-from verilmdp.formats.models import read_model
-from verilmdp.learning.playing import Setting
+from verilmdp.io.files import FilePath
+from verilmdp.io.models.formats import read_model
 from verilmdp.model.errors import InputError, located, shown
 from verilmdp.model.labels import Labels
 from verilmdp.model.laws import Law
 from verilmdp.model.lmdp import LMDP, UNAVAILABLE, assemble
 from verilmdp.model.options import Options
+from verilmdp.simulation.playing import Setting
 
 Candidates = Mapping[str, LMDP] | Iterable[LMDP]
 

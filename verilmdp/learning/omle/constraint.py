@@ -13,8 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verilmdp.analysis.decoding import decoding_error
-from verilmdp.analysis.evaluation import evaluate
+from verilmdp.diagnostics.decoding import decoding_error
 from verilmdp.learning.omle.exploring import PARTS, mixture
 from verilmdp.learning.session import Session
 from verilmdp.model.edges import derive_edges
@@ -22,6 +21,7 @@ from verilmdp.model.errors import InputError
 from verilmdp.model.labels import Labels
 from verilmdp.model.lmdp import LMDP, UNAVAILABLE
 from verilmdp.model.policy import Policy
+from verilmdp.policies.evaluation import evaluate
 
 ROUNDING = 1e-12
 # The numbers that a first look at a policy's own histories may take.

@@ -15,10 +15,10 @@ from verilmdp.learning.fitting.search import ROUGH, Search
 from verilmdp.learning.fitting.starts import Starts
 from verilmdp.learning.fitting.tallies import Structure, draws, tally
 from verilmdp.learning.models import exact_model
-from verilmdp.learning.playing import Player
 from verilmdp.model.edges import Floats
 from verilmdp.model.episodes import Episodes
 from verilmdp.model.lmdp import LMDP
+from verilmdp.simulation.playing import Player
 
 # Laws may depend on the step or the next state only if their table has at most so many entries.
 FINE_TABLE = 3_000_000

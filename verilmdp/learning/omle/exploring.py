@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from verilmdp.learning.actors import PolicyActor, uniform
-from verilmdp.learning.playing import Setting, Turn
 from verilmdp.model.edges import Indices
 from verilmdp.model.policy import Policy
+from verilmdp.simulation.actors import PolicyActor, uniform
+from verilmdp.simulation.playing import Setting, Turn
 
 # A policy's own chances are kept to this many parts in a mixture.
 PARTS = 10**9

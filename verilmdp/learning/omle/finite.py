@@ -9,13 +9,13 @@ from collections.abc import Hashable, Mapping
 
 import numpy as np
 
-from verilmdp.learning.environments.simulator import Simulator
 from verilmdp.learning.omle.constraint import Constraint, Effort, Plan, best_plan
 from verilmdp.learning.omle.likelihoods import Likelihoods
 from verilmdp.learning.omle.rounds import Outcome, Rounds
 from verilmdp.model.edges import Floats
 from verilmdp.model.errors import InputError, UndecidedError
 from verilmdp.model.lmdp import LMDP
+from verilmdp.simulation.simulator import Simulator
 
 EFFORT = Effort(gap=1e-6, seconds=2, prices=20)
 ADVICE_EFFORT = Effort(gap=1e-4, seconds=0.3)

@@ -11,13 +11,13 @@ from verilmdp.learning.omle.finite import FiniteClass
 from verilmdp.learning.omle.rounds import Round, Rounds
 from verilmdp.learning.omle.tabular import require_room, run_tabular
 from verilmdp.learning.omle.theorems import FAILURE, confidence_radius, require_share
-from verilmdp.learning.playing import Environment
 from verilmdp.learning.results import Learned
 from verilmdp.learning.session import RunOptions, Session
 from verilmdp.model import limits
 from verilmdp.model.errors import InputError, unknown
+from verilmdp.model.limits import require_amount
 from verilmdp.model.policy import Policy
-from verilmdp.planning.requests import require_amount
+from verilmdp.simulation.playing import Environment
 
 OUTPUTS = ("best", "mixture")
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from verilmdp.learning.environments.simulator import Simulator
 from verilmdp.model.edges import Floats
 from verilmdp.model.episodes import Episodes
 from verilmdp.model.laws import Choice
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import Ratio
+from verilmdp.simulation.simulator import Simulator
 
 NUMBERS_AT_ONCE = 1 << 22
 

@@ -10,8 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from verilmdp.learning.omle.estimates import Estimate, Tables
-from verilmdp.learning.playing import Player
 from verilmdp.model.edges import Floats
+from verilmdp.simulation.playing import Player
 
 SWEEPS = 3
 HALVINGS = 14

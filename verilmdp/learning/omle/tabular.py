@@ -3,7 +3,6 @@
 import logging
 from time import perf_counter
 
-from verilmdp.learning.actors import uniform
 from verilmdp.learning.fitting import mixture
 from verilmdp.learning.omle.constraint import Constraint, Effort, best_plan
 from verilmdp.learning.omle.estimates import Estimator
@@ -11,7 +10,8 @@ from verilmdp.learning.omle.optimism import optimistic, practical_radius
 from verilmdp.learning.omle.rounds import Outcome, Rounds
 from verilmdp.learning.session import Session
 from verilmdp.model import limits
-from verilmdp.planning.results import Limit
+from verilmdp.runtime.supervisor import Limit
+from verilmdp.simulation.actors import uniform
 
 # A batch has this share of the episodes so far, and no fewer than the first.
 GROWTH = 0.25

@@ -7,8 +7,8 @@ it is the leaf's separating plane. Weights enter linearly, so only chances need 
 
 from typing import NamedTuple
 
-from verilmdp.compiled import entry, inlined, kernel, pasted
 from verilmdp.model.edges import Floats, Indices
+from verilmdp.runtime.compilation import entry, inlined, kernel, pasted
 
 REFUTED, SURVIVED, PAUSED, FULL = range(4)
 # Entries of `state`, and of `units`.

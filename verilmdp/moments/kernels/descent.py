@@ -8,8 +8,8 @@ import math
 
 from numba import uint64
 
-from verilmdp.compiled import entry, inlined, kernel, pasted
 from verilmdp.model.edges import Floats, Indices
+from verilmdp.runtime.compilation import entry, inlined, kernel, pasted
 
 VALUE, TOLERANCE, SCALE = range(3)
 GRADIENT, STEP = range(2)

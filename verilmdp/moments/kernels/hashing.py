@@ -3,8 +3,8 @@
 A collision can only spoil a proposal, since the checker looks up monomials for itself.
 """
 
-from verilmdp.compiled import entry, inlined
 from verilmdp.model.edges import Indices
+from verilmdp.runtime.compilation import entry, inlined
 
 ABSENT = -1
 

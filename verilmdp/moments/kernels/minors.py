@@ -6,9 +6,9 @@ Schur complement stands highest above its own uncertainty, then improves by exch
 
 from typing import NamedTuple
 
-from verilmdp.compiled import entry, inlined, kernel, pasted
 from verilmdp.model.edges import Floats, Indices
 from verilmdp.moments.kernels.hashing import ABSENT, draw_below, insert, node_of
+from verilmdp.runtime.compilation import entry, inlined, kernel, pasted
 
 NOISE = 2e-15
 # Columns of `features`: a feature is a cyclic run of letters in a node.

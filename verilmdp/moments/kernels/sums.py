@@ -1,8 +1,8 @@
 """Close the given moments under "the outcomes of an item add up", and look for a contradiction."""
 
-from verilmdp.compiled import entry, inlined, pasted
 from verilmdp.model.edges import Floats, Indices
 from verilmdp.moments.kernels.hashing import ABSENT, insert, node_of
+from verilmdp.runtime.compilation import entry, inlined, pasted
 
 ROUNDING = 1e-13
 # Columns of `nodes`, and of a sum: the node and the place in it that name the sum, then for a node

@@ -6,8 +6,8 @@ only for what some episode has shown. Node 0 has nothing, and node 1 is the empt
 
 from numba import uint64
 
-from verilmdp.compiled import entry, pasted
 from verilmdp.model.edges import Floats, Indices
+from verilmdp.runtime.compilation import entry, pasted
 
 ROOT = 1
 # Columns of `kinds`, which lists the distinct letters of an episode; and of `path`.

@@ -4,10 +4,10 @@ Each visit takes an item of a missed moment and makes its best move: one step of
 context or in two. Where no move helps, the missed moments start to count for more.
 """
 
-from verilmdp.compiled import entry, inlined, pasted
 from verilmdp.model.edges import Floats, Indices
 from verilmdp.moments.kernels.descent import SCALE, TOLERANCE, VALUE, moment_of, term_of
 from verilmdp.moments.kernels.hashing import draw_below
+from verilmdp.runtime.compilation import entry, inlined, pasted
 
 SLACK = 1e-14
 # Rows of `lines`: the first two by moment, the others by place among the item's moments.

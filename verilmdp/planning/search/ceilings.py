@@ -3,9 +3,9 @@
 import numpy as np
 
 from verilmdp.checking.rounding import TINY
-from verilmdp.compiled import entry, inlined
 from verilmdp.model.edges import Floats, Indices
 from verilmdp.planning.search.tables import NONE, Records, Unrolled
+from verilmdp.runtime.compilation import entry, inlined
 
 
 @entry

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from verilmdp.compiled import entry, inlined
 from verilmdp.model.certificate import Ceilings, Certificate, Covers, Opening, Points
 from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.policy import Policy
@@ -19,6 +18,7 @@ from verilmdp.planning.search.tables import (
     Unrolled,
 )
 from verilmdp.planning.search.workspace import Roots, Workspace
+from verilmdp.runtime.compilation import entry, inlined
 
 
 @inlined

@@ -7,7 +7,6 @@ successor becomes a point; elsewhere its mass goes on to those points, merging w
 
 import numpy as np
 
-from verilmdp.compiled import entry, inlined, pasted
 from verilmdp.model.edges import Floats, Indices
 from verilmdp.planning.search.ceilings import successor
 from verilmdp.planning.search.packing import pack
@@ -27,6 +26,7 @@ from verilmdp.planning.search.tables import (
     Scratch,
     Unrolled,
 )
+from verilmdp.runtime.compilation import entry, inlined, pasted
 
 # Shares of the threshold: the gap that earns a visit, the error at which a cover is left as it
 # is, what a packing may leave unproved, and the regret that a new point may give up.

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verilmdp.compiled import entry, inlined, kernel
 from verilmdp.model.edges import Floats, Indices
 from verilmdp.planning.search.ceilings import successor
 from verilmdp.planning.search.packing import pack
@@ -25,6 +24,7 @@ from verilmdp.planning.search.tables import (
     Shelves,
     Unrolled,
 )
+from verilmdp.runtime.compilation import entry, inlined, kernel
 
 PASS = np.dtype(
     [

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from verilmdp.compiled import entry
 from verilmdp.model.edges import Floats, Indices
 from verilmdp.planning.search.ceilings import has_settled, successor
 from verilmdp.planning.search.tables import NONE, Records, Unrolled
 from verilmdp.planning.search.workspace import Workspace
+from verilmdp.runtime.compilation import entry
 
 
 def mean_model_values(work: Workspace, prior: Floats) -> Floats:

@@ -10,7 +10,6 @@ rows that have been tight, and pricing reads only the rows that are tight now.
 
 import numpy as np
 
-from verilmdp.compiled import kernel, pasted
 from verilmdp.model.edges import Floats
 from verilmdp.planning.search.shelves import BLOCK, column_sum, least_column
 from verilmdp.planning.search.tables import (
@@ -33,6 +32,7 @@ from verilmdp.planning.search.tables import (
     WEIGHT,
     Scratch,
 )
+from verilmdp.runtime.compilation import kernel, pasted
 
 MOST_TIGHT_ROWS = 64
 MOST_PIVOTS = 256

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from verilmdp.compiled import entry, inlined, kernel
 from verilmdp.model.edges import Floats, Indices
 from verilmdp.planning.search.ceilings import has_settled, outward, successor
 from verilmdp.planning.search.shelves import BLOCK, least_column, make_slot, rows_of, take
@@ -24,6 +23,7 @@ from verilmdp.planning.search.tables import (
     Shelves,
     Unrolled,
 )
+from verilmdp.runtime.compilation import entry, inlined, kernel
 
 ALWAYS = 2**62
 KEPT_FOR_SWEEPS = 2

@@ -3,7 +3,6 @@
 import numpy as np
 
 from verilmdp.checking.rounding import SMALLEST
-from verilmdp.compiled import entry, inlined, kernel, pasted
 from verilmdp.model.edges import Floats, Indices
 from verilmdp.planning.search.ceilings import successor
 from verilmdp.planning.search.packing import pack
@@ -27,6 +26,7 @@ from verilmdp.planning.search.tables import (
     Scratch,
     Unrolled,
 )
+from verilmdp.runtime.compilation import entry, inlined, kernel, pasted
 
 NEGLIGIBLE = 1e-60
 # The share of the threshold that a packing may leave unproved.

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from verilmdp.compiled import inlined, kernel, lesser, matrix_at, pasted
 from verilmdp.model.edges import Floats
 from verilmdp.planning.search.tables import NONE, PRICE, PRICED, SCORES, Records, Scratch, Shelves
+from verilmdp.runtime.compilation import inlined, kernel, lesser, matrix_at, pasted
 
 BLOCK = 256
 FEW = 7

@@ -8,13 +8,11 @@ from time import perf_counter
 import numpy as np
 
 from verilmdp.checking.rounding import TINY
-from verilmdp.compiled import has_to_compile
 from verilmdp.model.arrays import from_arrays
 from verilmdp.model.certificate import Certificate
 from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.lmdp import LMDP
 from verilmdp.planning.job import Draft, Job
-from verilmdp.planning.results import Limit
 from verilmdp.planning.search.extract import extract_certificate
 from verilmdp.planning.search.flow import push_flow
 from verilmdp.planning.search.mean_model import mean_model_values
@@ -23,7 +21,8 @@ from verilmdp.planning.search.regrets import SIMPLEX_NOISE, raise_regrets
 from verilmdp.planning.search.tables import CONTROL, LINKS, POINTS, TERMS
 from verilmdp.planning.search.workspace import Roots, Workspace
 from verilmdp.planning.stopping import StoppingRule
-from verilmdp.planning.supervisor import Supervisor
+from verilmdp.runtime.compilation import has_to_compile
+from verilmdp.runtime.supervisor import Limit, Supervisor
 
 FIRST_THRESHOLD = 0.005
 FASTEST_FALL, SLOWEST_FALL = 0.4, 0.8

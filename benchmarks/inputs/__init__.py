@@ -1,0 +1,1 @@
+"""Models and moments to measure on."""

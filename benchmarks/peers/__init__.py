@@ -1,0 +1,1 @@
+"""The other solvers, and plain methods, that we are timed beside."""

@@ -1,0 +1,1 @@
+"""The targets of scripts/fuzz.py."""

@@ -1,0 +1,1 @@
+"""The mutants of scripts/mutate_checker.py."""

@@ -1,1 +1,0 @@
-"""What a model is like: separation, decodability, rank, and distance from another."""

@@ -1,0 +1,1 @@
+"""Properties of models: separation, decoding, rank and distance."""

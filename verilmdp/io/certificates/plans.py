@@ -1,0 +1,314 @@
+"""Certificates and policies as JSON. docs/certificates.md specifies both formats."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import fields, replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from verilmdp.checking.plan import Bounds, check
+from verilmdp.io.files import FilePath, read_bytes, write_together
+from verilmdp.io.json_values import as_flag, as_label, as_list, as_object, require_format, with_keys
+from verilmdp.io.models.formats import read_model_as_solved
+from verilmdp.io.nesting import require_shallow_json
+from verilmdp.model import limits
+from verilmdp.model.certificate import Ceilings, Certificate, Covers, Expansion, Opening, Points
+from verilmdp.model.edges import Observation
+from verilmdp.model.errors import CertificateError, InputError, located, shown, unknown
+from verilmdp.model.labels import Labels
+from verilmdp.model.numbers import Normalizer, probability, ratio, spelled
+from verilmdp.model.options import (
+    OBJECTIVES,
+    Criterion,
+    Objective,
+    Options,
+    TableOptions,
+    parse_options,
+    parse_table_options,
+)
+from verilmdp.model.policy import Policy
+
+# The first of each is written.
+CERTIFICATE_FORMATS = ("verilmdp-plan/2", "verilmdp-plan/1")
+POLICY_FORMATS = ("verilmdp-policy/2", "verilmdp-policy/1")
+NUMBERS_AT_ONCE = 1 << 14
+
+_POLICY_ARRAYS = (
+    "entry",
+    "entry_share",
+    "layer",
+    "state",
+    "action",
+    "first_link",
+    "link_observation",
+    "link_node",
+)
+_PROOF_PARTS = {
+    "ceilings": Ceilings,
+    "points": Points,
+    "covers": Covers,
+    "opening": Opening,
+    "exact": Expansion,
+}
+_FLOAT_FIELDS = ("value", "belief", "regret", "weight")
+
+
+def check_files(model: FilePath, certificate: FilePath) -> Bounds:
+    """The bounds that a certificate file proves for a model file, read with its options."""
+    plan = read_certificate(certificate)
+    return check(read_model_as_solved(model, plan.options, plan.beside), plan)
+
+
+def write_policy(policy: Policy, path: FilePath) -> None:
+    """Store a policy without any proof."""
+    write_document(path, {"format": POLICY_FORMATS[0], "policy": _policy_fields(policy)})
+
+
+def write_certificate(certificate: Certificate, path: FilePath) -> None:
+    """Store a plan with its proof."""
+    write_document(path, certificate_fields(certificate))
+
+
+def certificate_fields(certificate: Certificate) -> dict[str, Any]:
+    return {
+        "format": CERTIFICATE_FORMATS[0],
+        "lower": certificate.lower,
+        "upper": certificate.upper,
+        "criterion": certificate.criterion.as_json(),
+        "objective": certificate.objective,
+        "prior": certificate.prior,
+        "options": certificate.options.as_json(),
+        "beside": certificate.beside.as_json(),
+        "contexts": list(certificate.contexts),
+        "policy": _policy_fields(certificate.policy),
+        "values": certificate.values,
+        **{name: (part := getattr(certificate, name)) and vars(part) for name in _PROOF_PARTS},
+    }
+
+
+def write_document(path: FilePath, document: dict[str, Any]) -> None:
+    """One top-level key to a line, so that the head of the file can be read by eye."""
+    write_together({path: _object_pieces(document, b"\n")})
+
+
+def _object_pieces(fields: dict[str, Any], newline: bytes = b"") -> Iterator[bytes]:
+    """In pieces, as the text of a large certificate would not fit in memory beside it."""
+    yield b"{"
+    for at, (key, value) in enumerate(fields.items()):
+        yield b"," * (at > 0) + newline + orjson.dumps(key) + b":" + b" " * len(newline)
+        yield from _pieces(value)
+    yield newline + b"}" + newline
+
+
+def _pieces(value: object) -> Iterator[bytes]:
+    if isinstance(value, dict):
+        yield from _object_pieces(value)
+    elif not isinstance(value, np.ndarray) or value.size <= NUMBERS_AT_ONCE:
+        yield orjson.dumps(value, np.ndarray.tolist, orjson.OPT_SERIALIZE_NUMPY)
+    else:
+        step = NUMBERS_AT_ONCE if value.ndim == 1 else 1
+        for at in range(0, len(value), step):
+            yield b"," if at else b"["
+            yield from _pieces(value[at]) if step == 1 else [next(_pieces(value[at:][:step]))[1:-1]]
+        yield b"]"
+
+
+def _policy_fields(policy: Policy) -> dict[str, Any]:
+    return {
+        "states": list(policy.states),
+        "actions": list(policy.actions),
+        "observations": [
+            [policy.states[state], None if reward is None else spelled(reward)]
+            for state, reward in policy.observations
+        ],
+        **{name: getattr(policy, name) for name in _POLICY_ARRAYS},
+        **({"learned_horizon": policy.learned_horizon} if policy.learned_horizon else {}),
+    }
+
+
+def read_policy(path: FilePath) -> Policy:
+    """The policy in a policy file or in a certificate. Nothing about its value is checked."""
+    return read_policy_and_options(path)[0]
+
+
+def read_policy_and_options(path: FilePath) -> tuple[Policy, Options, Options]:
+    """With a certificate's options, and the rest of the problem that it was solved for."""
+    with located(path):
+        document = _parse(read_bytes(path))
+        require_format(document, *POLICY_FORMATS, *CERTIFICATE_FORMATS)
+        policy = _part(document, "policy", _policy)
+        if document["format"] in POLICY_FORMATS:
+            return policy, Options(), Options()
+        options, beside, criterion = (
+            _part(document, key, options_from) for key in ("options", "beside", "criterion")
+        )
+        return policy, options, beside.over(criterion)
+
+
+def read_certificate(path: FilePath) -> Certificate:
+    """Load a certificate, unchecked. A damaged one raises CertificateError."""
+    return read_proof(path, certificate_from, *CERTIFICATE_FORMATS)
+
+
+def read_proof[Part](path: FilePath, read: Callable[[dict[str, Any]], Part], *formats: str) -> Part:
+    with located(path):
+        content = read_bytes(path)
+        # A file that says what it is and then cannot be read is a certificate that failed.
+        if not any(name.encode() in content for name in formats):
+            require_format(_parse(content), *formats)
+    try:
+        document = _parse(content)
+        require_format(document, *formats)
+        return read(document)
+    except InputError as error:
+        raise CertificateError(f"{path}: {error}") from None
+
+
+def _parse(content: bytes) -> dict[str, Any]:
+    require_shallow_json(content)
+    try:
+        return as_object(orjson.loads(content.removeprefix(b"\xef\xbb\xbf")))
+    except orjson.JSONDecodeError as error:
+        raise InputError(f"not valid JSON: {error}") from None
+
+
+def _part[Part](document: dict[str, Any], key: str, read: Callable[[Any], Part]) -> Part:
+    with located(key):
+        return read(document.get(key))
+
+
+def certificate_from(document: dict[str, Any]) -> Certificate:
+    version = require_format(document, *CERTIFICATE_FORMATS)
+    with_keys(document, ["format", *(field.name for field in fields(Certificate))])
+    proof: dict[str, Any] = {}
+    for name, kind in _PROOF_PARTS.items():
+        if name == "exact" and document[name] is None:
+            continue
+        with located(name):
+            given = with_keys(document[name], [field.name for field in fields(kind)])
+            proof[name] = kind(
+                **{
+                    key: _part(given, key, floats_from if key in _FLOAT_FIELDS else integers_from)
+                    for key in given
+                }
+            )
+    options, beside = (_part(document, key, options_from) for key in ("options", "beside"))
+    if version != CERTIFICATE_FORMATS[0]:
+        options, beside = from_version_1(options, beside)
+    return Certificate(
+        criterion=_part(document, "criterion", _criterion),
+        contexts=_part(document, "contexts", lambda value: _labels("context", value)),
+        options=options,
+        beside=beside,
+        policy=_part(document, "policy", _policy),
+        values=_part(document, "values", floats_from),
+        objective=_part(document, "objective", _objective),
+        prior=None if document["prior"] is None else _part(document, "prior", integers_from),
+        lower=_part(document, "lower", _bound),
+        upper=_part(document, "upper", _bound),
+        **proof,
+    )
+
+
+def _criterion(value: object) -> Criterion:
+    given = parse_options(**with_keys(value, ("horizon", "discount", "rewards")))
+    if given.discount is None:
+        raise InputError("the discount is missing")
+    horizon = given.horizon if isinstance(given.horizon, int) else None
+    return Criterion(horizon, given.discount, given.rewards == "observed")
+
+
+def _objective(value: object) -> Objective:
+    for objective in OBJECTIVES:
+        if value == objective:
+            return objective
+    raise unknown("objective", value, OBJECTIVES)
+
+
+def from_version_1(options: Options, beside: Options) -> tuple[Options, Options]:
+    """Version 1 does not record what was assumed: a uniform start, and all that is ambiguous."""
+    lenient = replace(options, table=TableOptions(lenient=True))
+    return lenient, beside.over(Options(initial="uniform"))
+
+
+def options_from(value: object) -> Options:
+    tables = ("sheet", "columns", "ignore")
+    others = ("horizon", "discount", "rewards", "initial", "normalize", "lenient")
+    given = dict(with_keys(value, (), tables + others))
+    as_flag(given.get("normalize", False))
+    table = parse_table_options(*(given.pop(key, None) for key in tables))
+    table = replace(table, lenient=as_flag(given.pop("lenient", False)))
+    if given.get("initial", "uniform") != "uniform":
+        start = as_object(given["initial"])
+        shares = Normalizer().fractions(list(map(probability, start.values())), lambda: "initial")
+        given["initial"] = dict(zip(start, shares, strict=True))
+    return replace(parse_options(**given), table=table)
+
+
+def _policy(value: object) -> Policy:
+    given = with_keys(
+        value, ("states", "actions", "observations", *_POLICY_ARRAYS), ["learned_horizon"]
+    )
+    states = _labels("state", given["states"])
+
+    def observation(pair: object) -> Observation:
+        match pair:
+            case [str(state), None | str() as reward]:
+                paid = None if reward is None else Fraction(*ratio(reward))
+                return Observation(states.position(state), paid)
+        raise InputError(f"expected a state and a reward or null, found {shown(pair)}")
+
+    policy = Policy(
+        states,
+        _labels("action", given["actions"]),
+        _part(given, "observations", lambda pairs: tuple(map(observation, as_list(pairs)))),
+        **{name: _part(given, name, integers_from) for name in _POLICY_ARRAYS},
+        learned_horizon=_part(given, "learned_horizon", _learned_horizon),
+    )
+    policy.require_well_formed()
+    # Counted from 0, since the plan for a distance has one step more than the horizon.
+    limits.require_size("steps before a node", int(policy.layer.max(initial=0)), limits.HORIZON)
+    return policy
+
+
+def _learned_horizon(value: object) -> int | None:
+    if (steps := parse_options(horizon=value).horizon) == "inf":
+        raise InputError("expected a number of steps")
+    return steps
+
+
+def _labels(kind: str, value: object) -> Labels:
+    return Labels(kind, map(as_label, as_list(value)))
+
+
+def _bound(value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise InputError(f"expected a number, found {shown(value)}")
+    return value
+
+
+def integers_from(value: object) -> NDArray[Any]:
+    return _array(value, {int}, np.int64, "whole numbers")
+
+
+def floats_from(value: object) -> NDArray[Any]:
+    rows = as_list(value)
+    if rows and isinstance(rows[0], list):
+        if any(len(as_list(row)) != len(rows[0]) for row in rows):
+            raise InputError("its rows differ in length")
+        return np.stack([_array(row, {int, float}, np.float64, "numbers") for row in rows])
+    return _array(rows, {int, float}, np.float64, "numbers")
+
+
+def _array(value: object, types: set[type], dtype: type, expected: str) -> NDArray[Any]:
+    items = as_list(value)
+    if not set(map(type, items)) <= types:
+        odd = next(item for item in items if type(item) not in types)
+        raise InputError(f"expected {expected}, found {shown(odd)}")
+    try:
+        return np.fromiter(items, dtype, len(items))
+    except OverflowError:
+        raise InputError("a number is too large") from None

@@ -1,0 +1,126 @@
+"""Certificates for formulas and for distances, and checking any certificate from its files."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from verilmdp.checking.drup import Verdict, check_formula
+from verilmdp.checking.guessing import guessing_model
+from verilmdp.checking.plan import Bounds, check
+from verilmdp.io.certificates.moment_proofs import MATCH_FORMAT, Proved, check_match_files
+from verilmdp.io.certificates.plans import (
+    certificate_fields,
+    certificate_from,
+    check_files,
+    from_version_1,
+    integers_from,
+    options_from,
+    read_proof,
+    write_document,
+)
+from verilmdp.io.dimacs import read_dimacs
+from verilmdp.io.files import FilePath, read_bytes
+from verilmdp.io.json_values import as_flag, as_label, as_list, with_keys
+from verilmdp.io.models.formats import read_model_as_solved
+from verilmdp.model.certificate import Certificate
+from verilmdp.model.errors import CertificateError, InputError, located, shown
+from verilmdp.model.formula import FormulaCertificate, Lemma
+from verilmdp.model.lmdp import LMDP
+from verilmdp.model.options import Options
+
+FORMULA_FORMAT = "verilmdp-sat/1"
+DISTANCE_FORMATS = ("verilmdp-distance/2", "verilmdp-distance/1")
+
+_LEMMA = re.compile(r"\s*(d\s+)?((?:-?[1-9][0-9]{0,17}\s+)*)0\s*")
+
+
+def check_any(
+    given: FilePath, certificate: FilePath, against: FilePath | None = None
+) -> Bounds | Verdict | Proved:
+    """Check a plan, a verdict on a formula, a distance between models, or claims on moments."""
+    with located(certificate):
+        content = read_bytes(certificate)
+    is_distance = re.search(rb'"format"\s*:\s*"verilmdp-distance/', content) is not None
+    if is_distance != (against is not None):
+        raise InputError(f"{certificate}: --against is needed for a distance, and only for that")
+    if against is not None:
+        return check_distance_files(given, against, certificate)
+    if re.search(rf'"format"\s*:\s*"{FORMULA_FORMAT}"'.encode(), content):
+        return check_formula(read_dimacs(given), read_formula_certificate(certificate))
+    if re.search(rf'"format"\s*:\s*"{MATCH_FORMAT}"'.encode(), content):
+        return check_match_files(given, certificate)
+    return check_files(given, certificate)
+
+
+def lemmas_from(lines: Iterable[str]) -> tuple[Lemma, ...]:
+    """Parse DRUP lines such as "1 -2 0" and "d 1 -2 0"."""
+    lemmas = []
+    for number, line in enumerate(lines, 1):
+        if not (parts := _LEMMA.fullmatch(line)):
+            raise InputError(f"line {number} of the proof is not a clause: {shown(line)}")
+        lemmas.append(Lemma(tuple(map(int, parts[2].split())), bool(parts[1])))
+    return tuple(lemmas)
+
+
+def write_formula_certificate(certificate: FormulaCertificate, path: FilePath) -> None:
+    lines = None
+    if certificate.refutation is not None:
+        lines = [
+            "d " * gone + " ".join(map(str, (*clause, 0)))
+            for clause, gone in certificate.refutation
+        ]
+    write_document(
+        path,
+        {"format": FORMULA_FORMAT, "true_variables": certificate.true_variables, "drup": lines},
+    )
+
+
+def read_formula_certificate(path: FilePath) -> FormulaCertificate:
+    def read(document: dict[str, Any]) -> FormulaCertificate:
+        with_keys(document, ("format", "true_variables", "drup"))
+        lines = document["drup"]
+        refutation = None if lines is None else lemmas_from(map(as_label, as_list(lines)))
+        return FormulaCertificate(
+            tuple(integers_from(document["true_variables"]).tolist()), refutation
+        )
+
+    return read_proof(path, read, FORMULA_FORMAT)
+
+
+def write_distance_certificate(
+    models: tuple[LMDP, LMDP], last_state: bool, plan: Certificate, path: FilePath
+) -> None:
+    read_with = [{"options": m.options.as_json(), "beside": m.beside.as_json()} for m in models]
+    fields = {"last_state": last_state, "models": read_with, "plan": certificate_fields(plan)}
+    write_document(path, {"format": DISTANCE_FORMATS[0], **fields})
+
+
+def check_distance_files(first: FilePath, second: FilePath, certificate: FilePath) -> Bounds:
+    """The bounds that a certificate proves on the largest total variation between two models."""
+
+    def read(document: dict[str, Any]) -> tuple[bool, list[tuple[Options, Options]], Certificate]:
+        with_keys(document, ("format", "last_state", "models", "plan"))
+        given = [with_keys(each, ("options", "beside")) for each in as_list(document["models"])]
+        plan = certificate_from(document["plan"])
+        if len(given) != 2 or plan.objective != "mean":
+            raise InputError("expected two models and a plan for the mean")
+        options = [(options_from(each["options"]), options_from(each["beside"])) for each in given]
+        if document["format"] != DISTANCE_FORMATS[0]:
+            options = [from_version_1(*pair) for pair in options]
+        return as_flag(document["last_state"]), options, plan
+
+    last_state, options, plan = read_proof(certificate, read, *DISTANCE_FORMATS)
+    ours, theirs = (
+        read_model_as_solved(path, *own) for path, own in zip((first, second), options, strict=True)
+    )
+    # The guessing model has rules for each step, and a short certificate can name a long horizon.
+    if (steps := ours.criterion.horizon) and len(plan.policy) <= steps:
+        raise CertificateError(f"{certificate}: its policy has too few nodes for {steps:,} steps")
+    proved = check(guessing_model(ours, theirs, last_state), plan)
+    return replace(
+        proved,
+        criterion=ours.criterion,
+        options=ours.options.over(ours.beside),
+        last_state=last_state,
+    )

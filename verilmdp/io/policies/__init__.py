@@ -1,0 +1,1 @@
+"""Policies as files, tables and graphs."""

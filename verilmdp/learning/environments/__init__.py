@@ -1,1 +1,0 @@
-"""Models as Gymnasium environments, and any such environment as batches of episodes."""

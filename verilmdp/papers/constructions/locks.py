@@ -1,0 +1,115 @@
+"""Combination locks, from Appendices D.1 and D.8 of the separation paper.
+
+Only the whole key earns the reward, and any other actions look just like the reference model.
+"""
+
+from collections.abc import Sequence
+from fractions import Fraction
+
+from verilmdp.model.errors import InputError
+from verilmdp.model.lmdp import LMDP
+from verilmdp.papers.constructions.building import (
+    Chance,
+    model_with_goal,
+    require_between,
+    require_room,
+)
+
+
+def _advances(context: int, position: int, action: int, key: Sequence[int]) -> bool:
+    """Whether the context, counted from 1, gets past this position of the lock."""
+    is_right = action == key[position - 1]
+    return position < context - 1 or is_right == (position >= context)
+
+
+def _checked_key(length: int, actions: int, key: Sequence[int] | None) -> Sequence[int]:
+    key = [0] * (length - 1) if key is None else key
+    if len(key) != length - 1:
+        raise InputError(
+            f"a lock of length {length} needs a key of {length - 1} actions, found {len(key)}"
+        )
+    for action in key:
+        require_between("each action of the key", action, 0, actions - 1)
+    return key
+
+
+def combination_lock(
+    length: int,
+    actions: int = 2,
+    key: Sequence[int] | None = None,
+    *,
+    reference: bool = False,
+    horizon: int | None = None,
+) -> LMDP:
+    """`length` contexts with optimum 1 / length; or the `reference`, whose optimum is 0."""
+    require_between("the length", length, 2)
+    require_between("the number of actions", actions, 2)
+    require_room(2 * length * (length + 1) * actions)
+    own_key = _checked_key(length, actions, key)
+    horizon = length + 1 if horizon is None else horizon
+    require_between("the horizon", horizon, length + 1)
+
+    def move(context: int, state: int | str, action: int) -> dict[int | str, Chance]:
+        if isinstance(state, str):
+            return {"dead": 1}
+        if reference:
+            dies = Fraction(1, length - state + 1)
+            return {"dead": dies, min(state + 1, length): 1 - dies}
+        if state == length:
+            return {state if context == 0 else "dead": 1}
+        return {state + 1 if _advances(context + 1, state, action, own_key) else "dead": 1}
+
+    states: list[int | str] = [*range(1, length + 1), "dead"]
+    return model_with_goal(
+        states, range(actions), range(1, length + 1), horizon, move, length, length + 1
+    )
+
+
+def decodable_lock(
+    length: int,
+    delay: int = 1,
+    actions: int = 2,
+    key: Sequence[int] | None = None,
+    *,
+    reference: bool = False,
+) -> LMDP:
+    """A lock that is N-step decodable for N = length + delay, with 3N - 1 states."""
+    require_between("the delay", delay, 1)
+    return decodable_lock_as_printed(length, delay, actions, key, reference=reference)
+
+
+def decodable_lock_as_printed(
+    length: int,
+    delay: int,
+    actions: int = 2,
+    key: Sequence[int] | None = None,
+    *,
+    reference: bool = False,
+) -> LMDP:
+    """Also takes the delay 0 that Theorem 3.4 allows, at which the reward is out of reach."""
+    require_between("the length", length, 2)
+    require_between("the number of actions", actions, 2)
+    steps = length + delay
+    require_room(3 * steps * length * actions)
+    own_key = _checked_key(length, actions, key)
+
+    def move(index: int, state: str, action: int) -> dict[str, Chance]:
+        kind, at, context = state[0], int(state[1:]), index + 1
+        if kind == "T" or (kind == "P" and at > length) or at == steps:
+            return {f"T{context}": 1}
+        if kind == "D":
+            advances = False
+        elif at <= 0 or reference:
+            advances = at < context
+        elif at == length:
+            return {state if context == 1 else f"D{at + 1}": 1}
+        else:
+            advances = _advances(context, at, action, own_key)
+        return {f"{'P' if advances else 'D'}{at + 1}": 1}
+
+    states = [f"P{at}" for at in range(1 - delay, steps + 1)]
+    states += [f"D{at}" for at in range(2, steps + 1)] + [f"T{at}" for at in range(1, length + 1)]
+    horizon, goal = length + 2 * delay, f"P{length}"
+    return model_with_goal(
+        states, range(actions), range(1, length + 1), horizon, move, goal, steps + 1
+    )

@@ -1,0 +1,110 @@
+"""The separated versions of a formula's model, and their values against the papers' claims."""
+
+from collections.abc import Collection
+from fractions import Fraction
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from verilmdp.diagnostics.separation import separation
+from verilmdp.model.errors import InputError
+from verilmdp.model.formula import Formula
+from verilmdp.model.lmdp import LMDP
+from verilmdp.model.numbers import Number
+from verilmdp.papers.constructions.augmenting import augment
+from verilmdp.papers.constructions.building import exact
+from verilmdp.papers.constructions.formulas import (
+    choosing_steps,
+    formula_family,
+    formula_model,
+    separated_formula_model,
+    unsatisfiable_bound,
+)
+from verilmdp.planning.solve import solve
+
+REPLAY_ERROR = Fraction(1, 10**9)
+
+
+class SeparatedVersion(NamedTuple):
+    model: LMDP
+    asked: Fraction
+    """The separation that it must have."""
+    leak: Fraction | None
+    """For the version with a family: gamma, the most that its symbols can add to the value."""
+
+
+class SeparatedResult(NamedTuple):
+    statement: str
+    separation: Fraction
+    at_least: Fraction
+    at_most: Fraction
+    """What the statement says of the optimum."""
+    lower: float
+    upper: float
+    """What the checker proved of it."""
+    replayed: float
+    """What the best assignment earns there, in floats."""
+    verdict: Literal["holds", "fails", "undecided"]
+
+
+def separated_version(
+    formula: Formula, width: int, delta: Number | None, with_family: bool, seed: int
+) -> SeparatedVersion:
+    if delta is not None and not with_family:
+        return SeparatedVersion(
+            separated_formula_model(formula, delta, width, seed), exact("delta", delta), None
+        )
+    family = formula_family(formula, width, delta)
+    model = augment(formula_model(formula, width), family)
+    asked = family.separation() if delta is None else exact("delta", delta)
+    return SeparatedVersion(model, asked, family.distance(choosing_steps(formula, width) + 1))
+
+
+def judge(
+    version: SeparatedVersion, formula: Formula, width: int, best: Collection[int], seconds: float
+) -> SeparatedResult:
+    """Test the separation exactly and the optimum by the planner, given a best assignment."""
+    model, asked, leak = version
+    value, replayed = formula.share_satisfied(best), _replayed(model, width, best)
+    if leak is not None:
+        statement, at_most = "Theorem 5.5", min(Fraction(1), value + leak)
+    else:
+        statement, at_most = (
+            "Proposition F.2",
+            value if value == 1 else unsatisfiable_bound(formula, asked, width),
+        )
+    try:
+        plan = solve(model, method="exact", time_limit=seconds)
+    except InputError:
+        # Too large for exact arithmetic.
+        plan = solve(model, gap=0, time_limit=seconds)
+    lower, upper = (plan.lower, plan.upper) if plan.exact is None else (plan.exact, plan.exact)
+    delta = separation(model).delta
+    fails = delta < asked or replayed < value - REPLAY_ERROR or lower > at_most
+    # No episode pays more than 1.
+    holds = min(upper, 1) <= at_most
+    verdict: Literal["holds", "fails", "undecided"] = (
+        "fails" if fails else "holds" if holds else "undecided"
+    )
+    return SeparatedResult(
+        statement, delta, value, at_most, plan.lower, plan.upper, replayed, verdict
+    )
+
+
+def _replayed(model: LMDP, width: int, true_variables: Collection[int]) -> float:
+    """The value of playing an assignment whatever is seen."""
+    edges, earned = model.edges, 0.0
+    mass = edges.weights[:, None] * edges.initial
+    for layer, stage in enumerate(model.schedule):
+        digits = ("01"[layer * width + place + 1 in true_variables] for place in range(width))
+        choices = model.menu[stage, :, model.actions.position("".join(digits))]
+        after = np.zeros_like(mass)
+        for choice in np.unique(choices).tolist():
+            held, own = (
+                mass[:, choices == choice].sum(axis=1),
+                slice(*edges.first[choice : choice + 2]),
+            )
+            earned += float(held @ edges.reward[:, choice])
+            after[:, edges.target[own]] += held[:, None] * edges.probability[:, own]
+        mass = after
+    return earned

@@ -1,0 +1,1 @@
+"""What to do with a policy: evaluate it, follow it, compress it, and compare it with baselines."""

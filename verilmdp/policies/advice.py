@@ -1,0 +1,202 @@
+"""From what has happened so far: the posterior over contexts, and what to do next."""
+
+import logging
+import math
+from contextlib import nullcontext
+from dataclasses import dataclass
+from time import perf_counter
+from typing import NamedTuple, Unpack
+
+import numpy as np
+
+from verilmdp.io.logs.histories import History, read_history
+from verilmdp.io.tables.grids import is_file
+from verilmdp.io.tables.sources import TableKeywords, Tables
+from verilmdp.model.display import html_table, interval
+from verilmdp.model.errors import located
+from verilmdp.model.following import Follower
+from verilmdp.model.laws import rewards_tell_contexts_apart
+from verilmdp.model.limits import require_amount
+from verilmdp.model.lmdp import LMDP, UNAVAILABLE
+from verilmdp.model.policy import Policy
+from verilmdp.planning.results import Status
+from verilmdp.planning.solve import solve
+from verilmdp.policies.completion import complete
+from verilmdp.policies.evaluation import seconds_to_evaluate, values_at
+from verilmdp.policies.posterior import Past
+from verilmdp.policies.variations import from_step, with_prior
+from verilmdp.runtime.supervisor import Supervisor
+
+SECONDS = 10.0
+NARROWING = 0.2
+"""While the best actions' bounds overlap, each round narrows them to this share."""
+
+log = logging.getLogger(__name__)
+
+
+class Bracket(NamedTuple):
+    """Bounds that the checker proved."""
+
+    lower: float
+    upper: float
+
+
+@dataclass(frozen=True)
+class Advice:
+    """Values are of what is still to come, discounted to this step, under the posterior."""
+
+    step: int
+    state: str
+    posterior: dict[str, float]
+    action: str | None
+    """The policy's. Where the policy says nothing, one that is proved best, or else None."""
+    action_values: dict[str, Bracket]
+    """For each available action, the value of taking it and acting at best from then on."""
+    policy_value: float | None
+    """The value of keeping to the policy, if the history did and the time limit allowed."""
+    left_policy_at: int | None
+    """The first step at which the policy had another action, or no plan."""
+    undecided: tuple[str, ...] = ()
+    """The actions that may be best, if the policy says nothing and their bounds overlap."""
+
+    @property
+    def better_action(self) -> str | None:
+        """The best action found, if it is proved to be worth more than `action`."""
+        if self.action is None:
+            return None
+        best = max(self.action_values, key=lambda action: self.action_values[action].lower)
+        is_better = self.action_values[best].lower > self.action_values[self.action].upper
+        return best if is_better else None
+
+    def _repr_html_(self) -> str:
+        now = [("step", self.step), ("state", self.state), ("action", self.action)]
+        now += [("undecided", ", ".join(self.undecided))] * bool(self.undecided)
+        values = ((action, interval(*bounds)) for action, bounds in self.action_values.items())
+        likeliest = sorted(self.posterior.items(), key=lambda item: -item[1])
+        return (
+            html_table((), now)
+            + html_table(("action", "value at best"), values)
+            + html_table(("context", "posterior"), likeliest)
+        )
+
+
+def advise(
+    model: LMDP,
+    policy: Policy,
+    history: History = (),
+    *,
+    gap: float | None = None,
+    time_limit: float | None = None,
+    seed: int = 0,
+    **table: Unpack[TableKeywords],
+) -> Advice:
+    """The policy's next action, the posterior, and what each action is worth.
+
+    Args:
+        history: one episode's log as a file or a frame, or its rows as mappings.
+        gap: for each action's bounds, as in `solve`. They are narrowed further to find the best.
+        time_limit: 10 seconds by default.
+        seed: draws one policy of a mixture, among those that agree with the history.
+        table: `sheet`, `columns` and `ignore` for the history, as in `read_model`.
+    """
+    require_amount("the time limit", time_limit)
+    began = perf_counter()
+    tables = Tables.of(table)
+    with located(history) if is_file(history) else nullcontext():
+        rows = read_history(history, model, tables)
+        past = Past(model, rows)
+    tables.options.require_applied(tables.applied | model.options.table)
+    if (
+        not model.criterion.rewards_observed
+        and any(row.reward is not None for row in rows)
+        and any(map(rewards_tell_contexts_apart, model.choices))
+    ):
+        log.warning("rewards are hidden in this model, so the history's rewards are not used")
+    posterior, layer = past.posterior(), len(past.moves)
+    with Supervisor() as supervisor:
+        supervisor.deadline = began + (SECONDS if time_limit is None else time_limit)
+        node, left_at = _follow(past, policy, seed)
+        action = policy_value = None
+        if node is not None:
+            action = policy.actions[policy.action[node]]
+            if seconds_to_evaluate(model, policy) <= supervisor.seconds_left() / 2:
+                policy_value = _value_from(past, policy, node)
+        values, contenders = _action_values(past, gap, supervisor, must_decide=action is None)
+    if action is None and len(contenders) == 1:
+        action = contenders[0]
+    return Advice(
+        step=layer + 1,
+        state=model.states[past.state],
+        posterior=dict(zip(model.contexts, posterior.tolist(), strict=True)),
+        action=action,
+        action_values=values,
+        policy_value=policy_value,
+        left_policy_at=left_at,
+        undecided=tuple(contenders) if action is None else (),
+    )
+
+
+def _follow(past: Past, policy: Policy, seed: int) -> tuple[int | None, int | None]:
+    """The node that the history leads to, or the step at which it left the policy."""
+    model, last = past.model, len(past.model.schedule) - 1
+    follower = Follower(policy, model.states, model.actions, model.edges.observations)
+    entries, shares, has_entry = follower.entries(past.start)
+    is_planned = np.full(len(entries), has_entry)
+    # One order for the whole episode, so that each year's advice comes from the same policy.
+    nodes = entries[np.random.default_rng(abs(seed)).exponential(1 / shares).argsort()]
+    for layer, move in enumerate([*past.moves, None]):
+        if layer == model.criterion.horizon:
+            break
+        offered = model.menu[model.schedule[min(layer, last)], follower.state[nodes]] >= 0
+        actions, has_action = follower.act(nodes, offered)
+        is_kept = is_planned & has_action & (True if move is None else actions == move[0])
+        if not is_kept.any():
+            return None, layer + 1
+        nodes = nodes[is_kept]
+        if move is None:
+            return int(nodes[0]), None
+        seen = np.full(len(nodes), model.edges.observations.index(move[1]))
+        nodes, is_planned = follower.follow(layer, nodes, seen)
+    return None, None
+
+
+def _value_from(past: Past, policy: Policy, node: int) -> float:
+    run = complete(past.model, policy)
+    layer = min(len(past.moves), len(past.model.schedule) - 1)
+    own = np.flatnonzero((run.origin == node) & (run.policy.layer == layer))
+    return math.fsum(past.posterior() * values_at(run, int(own[-1])))
+
+
+def _action_values(
+    past: Past, gap: float | None, supervisor: Supervisor, must_decide: bool
+) -> tuple[dict[str, Bracket], list[str]]:
+    """Each action's bounds, and the actions that may be best; of those that tie, the first."""
+    model, layer = with_prior(past.model, past.posterior()), len(past.moves)
+    if layer == model.criterion.horizon:
+        return {}, []
+    menu = model.menu[model.schedule[min(layer, len(model.schedule) - 1)], past.state].tolist()
+    # Actions with the same distributions are one choice, and need one search.
+    asked = [choice for choice in dict.fromkeys(menu) if choice != UNAVAILABLE]
+    bounds, closed = dict.fromkeys(asked, Bracket(-math.inf, math.inf)), set[int]()
+    contenders, abs_gap, rounds = asked, None, 1 + must_decide
+    while asked:
+        for done, choice in enumerate(asked):
+            seconds = supervisor.seconds_left() / (len(asked) * rounds - done)
+            rest = from_step(model, layer, past.state, menu.index(choice))
+            found = solve(rest, gap=gap, abs_gap=abs_gap, time_limit=seconds)
+            lower, upper = bounds[choice]
+            bounds[choice] = Bracket(max(lower, found.lower), min(upper, found.upper))
+            closed |= {choice} if found.status == Status.OPTIMAL else set()
+        best = max(contenders, key=lambda choice: bounds[choice].lower)
+        contenders = [own for own in contenders if bounds[own].upper >= bounds[best].lower]
+        asked = [own for own in contenders if own not in closed]
+        if not asked:
+            contenders = contenders[:1]
+        if len(contenders) == 1 or not must_decide or supervisor.has_stopped():
+            break
+        gap, rounds = None, 1
+        abs_gap = NARROWING * max(bounds[own].upper - bounds[own].lower for own in asked)
+    values = {
+        name: bounds[own] for name, own in zip(model.actions, menu, strict=True) if own in bounds
+    }
+    return values, [model.actions[menu.index(choice)] for choice in contenders]

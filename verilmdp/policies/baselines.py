@@ -1,0 +1,49 @@
+"""What a policy's value is compared with: the usual Markov heuristics, and knowing the context."""
+
+import sys
+from dataclasses import replace
+
+import numpy as np
+
+from verilmdp.checking.ceilings import ProvedCeilings
+from verilmdp.io.policies.markov_table import markov_policy
+from verilmdp.model.errors import InputError
+from verilmdp.model.labels import Labels
+from verilmdp.model.lmdp import LMDP
+from verilmdp.model.policy import Policy
+from verilmdp.planning.layered import markov_starts
+from verilmdp.planning.layered.known_context import KnownContext
+from verilmdp.planning.solve import solve
+
+
+def markov_heuristics(model: LMDP) -> dict[str, Policy]:
+    """The policies of `mean_model`, `weight_select_update` and `coordinate_ascent`."""
+    if model.criterion.horizon is None:
+        raise InputError("the Markov heuristics need a finite horizon; give --horizon")
+    known = KnownContext(model, sys.maxsize)
+    selected, _ = markov_starts.weight_select_update(known)
+    tables = {
+        "mean_model": markov_starts.mean_model(known),
+        "weight_select_update": selected,
+        "coordinate_ascent": markov_starts.coordinate_ascent(known, selected)[0],
+    }
+    return {name: markov_policy(model, known.labelled(table)) for name, table in tables.items()}
+
+
+def mean_model_policy(model: LMDP) -> Policy:
+    """The optimal policy of the MDP that averages the contexts."""
+    edges, tables = model.edges, ("probability", "passed", "reward", "initial", "terminal")
+    mean = {name: edges.weights[None] @ getattr(edges, name) for name in tables}
+    averaged = replace(edges, weights=np.ones(1), **mean)
+    # With one context the first plan is optimal, and any bounds are within this gap.
+    return solve(replace(model, contexts=Labels("context", ["mean"]), edges=averaged), gap=2).policy
+
+
+def context_known(model: LMDP) -> dict[str, float]:
+    """Each context's own optimum: what an agent that is told the context earns."""
+    if model.criterion.horizon is None:
+        # Any bounds are within this gap, and the first plan already has the ceilings.
+        values = ProvedCeilings(model, solve(model, gap=2).certificate.ceilings).at_most()
+    else:
+        values = (model.edges.initial * KnownContext(model, sys.maxsize).ceiling[0]).sum(axis=1)
+    return dict(zip(model.contexts, values.tolist(), strict=True))

@@ -1,0 +1,202 @@
+"""What a policy earns in a model, by context, with no sampling.
+
+Values come from backward induction, or from a linear system where the horizon is infinite. The
+checker then proves a bound on each side: the upper one is the lower one for negated rewards.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from functools import cached_property
+from math import fsum
+
+import numpy as np
+
+from verilmdp.checking.common import edges_of
+from verilmdp.checking.lower import prove_lower
+from verilmdp.checking.rounding import TINY, down, shares, up
+from verilmdp.model.display import html_table
+from verilmdp.model.edges import Floats
+from verilmdp.model.errors import InputError, UndecidedError, located
+from verilmdp.model.labels import Labels
+from verilmdp.model.lmdp import LMDP
+from verilmdp.model.numbers import Number, ratio
+from verilmdp.model.policy import Policy
+from verilmdp.planning.job import MARGIN
+from verilmdp.policies.completion import DENSE_NODES, Completed, complete
+from verilmdp.policies.exact_value import exact_value
+
+NUMBERS_AT_ONCE = 1 << 21
+# Measured, for each link and context; and how far an evaluation may pass a time limit.
+SECONDS_PER_NUMBER = 1.4e-7
+GRACE_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A policy's expected total reward. The checker proved that it lies from `lower` to `upper`."""
+
+    value: float
+    by_context: dict[str, float]
+    lower: float
+    upper: float
+    weights: dict[str, Fraction]
+    unplanned: float
+    """The chance that an episode meets what the policy has no plan for; discounted if endless."""
+    run: Completed = field(repr=False, compare=False)
+    """The policy as it acts in this model, for further analyses."""
+
+    @cached_property
+    def exact(self) -> Fraction | None:
+        """`value` as a fraction, or None where that would take over a second or so."""
+        return exact_value(self.run)
+
+    @property
+    def worst_context(self) -> str:
+        """Contexts of weight 0 count too, as they do for the worst-case planner."""
+        return min(self.by_context, key=self.by_context.__getitem__)
+
+    @property
+    def worst(self) -> float:
+        return self.by_context[self.worst_context]
+
+    def quantile(self, level: Number) -> float:
+        """The least value such that the contexts that earn no more weigh at least `level`."""
+        return self._lowest(level)[-1][0]
+
+    def cvar(self, level: Number) -> float:
+        """The mean value of the poorest contexts that together weigh `level`."""
+        return fsum(value * float(share) for value, share in self._lowest(level))
+
+    def _repr_html_(self) -> str:
+        summary = [
+            ("value, checked", self.value),
+            ("worst", self.worst),
+            ("CVaR at 0.1", self.cvar(0.1)),
+        ]
+        rows = ((m, float(self.weights[m]), value) for m, value in self.by_context.items())
+        return html_table((), summary) + html_table(("context", "weight", "value"), rows)
+
+    def _lowest(self, level: Number) -> list[tuple[float, Fraction]]:
+        """The poorest contexts' values, each with its share of the `level` that they fill."""
+        left = whole = as_level(level)
+        lowest = []
+        for value, weight in sorted(
+            zip(self.by_context.values(), self.weights.values(), strict=True)
+        ):
+            if weight and left:
+                lowest.append((value, min(weight, left) / whole))
+                left -= min(weight, left)
+        return lowest
+
+
+def as_level(level: Number) -> Fraction:
+    with located("level"):
+        share = Fraction(*ratio(level))
+        if not 0 < share <= 1:
+            raise InputError(f"expected a number above 0 and at most 1, found {level}")
+    return share
+
+
+def evaluate(model: LMDP, policy: Policy) -> Evaluation:
+    """The value of any policy whose states and actions have the model's labels.
+
+    docs/decisions.md says what it does on an observation that it has no plan for.
+    """
+    run = complete(model, policy)
+    parts = []
+    for part in _by_contexts(run):
+        values, slack = node_values(part)
+        edges = part.model.edges
+        negated = replace(edges, reward=-edges.reward, terminal=-edges.terminal)
+        lower = prove_lower(part.model, run.policy, values - slack)
+        upper = -prove_lower(replace(part.model, edges=negated), run.policy, -values - slack)
+        value = (part.start_chances() * values[:, run.policy.entry]).sum(axis=1)
+        parts.append((value, lower, upper, _unplanned(part)))
+    value, lower, upper, unplanned = map(np.concatenate, zip(*parts, strict=True))
+    prior, share = model.edges.weights, shares(model).value
+    return Evaluation(
+        value=fsum(prior * value),
+        by_context=dict(zip(model.contexts, value.tolist(), strict=True)),
+        lower=fsum(prior * down(lower, share)),
+        upper=fsum(prior * up(upper, share)),
+        weights=dict(zip(model.contexts, model.weights, strict=True)),
+        unplanned=min(max(fsum(prior * unplanned), 0.0), 1.0),
+        run=run,
+    )
+
+
+def seconds_to_evaluate(model: LMDP, policy: Policy) -> float:
+    """Roughly, beyond a moment. An evaluation cannot be cut short, so time limits plan for it."""
+    numbers = len(policy.link_node) * (len(model.contexts) + 6)
+    return max(SECONDS_PER_NUMBER * numbers - GRACE_SECONDS, 0)
+
+
+def require_time_to_evaluate(model: LMDP, policy: Policy, seconds: float) -> None:
+    if (needed := seconds_to_evaluate(model, policy)) > seconds:
+        raise UndecidedError(
+            f"the policy has {len(policy):,} nodes, and evaluating it would take about"
+            f" {needed + GRACE_SECONDS:.0f} s; give a longer --time-limit, or a smaller policy"
+        )
+
+
+def values_at(run: Completed, node: int) -> Floats:
+    """[context] what the policy earns from this node on."""
+    return np.concatenate([node_values(part)[0][:, node] for part in _by_contexts(run)])
+
+
+def claimed_values(run: Completed) -> Floats:
+    """[context, node] as a certificate has them."""
+    return np.vstack([np.subtract(*node_values(part)) for part in _by_contexts(run)])
+
+
+def node_values(run: Completed) -> tuple[Floats, Floats]:
+    """[context, node] the values, and how far they must be moved for the checker to agree."""
+    model, edges, after = run.model, run.model.edges, run.policy.link_node
+    passed, paid = edges.passed.T[run.edge], edges.reward.T[run.choice]
+    size = np.abs(paid)
+    last = np.flatnonzero(np.diff(run.policy.first_link) == 0)
+    if len(last) and edges.terminal.any():
+        owner, edge = edges_of(model, run.choice[last])
+        final = edges.passed.T[edge] * edges.terminal.T[edges.target[edge]]
+        np.add.at(paid, last[owner], final)
+        np.add.at(size, last[owner], np.abs(final))
+    accumulate, share = run.accumulator(passed), MARGIN * shares(model).value
+    values = accumulate(paid)
+    later = passed * values[after]
+    error = share * (size + run.over_links(np.abs(later))) + MARGIN * TINY
+    if model.criterion.horizon:
+        # Where rewards cancel, the slack is all of a claim, and the checker rounds that too.
+        return values.T.copy(), run.accumulator(passed * (1 + share))(error).T.copy()
+    # A linear solve is accurate only relative to the largest value, so all nodes get its error.
+    error += 2 * np.abs(paid + run.over_links(later) - values)
+    return values.T.copy(), error.max(axis=0)[:, None] / float(1 - model.criterion.discount)
+
+
+def _unplanned(run: Completed) -> Floats:
+    """[context]"""
+    edges = run.model.edges
+    if run.planned_entry.all() and run.planned_action.all() and run.planned_link.all():
+        return np.zeros(len(edges.weights))
+    chance = (edges.probability if run.model.criterion.horizon else edges.passed).T[run.edge]
+    goes_on = (run.planned_link & run.planned_action[run.owner])[:, None]
+    at_once = np.where(run.planned_action[:, None], run.over_links(chance * ~goes_on), 1)
+    later = run.accumulator(chance * goes_on)(at_once)[run.policy.entry].T
+    chances: Floats = (run.start_chances() * np.where(run.planned_entry, later, 1)).sum(axis=1)
+    return chances
+
+
+def _by_contexts(run: Completed) -> Iterator[Completed]:
+    """The same run in a few contexts at a time, which bounds the memory."""
+    model, nodes = run.model, len(run.policy)
+    is_dense = model.criterion.horizon is None and nodes <= DENSE_NODES
+    width = NUMBERS_AT_ONCE // (len(run.edge) + nodes * (nodes if is_dense else 1)) + 1
+    for begin in range(0, len(model.contexts), width):
+        yield replace(run, model=_float_view(model, slice(begin, begin + width)))
+
+
+def _float_view(model: LMDP, contexts: slice) -> LMDP:
+    """Only its labels and `edges` are narrowed to these contexts."""
+    tables = "probability", "passed", "reward", "weights", "initial", "terminal"
+    edges = replace(model.edges, **{name: getattr(model.edges, name)[contexts] for name in tables})
+    return replace(model, contexts=Labels("context", model.contexts[contexts]), edges=edges)

@@ -1,0 +1,1 @@
+"""Time limits, interrupts and compilation."""

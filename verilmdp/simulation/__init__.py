@@ -1,0 +1,1 @@
+"""Environments, and playing episodes in them."""

@@ -1,0 +1,135 @@
+"""Sample a policy's episodes, for their mean return or for a log."""
+
+import math
+from collections.abc import Iterator
+from time import perf_counter
+from typing import NamedTuple
+
+import numpy as np
+
+from verilmdp.io.files import FilePath
+from verilmdp.io.logs.writer import write_log
+from verilmdp.io.outputs import Kind, require_writable
+from verilmdp.model import limits
+from verilmdp.model.edges import Floats
+from verilmdp.model.episodes import Episodes
+from verilmdp.model.errors import InputError
+from verilmdp.model.limits import require_amount
+from verilmdp.model.numbers import Number
+from verilmdp.model.policy import Policy
+from verilmdp.runtime.supervisor import Limit, Supervisor
+from verilmdp.simulation.actors import PolicyActor, uniform
+from verilmdp.simulation.playing import Environment, Player, model_of
+
+CONFIDENCE = 0.95
+
+
+class Estimate(NamedTuple):
+    """A policy's mean return. Its value lies from `lower` to `upper` with the chance CONFIDENCE.
+
+    No sample bounds a reward that it has not met, so with no declared range both are infinite.
+    """
+
+    mean: float
+    standard_error: float
+    lower: float
+    upper: float
+    episodes: int
+
+
+class Simulation(NamedTuple):
+    """What played episodes earned."""
+
+    estimate: Estimate
+    steps: int
+    horizon: int
+    """Where episodes were cut, if the model's is infinite."""
+    stopped_by: Limit | None
+    episodes: Episodes | None
+    """Only if they were to be kept."""
+
+
+def estimate(player: Player, returns: Floats) -> Estimate:
+    """The interval is Maurer and Pontil's empirical Bernstein bound, which holds at any count."""
+    setting, count, mean = player.setting, len(returns), float(returns.mean())
+    error = math.sqrt(returns.var(ddof=1) / count) if count > 1 else math.inf
+    if player.reward_range is None:
+        return Estimate(mean, error, -math.inf, math.inf, count)
+    # An episode that ends early earns 0 from there on.
+    paid = [*map(float, player.reward_range), *[0.0] * player.may_end_early]
+    ends, discount = np.array([min(paid), max(paid)], np.float64), float(setting.discount)
+    least, most = (ends * (discount ** np.arange(setting.horizon)).sum()).tolist()
+    lower, upper, odds = least, most, math.log(4 / (1 - CONFIDENCE))
+    if count > 1:
+        width = error * math.sqrt(2 * odds) + 7 * (most - least) * odds / (3 * (count - 1))
+        lower, upper = max(mean - width, least), min(mean + width, most)
+    if player.is_cut:
+        lower, upper = (ends * discount**setting.horizon / (1 - discount) + (lower, upper)).tolist()
+    return Estimate(mean, error if count > 1 else (most - least) / 2, lower, upper, count)
+
+
+def simulate(
+    environment: Environment,
+    policy: Policy | None = None,
+    *,
+    episodes: int,
+    horizon: int | None = None,
+    reward_range: tuple[Number, Number] | None = None,
+    seed: int = 0,
+    time_limit: float | None = None,
+    out: FilePath | None = None,
+    keep: bool = False,
+) -> Simulation:
+    """Play a policy, or uniformly at random, in a model or a Gymnasium environment.
+
+    A time limit or Ctrl-C ends it early, with the episodes played so far.
+
+    Args:
+        horizon: the most steps of an episode, if the environment does not say.
+        reward_range: the least and the most that a step of an environment can pay. The confidence
+            interval needs it; a model has its own.
+        out: where to write the episodes as a log.
+        keep: also return the episodes.
+    """
+    require_episodes(episodes)
+    limits.require_size("episodes", episodes, limits.EPISODES)
+    require_amount("the time limit", time_limit)
+    if out is not None:
+        model = model_of(environment)
+        require_writable(out, Kind.LOG, model.sources if model else ())
+    started = perf_counter()
+    player = Player(environment, horizon=horizon, reward_range=reward_range, seed=seed)
+    if keep or out is not None:
+        limits.require_size("steps to keep", episodes * player.setting.horizon, limits.KEPT_STEPS)
+    actor = (
+        uniform(player.setting, player.random)
+        if policy is None
+        else PolicyActor(policy, player.setting, episodes, player.random)
+    )
+    returns: list[Floats] = []
+    steps: list[int] = []
+    kept: list[Episodes] = []
+
+    def parts() -> Iterator[Episodes]:
+        for part in player.in_parts(actor, episodes, supervisor.has_stopped):
+            returns.append(part.returns(player.setting.discount))
+            steps.append(len(part.state))
+            kept.extend([part] * keep)
+            yield part
+
+    with Supervisor() as supervisor:
+        supervisor.deadline = math.inf if time_limit is None else started + time_limit
+        if out is None:
+            for _ in parts():
+                pass
+        else:
+            write_log(parts(), out)
+        found = estimate(player, np.concatenate(returns))
+        stopped_by = supervisor.stopped_by if found.episodes < episodes else None
+    whole = Episodes.joined(kept) if keep else None
+    return Simulation(found, sum(steps), player.setting.horizon, stopped_by, whole)
+
+
+def require_episodes(count: int, what: str = "episodes") -> None:
+    if not isinstance(count, int | np.integer) or count < 1:
+        raise InputError(f"the number of {what} must be a whole number from 1, found {count}")
