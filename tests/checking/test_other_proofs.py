@@ -15,8 +15,8 @@ from tests.oracle import Oracle
 from tests.random_models import random_document
 from tests.tampering import SEEDS, change
 from verilmdp import CertificateError, check, read_certificate, read_model, solve
-from verilmdp.checking.common import sums
 from verilmdp.checking.rounding import down, up
+from verilmdp.model.indexing import sums
 
 KINDS = {
     "mean": {"method": "exact"},

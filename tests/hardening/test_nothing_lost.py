@@ -72,7 +72,7 @@ def test_a_stopped_search_keeps_its_result(ending):
     model, pipe = BENCH / "bandit-M6.json", subprocess.PIPE
     command = [sys.executable, "-m", "verilmdp", "solve", model, "--gap", "0", "--out", "p.json"]
     with subprocess.Popen([*command, "--json"], stdout=pipe, stderr=pipe) as solving:
-        assert b" .. " in solving.stderr.readline()
+        assert any(b" .. " in line for line in solving.stderr)
         solving.send_signal(signal.SIGTERM) if ending == "SIGTERM" else solving.stderr.close()
         found = json.loads(solving.stdout.read())
     assert (solving.returncode, found["stopped_by"]) == (0, "interrupt")

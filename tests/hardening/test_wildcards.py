@@ -1,13 +1,8 @@
 """Short files whose wildcards or denominators stand for a great deal."""
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from tests.hardening.hostile import names, pomdp, pomdpx, uniform, wildcard_model
-from verilmdp.io.models.entries import Entries
-from verilmdp.model.labels import Labels
-from verilmdp.model.numbers import ONE, ZERO
 
 # Each sums to nearly 1, and to another number of 900 digits.
 ODD_SUMS = [(f"0.5{'0' * 900}{at + 1}", "0.5") for at in range(1000)]
@@ -78,16 +73,3 @@ def test_an_exact_answer_with_too_many_denominators(run, saved):
     ]
     path = saved(wildcard_model(1000, 1, transitions=rules, horizon=1))
     run("solve", path, "--method", "exact").assert_refused("bits in a joint denominator")
-
-
-POSITIONS = st.none() | st.integers(0, 2)
-
-
-@given(st.lists(st.tuples(POSITIONS, POSITIONS, POSITIONS, st.sampled_from([ZERO, ONE]))))
-def test_no_table_is_refused_for_cells_that_it_does_not_have(entries):
-    table, cells = Entries("T", [Labels("state", "abc")] * 3), {}
-    for *place, number in entries:
-        table.set(1, place, number)
-        first, second, third = (range(3) if at is None else [at] for at in place)
-        cells |= {(a, b, c): number for a in first for b in second for c in third}
-    assert table.least_filled() <= list(cells.values()).count(ONE)

@@ -77,7 +77,7 @@ def test_costs_and_resets(saved, caplog):
         ("0.9 0.1\n0.1", "0.9 0.3\n0.1", r"line 14 \(O, action 'listen', .*sum to 1.2,"),
         ("T: left : * : over 1", "", r"T, action 'left', state 'prize-left': .* sum to 0"),
         ("0.9 0.1\n", "0.9\n", r"line 14: expected 6 number\(s\), found 5"),
-        ("0 0 1", "0 -1 2", "line 11: a probability cannot be negative"),
+        ("0 0 1", "0 -1 2", "line 12: a probability cannot be negative"),
         ("T: listen", "T: lissen", "line 9: unknown action 'lissen'; did you mean 'listen'"),
         ("actions:", "action:", "line 5: unknown keyword 'action'; did you mean 'actions'"),
         ("discount:", "discont:", "line 2: unknown keyword 'discont'; did you mean 'discount'"),

@@ -5,9 +5,9 @@ from xml.etree import ElementTree
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tests.formats.test_conversions import relabelled
 
 from tests.files import SAMPLES, TWO_DRUGS
+from tests.io.test_conversions import relabelled
 from tests.oracle import Oracle
 from tests.random_models import random_document
 from verilmdp import (

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests import published_models
+from benchmarks.inputs import published
 from tests.files import INPUTS, TWO_DRUGS
 from verilmdp import (
     UndecidedError,
@@ -23,7 +23,7 @@ from verilmdp.policies import completion, evaluation
 
 
 def test_adapting_wins_seven_eighths_for_the_ptarmigan(tmp_path):
-    model = from_arrays(**published_models.ptarmigan())
+    model = from_arrays(**published.ptarmigan())
     found = report(model, time_limit=12, out=tmp_path / "r.html")
     stake = found.context_known.upper - found.never_learning.value
     assert found.never_learning.value == pytest.approx(252.775, abs=0.02)
@@ -46,7 +46,7 @@ def test_overlapping_bounds_are_undecided():
 
 @pytest.mark.parametrize("seconds", [0, 0.05, 0.2, 20])
 def test_short_of_time_advice_is_right_or_undecided(seconds):
-    model = from_arrays(**published_models.fishery())
+    model = from_arrays(**published.fishery())
     history = [{"state": "10", "action": "8"}, {"state": "4"}]
     advice = advise(model, solve(model, gap=0.01).policy, history, time_limit=seconds)
     assert advice.action == "0" or (advice.action is None and "0" in advice.undecided)
@@ -83,7 +83,7 @@ def test_rewards_that_cancel_pass_their_own_check(seed):
 
 
 def test_a_large_cyclic_policy_has_the_value_of_a_dense_solve(monkeypatch):
-    model = from_arrays(**published_models.buses(0.99, 12))
+    model = from_arrays(**published.buses(0.99, 12))
     policy = solve(model, gap=1e-6).policy
     values = []
     for dense, factored, layers in ((10**4, 0, 10**6), (0, 0, 1), (0, 10**6, 100)):

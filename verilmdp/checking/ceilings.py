@@ -5,17 +5,10 @@ from math import fsum
 
 import numpy as np
 
-from verilmdp.checking.common import (
-    EDGES_AT_ONCE,
-    edges_of,
-    next_layers,
-    require,
-    require_numbers,
-    sums,
-)
+from verilmdp.checking.common import EDGES_AT_ONCE, next_layers, require, require_numbers
 from verilmdp.checking.rounding import down, shares, up
 from verilmdp.model.certificate import Ceilings
-from verilmdp.model.edges import Floats
+from verilmdp.model.indexing import Floats, sums
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import require_indices
 
@@ -54,7 +47,7 @@ class ProvedCeilings:
         for begin in range(0, len(available), batch):
             pairs = available[begin : begin + batch]
             cell, choice = pairs // len(model.actions), self.menu.ravel()[pairs]
-            owner, edge = edges_of(model, choice)
+            owner, edge = model.edges.of(choice)
             row = self.following[cell] * len(model.states)
             successor = self.cell_at.ravel()[row[owner] + edges.target[edge]]
             require(successor >= 0, "a state that can be reached has no ceiling")

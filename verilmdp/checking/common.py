@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verilmdp.checking.rounding import LARGEST, SMALLEST
-from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.errors import CertificateError
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.lmdp import LMDP
 
 EDGES_AT_ONCE = 1 << 18
@@ -37,15 +37,3 @@ def next_layers(model: LMDP, layer: Indices) -> Indices:
     """Past the end of a finite horizon this is the number of layers; an infinite one stays."""
     last = len(model.schedule) - (model.criterion.horizon is None)
     return np.minimum(layer + 1, last)
-
-
-def edges_of(model: LMDP, choice: Indices) -> tuple[Indices, Indices]:
-    """For all edges of these choices in turn: the position in `choice`, and the edge."""
-    first = model.edges.first[choice]
-    counts = model.edges.first[choice + 1] - first
-    owner = np.repeat(np.arange(len(choice)), counts)
-    return owner, np.arange(len(owner)) + (first - np.cumsum(counts) + counts)[owner]
-
-
-def sums(groups: Indices, terms: Floats, count: int) -> Floats:
-    return np.bincount(groups, terms, count).astype(np.float64, copy=False)

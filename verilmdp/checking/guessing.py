@@ -10,10 +10,11 @@ from functools import cache
 
 import numpy as np
 
+from verilmdp.model.assembly import ChoiceMap, Rules, assemble
 from verilmdp.model.errors import InputError, shown
 from verilmdp.model.labels import Labels
 from verilmdp.model.laws import Choice, Law
-from verilmdp.model.lmdp import LMDP, UNAVAILABLE, Rules, assemble
+from verilmdp.model.lmdp import LMDP, UNAVAILABLE
 from verilmdp.model.numbers import ZERO, Ratio
 from verilmdp.model.options import Options
 
@@ -50,7 +51,7 @@ def guessing_model(first: LMDP, second: LMDP, last_state: bool = True) -> LMDP:
         for layer in range(horizon)
     ]
     actions = len(first.actions)
-    steps: dict[int, Rules] = {
+    steps: dict[int, ChoiceMap] = {
         step: {
             (state, action): rules[label, action]
             for (label, _), state in seen.items()
@@ -74,8 +75,7 @@ def guessing_model(first: LMDP, second: LMDP, last_state: bool = True) -> LMDP:
         ),
         weights=[weight / 2 for model in (first, second) for weight in model.weights],
         initial=initial,
-        rules={},
-        rules_at_step=steps,
+        rules=Rules.of({}, steps),
         settings=Options(horizon + 1, rewards="hidden"),
     )
 
@@ -98,7 +98,7 @@ class JointView:
     def choices(self, layer: int, state: str) -> dict[int, tuple[int, int]]:
         """Action -> each model's choice, which is UNAVAILABLE if it has no action in that state."""
         menus = [
-            model.menu[model.schedule[min(layer, len(model.schedule) - 1)], position[state]][order]
+            model.menu[model.stage(layer), position[state]][order]
             if state in position
             else np.full(len(order), UNAVAILABLE)
             for model, position, order in zip(

@@ -6,19 +6,14 @@ that does not use chance then has a whole value. Arrays hold Python integers, of
 
 from fractions import Fraction
 from math import lcm
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from verilmdp.checking.common import edges_of
 from verilmdp.model import limits
-from verilmdp.model.edges import Indices, edge_keys, edge_weights
-from verilmdp.model.laws import Law
+from verilmdp.model.indexing import Indices, Integers
+from verilmdp.model.laws import Law, edge_keys, edge_weights
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import common_multiple
-
-Whole = NDArray[Any]
 
 
 class IntegerModel:
@@ -69,28 +64,28 @@ class IntegerModel:
     def as_fraction(self, value_at_start: int | Fraction) -> Fraction:
         return Fraction(value_at_start) / (self._start_unit * self.unit(0))
 
-    def rewards(self, layer: int, choice: Indices) -> Whole:
+    def rewards(self, layer: int, choice: Indices) -> Integers:
         """[i, context] the expected reward of choice i."""
-        scaled: Whole = self._rewards[choice] * self._step_unit ** (self.horizon - layer - 1)
+        scaled: Integers = self._rewards[choice] * self._step_unit ** (self.horizon - layer - 1)
         return scaled
 
-    def earnings(self, layer: int, choice: Indices, later: Whole) -> Whole:
+    def earnings(self, layer: int, choice: Indices, later: Integers) -> Integers:
         """[i, context] the same with what follows, given a row of `later` for each edge."""
-        owner, edge = edges_of(self.model, choice)
+        owner, edge = self.model.edges.of(choice)
         first = np.searchsorted(owner, np.arange(len(choice)))
-        earned: Whole = self.rewards(layer, choice) + np.add.reduceat(
+        earned: Integers = self.rewards(layer, choice) + np.add.reduceat(
             self.passed[edge] * later, first
         )
         return earned
 
-    def known_context(self) -> list[Whole]:
+    def known_context(self) -> list[Integers]:
         """By layer, [state, action, context] what an agent told the context earns, or 0."""
         model, later, layers = self.model, self.terminal, []
         for layer in reversed(range(self.horizon)):
             menu = model.menu[model.schedule[layer]]
             state, action = np.nonzero(menu >= 0)
             choice = menu[state, action]
-            targets = model.edges.target[edges_of(model, choice)[1]]
+            targets = model.edges.target[model.edges.of(choice)[1]]
             earned = self.earnings(layer, choice, later[targets])
             layers.append(np.zeros((*menu.shape, len(model.contexts)), object))
             layers[-1][state, action] = earned

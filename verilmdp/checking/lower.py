@@ -9,17 +9,10 @@ from math import fsum
 
 import numpy as np
 
-from verilmdp.checking.common import (
-    EDGES_AT_ONCE,
-    edges_of,
-    next_layers,
-    require,
-    require_numbers,
-    sums,
-)
+from verilmdp.checking.common import EDGES_AT_ONCE, next_layers, require, require_numbers
 from verilmdp.checking.rounding import down, shares
-from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.errors import CertificateError
+from verilmdp.model.indexing import Floats, Indices, sums
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
 
@@ -54,7 +47,7 @@ def fitted_batches(
         layer, links = policy.layer[batch], slice(offsets[0], offsets[-1])
         choice = model.menu[model.schedule[layer], policy.state[batch], policy.action[batch]]
         require(choice >= 0, "node {} takes an action that is not available", first=begin)
-        owner, edge = edges_of(model, choice)
+        owner, edge = model.edges.of(choice)
         following, target = next_layers(model, layer)[owner], edges.target[edge]
         linked, after = following < len(model.schedule), policy.link_node[links]
         require(

@@ -12,8 +12,8 @@ from verilmdp.checking.lower import prove_lower
 from verilmdp.checking.rounding import down, shares, up
 from verilmdp.checking.upper import prove_losses, prove_upper
 from verilmdp.model.certificate import Certificate
-from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.errors import CertificateError, InputError
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.options import OBJECTIVES, Criterion, Objective, Options
 from verilmdp.model.policy import require_indices

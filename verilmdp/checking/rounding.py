@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verilmdp.model.edges import Floats
+from verilmdp.model.indexing import Floats
 from verilmdp.model.lmdp import LMDP
 
 LARGEST = 1e120

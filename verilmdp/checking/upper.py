@@ -10,10 +10,10 @@ from math import fsum
 import numpy as np
 
 from verilmdp.checking.ceilings import ProvedCeilings
-from verilmdp.checking.common import require, require_masses, sums
+from verilmdp.checking.common import require, require_masses
 from verilmdp.checking.rounding import LARGEST, down, shares, up
 from verilmdp.model.certificate import Covers, Opening, Points
-from verilmdp.model.edges import Floats, Indices
+from verilmdp.model.indexing import Floats, Indices, sums
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import require_indices, require_offsets
 

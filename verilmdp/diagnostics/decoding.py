@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verilmdp.checking.common import sums
-from verilmdp.model.edges import whole_weights
+from verilmdp.model.indexing import sums
+from verilmdp.model.laws import whole_weights
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import spelled
 from verilmdp.model.policy import Policy
@@ -30,8 +30,9 @@ def decodability(model: LMDP) -> Decodability:
     """After how many steps the history shows the context, if it ever does."""
     offers, edges = Offers(model), model.edges
     possible = edges.probability > 0
-    if not possible.all() and any(
-        sum(law.weights).bit_length() > 1000 for c in model.choices for law in c
+    if (
+        min(own.probabilities().min() for own in (model.choices.transitions, model.choices.rewards))
+        < 1e-150
     ):
         # A chance can be too small for a float and still count.
         observed = model.criterion.rewards_observed

@@ -53,8 +53,7 @@ def telling_trajectory(
 ) -> Witness | None:
     """None if the models are equivalent. Past `deadline`, raises UndecidedError."""
     pair, split, horizon = JointView(first, second), len(first.contexts), first.criterion.horizon
-    changes = (np.flatnonzero(model.schedule != model.schedule[-1]) for model in pair.models)
-    settled = max(int(layers.max(initial=-1)) + 1 for layers in changes)
+    settled = max(first.last_change, second.last_change)
 
     @cache
     def factors(

@@ -11,7 +11,8 @@ import flint
 import numpy as np
 
 from verilmdp.model import limits
-from verilmdp.model.edges import Indices, edge_keys, edge_weights
+from verilmdp.model.indexing import Indices
+from verilmdp.model.laws import edge_keys, edge_weights
 from verilmdp.model.lmdp import LMDP
 
 PRIME = 2**31 - 1
@@ -57,11 +58,11 @@ def matrix_rank(rows: Sequence[Row], width: int) -> int:
 
 
 def _structural_rank(rows: Sequence[Row], width: int) -> int:
-    from scipy.sparse import csgraph, csr_matrix
+    from scipy.sparse import csgraph, csr_array
 
     columns = [at for row in rows for at in row]
     first = np.cumsum([0, *map(len, rows)])
-    pattern = csr_matrix((np.ones(len(columns)), columns, first), (len(rows), width))
+    pattern = csr_array((np.ones(len(columns)), columns, first), (len(rows), width))
     return int(csgraph.structural_rank(pattern))
 
 

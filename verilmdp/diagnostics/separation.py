@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verilmdp.model.edges import Floats, Indices, whole_weights
+from verilmdp.model.indexing import Floats, Indices
+from verilmdp.model.laws import whole_weights
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
 from verilmdp.planning.layered.overlaps import Offers, Pairs

@@ -31,10 +31,6 @@ def room_to_unpack(packed: int, most: int = limits.FILE_BYTES) -> int:
     return min(limits.UNPACKED_BYTES + limits.SWELLING * packed, most)
 
 
-def read_text(path: FilePath) -> str:
-    return decoded(read_bytes(path))
-
-
 def decoded(content: bytes) -> str:
     try:
         return content.decode("utf-8-sig")

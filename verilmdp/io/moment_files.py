@@ -2,11 +2,15 @@
 
 import json
 from collections.abc import Iterator
+from fractions import Fraction
+from functools import cache
 
 from verilmdp.io.files import FilePath, write_bytes
 from verilmdp.io.json_values import as_label, as_list, read_document, require_format, with_keys
+from verilmdp.io.text import by_row, joined, texts
 from verilmdp.model.errors import InputError, located, shown
-from verilmdp.model.moments import Moments
+from verilmdp.model.indexing import offsets
+from verilmdp.model.moments import NO_LETTER, Moments
 from verilmdp.model.numbers import spelled
 
 FORMAT = "verilmdp-moments/1"
@@ -45,9 +49,15 @@ def write_moments(moments: Moments, path: FilePath) -> None:
     """One moment to a line."""
     text = json.JSONEncoder(ensure_ascii=False).encode
     head = {"format": FORMAT, "outcomes": moments.outcomes, "items": moments.items}
-    lines = (
-        text({"of": pairs, "value": spelled(value), "tolerance": spelled(tolerance)})
-        for pairs, value, tolerance in moments
+    pairs = [text([item, outcome]) for item in moments.items for outcome in moments.outcomes]
+    first, letters = offsets(moments.degrees), moments.letters[moments.letters != NO_LETTER]
+    spell = cache(lambda above, below: spelled(Fraction(above, below)))
+    values, tolerances = (
+        texts(map(spell, *own, strict=True)) for own in (moments.values, moments.tolerances)
     )
-    body = f'{text(head)[:-1]}, "moments": [\n' + ",\n".join(lines) + "\n]}\n"
+    monomials = by_row(first, ", ", texts(pairs)[letters])
+    lines = joined(
+        '{"of": [', monomials, '], "value": "', values, '", "tolerance": "', tolerances, '"},\n'
+    )
+    body = f'{text(head)[:-1]}, "moments": [\n{lines[:-2]}\n]}}\n'
     write_bytes(path, body.encode())

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from verilmdp.model.arrays import from_arrays
-from verilmdp.model.edges import Floats
 from verilmdp.model.episodes import ENDED, with_state
+from verilmdp.model.indexing import Floats
 from verilmdp.model.labels import Labels
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy

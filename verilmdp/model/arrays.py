@@ -1,18 +1,26 @@
 """Build a model from NumPy arrays in one call."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from verilmdp.model import limits
-from verilmdp.model.errors import InputError, located
+from verilmdp.model.assembly import Rules, assemble
+from verilmdp.model.dynamics import ENTRIES_AT_ONCE, Dynamics
+from verilmdp.model.edges import ByState
+from verilmdp.model.errors import InputError
+from verilmdp.model.indexing import Indices, batches, distinct_rows
 from verilmdp.model.labels import Labels
-from verilmdp.model.laws import Choice, Law
-from verilmdp.model.lmdp import LMDP, assemble
-from verilmdp.model.numbers import Normalizer, Number, Ratio, probability, ratio
+from verilmdp.model.lmdp import LMDP
+from verilmdp.model.numbers import ZERO, Normalizer, Number
 from verilmdp.model.options import parse_options
+from verilmdp.model.rationals import Rationals
+from verilmdp.model.rows import Rows, distributions
+
+Index = tuple[Indices, ...]
 
 
 def from_arrays(
@@ -86,35 +94,54 @@ def from_arrays(
     sizes |= {"H": size("H"), "K": 1 if reward_values is None else len(reward_values)}
     for table in tables:
         table.fit(sizes, names)
-    limits.require_size("outcomes", int(np.count_nonzero(moves.array)), limits.OUTCOMES)
 
     normalizer = Normalizer(normalize)
-    with located("reward_values"):
-        values = None if reward_values is None else [ratio(value) for value in reward_values]
-    reader = _ChoiceReader(moves, pays, values, normalizer)
-    stages = [
-        {
-            (state, action): reader.choice(step, state, action)
-            for state, action in np.argwhere(offered.array[step]).tolist()
-        }
-        for step in range(size("H"))
-    ]
-    context_range = range(sizes["L"])
+    step, state, action = np.nonzero(offered.full())
+    limits.require_size("outcomes", len(step) * sizes["L"], limits.OUTCOMES)
+    index = np.arange(sizes["L"]), step[:, None], state[:, None], action[:, None]
+    dynamics = _dynamics(moves, pays, index, reward_values, normalizer)
     model = assemble(
         names["S"],
         names["A"],
         names["L"],
-        weights=[Fraction(1, sizes["L"])] * sizes["L"]
-        if weights is None
-        else list(prior.distribution((), normalizer).values()),
-        initial=[starts.distribution((context,), normalizer) for context in context_range],
-        rules={} if by_step else stages[0],
-        rules_at_step=dict(enumerate(stages, 1)) if by_step else None,
-        terminal=[finals.fractions((context,)) for context in context_range],
+        weights=None if weights is None else prior.distribution(normalizer),
+        initial=starts.by_context(normalizer),
+        rules=Rules(dynamics, step + by_step, state, action, np.arange(len(step))),
+        terminal=finals.by_context(),
         settings=settings,
     )
     normalizer.report("arrays")
     return model
+
+
+def _dynamics(
+    moves: _Table,
+    pays: _Table,
+    index: Index,
+    reward_values: Sequence[Number] | None,
+    normalizer: Normalizer,
+) -> Dynamics:
+    """`index` has the context, step, state and action, and broadcasts to [choice, context]."""
+    shape = np.broadcast_shapes(*(own.shape for own in index))
+    index = tuple(np.broadcast_to(own, shape).ravel() for own in index)
+    transitions, transition = moves.distributions(index, normalizer)
+    row = pays.flat(index)
+    example, pairing = distinct_rows(row, transition if "T" in pays.varies else row)
+    first, to = np.arange(len(example) + 1), np.zeros_like(example)
+    if "T" in pays.varies:
+        rows = transitions.taken(transition[example])
+        first, to, example = rows.first, rows.column, example.repeat(rows.sizes)
+    paid = (*(own[example] for own in index), to)
+    if reward_values is None:
+        values, paired = pays.numbers(paid).distinct()
+        rewards = Rows.single(np.arange(len(values)))
+    else:
+        values = Rationals.read(reward_values, lambda _: "reward_values")
+        rewards, paired = pays.distributions(paid, normalizer)
+    pairings = Rows.unweighted(first, paired)
+    return Dynamics(
+        transitions, rewards, values, pairings, transition.reshape(shape), pairing.reshape(shape)
+    )
 
 
 def _are_by_next_state(pays: _Table, moves: _Table, has_contexts: bool) -> bool:
@@ -166,7 +193,16 @@ class _Table:
                 f"{self.name}: expected the shape {_spelled_shape(self.layout)} = {expected},"
                 f" found {self.shape}"
             )
-        self.array = np.broadcast_to(self.array, [sizes[axis] for axis in self.axes])
+        self.sizes = [sizes[axis] for axis in self.axes]
+        # An axis that NumPy only broadcasts is read once.
+        self.array = self.array[tuple(slice(None if own else 1) for own in self.array.strides)]
+
+    def full(self) -> NDArray[Any]:
+        return np.broadcast_to(self.array, self.sizes)
+
+    def flat(self, index: Index) -> Indices:
+        """Equal for the positions on the leading axes that the array does not tell apart."""
+        return np.ravel_multi_index(index, self.array.shape[: len(index)], mode="clip")
 
     def place(self, index: Sequence[int]) -> str:
         parts = [
@@ -178,60 +214,56 @@ class _Table:
         ]
         return self.name + (f" ({', '.join(parts)})" if parts else "")
 
-    def entries(
-        self, index: tuple[int, ...], positions: Sequence[int], read: Callable[[object], Ratio]
-    ) -> list[Ratio]:
-        picked = self.array[index][list(positions)]
-        # Python floats are quicker to spell; other types keep their own shortest spelling.
-        items = picked.tolist() if picked.dtype == np.float64 else picked
-        numbers: list[Ratio] = []
-        try:
-            for item in items:
-                numbers.append(read(item))
-        except InputError as error:
-            raise error.at(self.place((*index, positions[len(numbers)]))) from None
-        return numbers
+    def numbers(self, index: Index) -> Rationals:
+        return Rationals.read(self.full()[index], lambda at: self.place([own[at] for own in index]))
 
-    def weights(self, index: tuple[int, ...], normalizer: Normalizer) -> list[tuple[int, int]]:
-        """The row at `index` as a distribution: each position with a positive weight."""
-        positions = np.flatnonzero(self.array[index] != 0).tolist()
-        chances = self.entries(index, positions, probability)
-        weights = normalizer.weights(chances, lambda: self.place(index))
-        return [pair for pair in zip(positions, weights, strict=True) if pair[1]]
+    def distributions(self, index: Index, normalizer: Normalizer) -> tuple[Rows, Indices]:
+        """The distinct rows along the last axis, and which one each position has."""
+        example, position = distinct_rows(self.flat(index))
+        index, width = tuple(own[example] for own in index), self.sizes[-1]
+        found, count = [(example[:0], example[:0], self.array[:0].ravel())], 0
+        for batch in batches(np.full(len(example), width), ENTRIES_AT_ONCE):
+            dense = self.full()[tuple(own[batch] for own in index)].ravel()
+            cell = np.flatnonzero(dense != 0)
+            limits.require_size("outcomes", count := count + len(cell), limits.OUTCOMES)
+            found.append((cell // width + batch.start, cell % width, dense[cell]))
+        row, column, given = map(np.concatenate, zip(*found, strict=True))
 
-    def distribution(self, index: tuple[int, ...], normalizer: Normalizer) -> dict[int, Fraction]:
-        chances = self.entries(index, range(self.array.shape[-1]), probability)
-        return dict(enumerate(normalizer.fractions(chances, lambda: self.place(index))))
+        def place(at: int, *more: int) -> str:
+            return self.place([*(own[at] for own in index), *more])
 
-    def fractions(self, index: tuple[int, ...]) -> dict[int, Fraction]:
-        positions = np.flatnonzero(self.array[index] != 0).tolist()
-        numbers = self.entries(index, positions, ratio)
-        return {at: Fraction(*number) for at, number in zip(positions, numbers, strict=True)}
+        def of_entry(at: int) -> str:
+            return place(row[at], column[at])
 
+        weight = Rationals.read(given, of_entry)
+        rows, _ = distributions(row, column, weight, len(example), normalizer, place, of_entry)
+        return rows, position
 
-class _ChoiceReader:
-    def __init__(
-        self, moves: _Table, pays: _Table, values: list[Ratio] | None, normalizer: Normalizer
-    ) -> None:
-        self.moves, self.pays, self.values, self.normalizer = moves, pays, values, normalizer
+    def distribution(self, normalizer: Normalizer) -> tuple[Fraction, ...]:
+        return self._shares((), np.arange(self.sizes[-1]), normalizer)
 
-    def choice(self, step: int, state: int, action: int) -> Choice:
-        count = self.moves.size("L")
-        if "L" in self.moves.varies | self.pays.varies:
-            return tuple(self._law((context, step, state, action)) for context in range(count))
-        return (self._law((0, step, state, action)),) * count
+    def _shares(
+        self, row: tuple[int, ...], columns: Indices, normalizer: Normalizer
+    ) -> tuple[Fraction, ...]:
+        numbers = self.numbers(np.broadcast_arrays(*row, columns))
+        is_positive = numbers.positive(lambda at: self.place((*row, columns[at]))).tolist()
+        pairs = zip(numbers.ratios(), is_positive, strict=True)
+        return normalizer.fractions(
+            [p if own else ZERO for p, own in pairs], lambda: self.place(row)
+        )
 
-    def _law(self, index: tuple[int, ...]) -> Law:
-        moves = self.moves.weights(index, self.normalizer)
-        targets = [to for to, _ in moves] if "T" in self.pays.varies else [0]
-        if self.values is None:
-            pays = [[(reward, 1)] for reward in self.pays.entries(index, targets, ratio)]
-        else:
-            pays = [
-                [(self.values[k], w) for k, w in self.pays.weights((*index, to), self.normalizer)]
-                for to in targets
-            ]
-        return Law.paying(moves, pays)
+    def by_context(self, normalizer: Normalizer | None = None) -> list[ByState]:
+        """Numbers by state, or with a `normalizer` distributions."""
+        rows: list[ByState] = []
+        for context in range(len(self.array)):
+            states = np.flatnonzero(self.full()[context] != 0)
+            numbers = (
+                self._shares((context,), states, normalizer)
+                if normalizer
+                else self.numbers(np.broadcast_arrays(context, states)).fractions()
+            )
+            rows.append(dict(zip(states.tolist(), numbers, strict=True)))
+        return rows * (self.sizes[0] // len(rows))
 
 
 def _spelled_shape(layout: str) -> str:

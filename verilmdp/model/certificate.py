@@ -5,7 +5,7 @@ Nothing here is trusted: the checker tests the shapes as well as the claims.
 
 from dataclasses import dataclass
 
-from verilmdp.model.edges import Floats, Indices
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.labels import Labels
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.options import Criterion, Objective, Options

@@ -1,26 +1,38 @@
-"""The float view of a model, derived once from its exact numbers.
+"""A model in floats, as the planners and the checker use it.
 
-Each float is the exact number rounded to nearest, once: Python's int / int guarantees that.
-The checker's error bounds rest on it.
+The checker's error bounds rest on this. With u = 2^-53, and apart from underflow, a probability is
+within a relative 15 u of the exact number, with or without the discount, and an expected reward
+within (2 widest + 14) u. The prior, the start and the terminal rewards are rounded once.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import accumulate, chain, compress
-from operator import is_not, truediv
-from typing import Any, NamedTuple
+from itertools import repeat
+from operator import truediv
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from verilmdp.model import limits
-from verilmdp.model.laws import Choice, Law, distinct_laws
-from verilmdp.model.numbers import ZERO, Ratio
+from verilmdp.model.dynamics import ENTRIES_AT_ONCE, Dynamics
+from verilmdp.model.immutable import ReadOnly
+from verilmdp.model.indexing import (
+    Floats,
+    Indices,
+    batches,
+    distinct_rows,
+    entries_of,
+    numbered,
+    offsets,
+    owners,
+    run_starts,
+)
 from verilmdp.model.options import Criterion
+from verilmdp.model.rationals import Rationals
+from verilmdp.model.rows import Rows, accurate_sums
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.int64]
+ByState = Mapping[int, Fraction]
 
 
 class Observation(NamedTuple):
@@ -28,19 +40,6 @@ class Observation(NamedTuple):
 
     state: int
     reward: Fraction | None
-
-
-class ReadOnly:
-    """A write to one view of a model would part it from the others, so its arrays refuse it."""
-
-    def __post_init__(self) -> None:
-        for own in vars(self).values():
-            if isinstance(own, np.ndarray):
-                own.flags.writeable = False
-
-    def __setstate__(self, state: dict[str, object]) -> None:
-        vars(self).update(state)
-        self.__post_init__()
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,96 +70,135 @@ class Edges(ReadOnly):
     widest: int
     """The most edges of any choice."""
 
+    def of(self, choice: Indices) -> tuple[Indices, Indices]:
+        """For all edges of these choices in turn: the position in `choice`, and the edge."""
+        return entries_of(self.first, choice)
+
 
 def derive_edges(
-    choices: Sequence[Choice],
+    dynamics: Dynamics,
     criterion: Criterion,
     weights: Sequence[Fraction],
-    initial: Sequence[dict[int, Fraction]],
-    terminal: Sequence[dict[int, Fraction]],
+    initial: Sequence[ByState],
+    terminal: Sequence[ByState],
     state_count: int,
 ) -> Edges:
-    observed = criterion.rewards_observed
-    seen = [edge_keys(choice, observed) for choice in choices]
-    first = [0, *accumulate(map(len, seen))]
-    context_count = len(weights)
-    size = max(first[-1], state_count) * context_count
-    limits.require_size("edges times contexts", size, limits.TABLE_ENTRIES)
-
-    above, below = criterion.discount.as_integer_ratio()
-    probability = np.zeros((context_count, first[-1]))
-    passed = probability if above == below else np.zeros_like(probability)
-    reward = np.empty((context_count, len(choices)))
-    laws: list[Law | None] = [None] * len(choices)
-    chances: list[list[float]] = [[]] * len(choices)
-    discounted, means = chances.copy(), [0.0] * len(choices)
-    for context, column in enumerate(zip(*choices, strict=True)):
-        # Contexts often share laws, and only those that differ from the last one's are rounded.
-        changed = list(compress(range(len(laws)), map(is_not, column, laws, strict=True)))
-        if not changed:
-            for table in (probability, passed, reward):
-                table[context] = table[context - 1]
-            continue
-        for at in changed:
-            law = laws[at] = column[at]
-            masses, total = edge_weights(law, seen[at], observed), sum(law.weights)
-            chances[at], means[at] = [mass / total for mass in masses], truediv(*law.mean_reward())
-            if passed is not probability:
-                discounted[at] = [above * mass / (below * total) for mass in masses]
-        probability[context], reward[context] = list(chain.from_iterable(chances)), means
-        if passed is not probability:
-            passed[context] = list(chain.from_iterable(discounted))
-
-    start, final = np.zeros((2, context_count, state_count))
-    for context in range(context_count):
-        for table, numbers in ((start, initial), (final, terminal)):
-            if context and numbers[context] is numbers[context - 1]:
-                table[context] = table[context - 1]
-                continue
-            for state, number in numbers[context].items():
-                table[context, state] = float(number)
-
-    starts = {id(row): row for row in initial}.values()
-    in_order = [key for keys in seen for key in keys]
-    numbering = {key: number for number, key in enumerate(sorted(set(in_order)))}
+    rows, row, target, observations = _observed(dynamics, criterion.rewards_observed, state_count)
+    _require_room(int(rows.sizes[row].max(axis=1).sum()), len(weights))
+    # Contexts that agree in all that the agent sees share their floats too.
+    first, observation, probability = _aligned(rows, row[:, :1] if _agree(row) else row)
+    passed = probability if criterion.discount == 1 else probability * float(criterion.discount)
+    shape, widest = (len(weights), len(observation)), int(np.diff(first).max())
+    starts = {id(start): start for start in initial}.values()
     return Edges(
-        first=np.array(first, dtype=np.int64),
-        target=np.array([state for state, _ in in_order], dtype=np.int64),
-        observation=np.array([numbering[key] for key in in_order], dtype=np.int64),
-        observations=tuple(
-            Observation(state, Fraction(*paid) if observed else None) for state, paid in numbering
-        ),
-        probability=probability,
-        passed=passed,
-        reward=reward,
+        first=first,
+        target=target[observation],
+        observation=observation,
+        observations=observations,
+        probability=probability if len(probability) == shape[0] else _repeated(probability, shape),
+        passed=passed if len(passed) == shape[0] else _repeated(passed, shape),
+        reward=_expected_rewards(dynamics, 2 * widest + 14),
         weights=np.array([float(weight) for weight in weights]),
-        initial=start,
-        opening=np.array(sorted({state for row in starts for state in row}), dtype=np.int64),
-        terminal=final,
-        widest=max(map(len, seen), default=0),
+        initial=_dense(initial, state_count),
+        opening=np.array(sorted(set().union(*starts)), np.int64),
+        terminal=_dense(terminal, state_count),
+        widest=widest,
     )
 
 
-def edge_weights(law: Law, keys: Sequence[tuple[int, Ratio]], observed: bool) -> Sequence[int]:
-    """The law's whole weight on each edge."""
-    if len(law.weights) == len(keys) and (observed or len(set(law.next_states)) == len(keys)):
-        # One outcome on each edge, and both are in order.
-        return law.weights
-    masses = dict.fromkeys(keys, 0)
-    for state, paid, weight in zip(*law, strict=True):
-        masses[state, paid if observed else ZERO] += weight
-    return list(masses.values())
+def _require_room(edges: int, contexts: int) -> None:
+    limits.require_size("edges times contexts", edges * contexts, limits.EDGE_ENTRIES)
 
 
-def whole_weights(choice: Choice, observed: bool) -> NDArray[Any]:
-    """[context, edge] the same for a whole choice, as Python integers."""
-    keys = edge_keys(choice, observed)
-    return np.array([edge_weights(law, keys, observed) for law in choice], object)
+def _agree(row: Indices) -> bool:
+    return bool((row == row[:, :1]).all())
 
 
-def edge_keys(choice: Choice, observed: bool) -> list[tuple[int, Ratio]]:
-    """The next state and the reward seen on each edge of the choice."""
-    laws = distinct_laws(choice)
-    if observed:
-        return sorted({key for law in laws for key in zip(*law[:2], strict=True)})
-    return [(state, ZERO) for state in sorted({s for law in laws for s in law.next_states})]
+def _repeated(row: Floats, shape: tuple[int, int]) -> Floats:
+    return np.broadcast_to(row, shape)
+
+
+def _observed(
+    dynamics: Dynamics, sees_rewards: bool, state_count: int
+) -> tuple[Rows, Indices, Indices, tuple[Observation, ...]]:
+    """Rows of floats over observations; [choice, context] which; the observations' states; and
+    the observations, ordered by state and then by the reward's numerator and denominator."""
+    if sees_rewards:
+        first, next_state, reward, probability = dynamics.outcomes()
+        ratios, row = dynamics.values.ratios(), dynamics.distinct[2]
+        rank = np.argsort(sorted(range(len(ratios)), key=ratios.__getitem__))
+        example, seen = distinct_rows(next_state, rank[reward])
+        target, paid = next_state[example], dynamics.values[reward[example]].fractions()
+        observations = tuple(map(Observation, target.tolist(), paid, strict=True))
+    else:
+        rows, row = dynamics.transitions, dynamics.transition
+        first, probability = rows.first, rows.probabilities()
+        target, seen = numbered(rows.column, state_count)
+        observations = tuple(map(Observation, target.tolist(), repeat(None), strict=False))
+    rows = Rows(first, seen, Rationals.shortest(probability)).in_order()
+    if rows.repeats_columns():
+        runs = run_starts(owners(first) * len(target) + rows.column)
+        added = Rationals.shortest(accurate_sums(rows.weight.floats, runs))
+        rows = Rows(np.searchsorted(runs, first), rows.column[runs[:-1]], added)
+    return rows, row, target, observations
+
+
+def _aligned(rows: Rows, row: Indices) -> tuple[Indices, Indices, Floats]:
+    """Give each choice the union of its contexts' observations: `first`, those, and the floats."""
+    contexts, width, count = row.shape[1], int(rows.column.max()) + 1, 0
+    sizes, observations, probabilities = [], [], []
+    for batch in batches(rows.sizes[row].sum(axis=1), ENTRIES_AT_ONCE):
+        owner, entry = entries_of(rows.first, row[batch].ravel())
+        choice, context = np.divmod(np.arange(row[batch].size), contexts)
+        keys, edge = numbered(choice[owner] * width + rows.column[entry], len(row[batch]) * width)
+        _require_room(count := count + len(keys), contexts)
+        probabilities.append(np.zeros((contexts, len(keys))))
+        probabilities[-1].ravel()[context[owner] * len(keys) + edge] = rows.weight.floats[entry]
+        sizes.append(np.bincount(keys // width))
+        observations.append(keys % width)
+    return offsets(np.concatenate(sizes)), np.concatenate(observations), np.hstack(probabilities)
+
+
+def _expectations(
+    first: Indices, probability: Floats, values: Floats, errors: Floats
+) -> tuple[Floats, Floats]:
+    """[row] the mean, and like `errors` a bound on its error in units of u."""
+    if len(first) > len(values):
+        return values, errors
+    mean = accurate_sums(probability * values, first)
+    # Each term has three roundings of its own. The row's sum and the last rounding scale them all.
+    spread = np.add.reduceat(probability * (errors + 3.2 * np.abs(values)), first[:-1])
+    return mean, spread + 4 * np.abs(mean)
+
+
+def _expected_rewards(dynamics: Dynamics, allowed: int) -> Floats:
+    """[context, choice] within `allowed` times u. Where terms cancel, fractions are needed."""
+    rewards, pairings, pairing = dynamics.rewards, dynamics.pairings, dynamics.pairing.T.ravel()
+    values = dynamics.values.floats[rewards.column]
+    means, errors = _expectations(rewards.first, rewards.probabilities(), values, np.abs(values))
+    usual = pairings.column[pairings.first[pairing]]
+    mean, error = means[usual], errors[usual]
+    if len(varied := np.flatnonzero(pairings.sizes[pairing] > 1)):
+        transition = dynamics.transition.T.ravel()[varied]
+        example, position = distinct_rows(transition, pairing[varied])
+        _, entry, paid = dynamics.paired(transition[example], pairing[varied][example])
+        first = offsets(dynamics.transitions.sizes[transition[example]])
+        probability = dynamics.transitions.probabilities()[entry]
+        found = _expectations(first, probability, means[paid], errors[paid])
+        mean[varied], error[varied] = (own[position] for own in found)
+    if len(doubt := np.flatnonzero(error > allowed * np.abs(mean))):
+        context, choice = np.divmod(doubt, len(dynamics))
+        example, position = distinct_rows(dynamics.transition[choice, context], pairing[doubt])
+        laws = map(dynamics.law, choice[example], context[example], strict=True)
+        mean[doubt] = np.array([truediv(*law.mean_reward()) for law in laws])[position]
+    return mean.reshape(-1, len(dynamics))
+
+
+def _dense(rows: Sequence[ByState], width: int) -> Floats:
+    table = np.zeros((len(rows), width))
+    for context, row in enumerate(rows):
+        if context and row is rows[context - 1]:
+            table[context] = table[context - 1]
+        elif row:
+            table[context, list(row)] = [p.numerator / p.denominator for p in row.values()]
+    return table

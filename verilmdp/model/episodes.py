@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.errors import InputError
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.labels import Labels
 
 UNKNOWN = -1
@@ -16,9 +16,6 @@ ONLY_ACTION = "0"
 """The action of a log that names none."""
 ENDED = "(ended)"
 """The state that stands for an episode being over."""
-
-# Up to this many possible keys, a table numbers them sooner than sorting does.
-_TABLED_KEYS = 1 << 22
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -146,14 +143,6 @@ class Episodes:
             else None,
             is_questionnaire=all(part.is_questionnaire for part in parts),
         )
-
-
-def numbered(keys: Indices, bound: int) -> tuple[Indices, Indices, Indices]:
-    """The distinct keys, each key's position among them, and their counts."""
-    if bound > min(_TABLED_KEYS, 16 * len(keys)):
-        return np.unique(keys, return_inverse=True, return_counts=True)
-    counts = np.bincount(keys, minlength=bound)
-    return np.flatnonzero(counts), ((counts > 0).cumsum() - 1)[keys], counts[counts > 0]
 
 
 def with_state(states: Labels, label: str) -> Labels:

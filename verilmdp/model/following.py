@@ -15,16 +15,14 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from verilmdp.model.edges import Floats, Indices, Observation
+from verilmdp.model.edges import Observation
 from verilmdp.model.errors import InputError, located
+from verilmdp.model.indexing import Flags, Floats, Indices
 from verilmdp.model.labels import Labels
 
 if TYPE_CHECKING:
     from verilmdp.model.policy import Policy
-
-Flags = NDArray[np.bool_]
 
 
 class Steered(NamedTuple):

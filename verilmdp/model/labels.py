@@ -1,10 +1,11 @@
 """Names of states, actions and contexts. A label is text, even when it looks like a number."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
 from verilmdp.model.errors import InputError, shown, unknown
+from verilmdp.model.indexing import Indices, looked_up
 
 
 class Labels(tuple[str, ...]):
@@ -16,7 +17,7 @@ class Labels(tuple[str, ...]):
     def __new__(cls, kind: str, labels: Iterable[object]) -> Labels:
         self = super().__new__(cls, map(str, labels))
         self.kind = kind
-        self._positions = {label: position for position, label in enumerate(self)}
+        self._positions = dict(zip(self, range(len(self)), strict=True))
         if not self:
             raise InputError(f"a model needs at least one {kind}")
         if len(self._positions) < len(self):
@@ -41,6 +42,14 @@ class Labels(tuple[str, ...]):
             return self._positions[str(label)]
         except KeyError:
             raise unknown(self.kind, label, self) from None
+
+    def positions(self, labels: Sequence[str], place: Callable[[int], str]) -> Indices:
+        try:
+            return looked_up(labels, self._positions)
+        except KeyError as error:
+            raise unknown(self.kind, error.args[0], self).at(
+                place(labels.index(*error.args))
+            ) from None
 
     def typed(self, text: str) -> int:
         """The position of a label that may be typed in another case, if only one fits."""

@@ -1,11 +1,14 @@
 """What one action does in one state: an exact joint law of next state and reward, by context."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from operator import mul
 from typing import NamedTuple
 
-from verilmdp.model.numbers import Ratio, common_denominator, common_multiple, lowest_terms
+import numpy as np
+
+from verilmdp.model.indexing import Integers
+from verilmdp.model.numbers import ZERO, Ratio, common_denominator, common_multiple, lowest_terms
 
 
 class Law(NamedTuple):
@@ -36,10 +39,7 @@ class Law(NamedTuple):
     def paying(
         moves: Sequence[tuple[int, int]], pays: Sequence[Sequence[tuple[Ratio, int]]]
     ) -> Law:
-        """From distinct next states of positive weight, and rewards for each or for all at once."""
-        if len(pays) == 1 and len(pays[0]) == 1:
-            states, weights = zip(*sorted(moves), strict=True)
-            return Law(states, (pays[0][0][0],) * len(states), lowest_terms(weights))
+        """From next states with their weights, and rewards for each or for all at once."""
         if len(pays) == 1:
             return Law.of([(to, r, w * share) for to, w in moves for r, share in pays[0]])
         totals = [sum(share for _, share in pay) for pay in pays]
@@ -48,6 +48,12 @@ class Law(NamedTuple):
             (to, reward, weight * share * common // total)
             for (to, weight), pay, total in zip(moves, pays, totals, strict=True)
             for reward, share in pay
+        )
+
+    def paying_more(self, by_state: Mapping[int, Fraction], factor: Fraction) -> Law:
+        return Law.of(
+            (to, (Fraction(*paid) + factor * by_state.get(to, 0)).as_integer_ratio(), weight)
+            for to, paid, weight in zip(*self, strict=True)
         )
 
     def outcomes(self) -> Iterator[tuple[int, Fraction, Fraction]]:
@@ -92,3 +98,28 @@ def rewards_tell_contexts_apart(choice: Sequence[Law]) -> bool:
             if seen.setdefault(state, shape) != shape:
                 return True
     return False
+
+
+def edge_weights(law: Law, keys: Sequence[tuple[int, Ratio]], observed: bool) -> Sequence[int]:
+    """The law's whole weight on each edge."""
+    if len(law.weights) == len(keys) and (observed or len(set(law.next_states)) == len(keys)):
+        # One outcome on each edge, and both are in order.
+        return law.weights
+    masses = dict.fromkeys(keys, 0)
+    for state, paid, weight in zip(*law, strict=True):
+        masses[state, paid if observed else ZERO] += weight
+    return list(masses.values())
+
+
+def whole_weights(choice: Choice, observed: bool) -> Integers:
+    """[context, edge] the same for a whole choice, as Python integers."""
+    keys = edge_keys(choice, observed)
+    return np.array([edge_weights(law, keys, observed) for law in choice], object)
+
+
+def edge_keys(choice: Choice, observed: bool) -> list[tuple[int, Ratio]]:
+    """The next state and the reward seen on each edge of the choice."""
+    laws = distinct_laws(choice)
+    if observed:
+        return sorted({key for law in laws for key in zip(*law[:2], strict=True)})
+    return [(state, ZERO) for state in sorted({s for law in laws for s in law.next_states})]

@@ -5,6 +5,7 @@ import math
 from verilmdp.model.errors import InputError
 
 FILE_BYTES = 2**30
+TABLE_BYTES = 2**33
 NESTING = 32
 # A compressed file may unpack to this many bytes, and to this many times its own size on top.
 UNPACKED_BYTES = 2**22
@@ -20,8 +21,11 @@ JOINT_DENOMINATOR_BITS = 100_000
 HORIZON = 1_000_000
 # Nearer to 1, rounding allowances outgrow the contraction that an infinite horizon needs.
 ENDLESS_DISCOUNT = "0.999999"
-OUTCOMES = 20_000_000
+OUTCOMES = 100_000_000
+ROW_OUTCOMES = 10_000_000
+EDGE_ENTRIES = 300_000_000
 TABLE_ENTRIES = 100_000_000
+SPELLED_OUT = 20_000_000
 DECLARED_VALUES = 1_000_000
 VIEWS_OF_AN_OBSERVATION = 1000
 CONSTRUCTED_OUTCOMES = 5_000_000

@@ -12,9 +12,9 @@ from numbers import Integral
 from typing import NamedTuple
 
 from verilmdp.model import limits
-from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.errors import InputError, located, shown
-from verilmdp.model.moments import Integers, Mixture, Monomial, require_distribution
+from verilmdp.model.indexing import Floats, Indices, Integers
+from verilmdp.model.moments import Mixture, Monomial, require_distribution
 from verilmdp.model.numbers import Number, ratio, spelled
 
 REAL_UNIT = 2**40

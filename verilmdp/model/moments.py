@@ -16,14 +16,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verilmdp.model import limits
-from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.errors import InputError, located, shown
+from verilmdp.model.indexing import Floats, Indices, Integers
 from verilmdp.model.labels import Labels
 from verilmdp.model.numbers import Number, Ratio, ratio, spelled
 
 Monomial = tuple[int, ...]
-Integers = NDArray[Any]
-"""Of any length: the type is int64 or object."""
 
 NO_LETTER = -1
 

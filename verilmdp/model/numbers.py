@@ -8,10 +8,13 @@ from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal, InvalidOperation
 from fractions import Fraction
 from functools import lru_cache
-from math import gcd, lcm
+from math import fsum, gcd, lcm
+
+import numpy as np
 
 from verilmdp.model import limits
 from verilmdp.model.errors import InputError, shown
+from verilmdp.model.indexing import Flags, Floats
 
 Ratio = tuple[int, int]
 """Numerator and positive denominator, in lowest terms."""
@@ -20,6 +23,9 @@ Number = int | float | str | Fraction | Decimal
 
 ZERO: Ratio = (0, 1)
 ONE: Ratio = (1, 1)
+NEGLIGIBLY_NEGATIVE = 1e-7
+# Sums are tested in floats, so a sum that is exactly at a limit needs a little room.
+NOTICED_MISS, ALLOWED_MISS = 1e-9 + 1e-13, 1e-4 + 1e-13
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +68,7 @@ def probability(value: object) -> Ratio:
     number = _parse(str(value))
     if number[0] >= 0:
         return number
-    if -number[0] * 10**7 > number[1]:
+    if -number[0] / number[1] > NEGLIGIBLY_NEGATIVE:
         raise InputError(f"a probability cannot be negative, found {value}")
     return ZERO
 
@@ -118,27 +124,32 @@ class Normalizer:
         self._repaired = 0
         self._first = ""
 
-    def weights(self, probabilities: Sequence[Ratio], place: Callable[[], str]) -> list[int]:
-        """Integers in proportion to `probabilities`, whose sum must be near enough to 1."""
-        weights, one = common_denominator(probabilities)
-        total = sum(weights)
-        miss = abs(total - one)
-        if miss * 10**9 > one:
-            found = f"{place()}: the probabilities sum to {total / one:.12g}"
-            if total == 0:
-                raise InputError(f"{found}; at least one must be positive")
-            if miss * 10**4 > one and not self._always:
-                raise InputError(f"{found}, not 1 (--normalize divides them by their sum)")
-            self._first = self._first or found
-            self._repaired += 1
-        return weights
+    def require_sums(self, totals: Floats, is_empty: Flags, place: Callable[[int], str]) -> None:
+        """Each sum must be near enough to 1, as its distribution will be divided by it."""
+        miss = np.abs(totals - 1)
+        if not len(repaired := np.flatnonzero(miss > NOTICED_MISS)):
+            return
+
+        def found(row: int) -> str:
+            return f"{place(row)}: the probabilities sum to {totals[row]:.12g}"
+
+        for row in np.flatnonzero(is_empty if self._always else miss > ALLOWED_MISS).tolist():
+            if is_empty[row]:
+                raise InputError(f"{found(row)}; at least one must be positive")
+            raise InputError(f"{found(row)}, not 1 (--normalize divides them by their sum)")
+        self._first = self._first or found(int(repaired[0]))
+        self._repaired += len(repaired)
 
     def fractions(
         self, probabilities: Sequence[Ratio], place: Callable[[], str]
     ) -> tuple[Fraction, ...]:
-        weights = self.weights(probabilities, place)
-        total, zero = sum(weights), Fraction(0)
-        return tuple(Fraction(weight, total) if weight else zero for weight in weights)
+        """One distribution, divided by its sum."""
+        near = fsum(above / below for above, below in probabilities)
+        weights, _ = common_denominator(probabilities)
+        self.require_sums(np.array([near]), np.array([not any(weights)]), lambda _: place())
+        total = sum(weights)
+        shares = {weight: Fraction(weight, total) for weight in set(weights)}
+        return tuple(map(shares.__getitem__, weights))
 
     def report(self, source: object) -> None:
         """Give the one notice that covers all repairs."""

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from verilmdp.model.display import ROWS_SHOWN, html_table
-from verilmdp.model.edges import Indices, Observation
+from verilmdp.model.edges import Observation
 from verilmdp.model.errors import InputError
 from verilmdp.model.following import Follower
+from verilmdp.model.indexing import Indices
 from verilmdp.model.labels import Labels
 from verilmdp.model.numbers import Number, ratio, spelled
 

@@ -6,7 +6,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from verilmdp.model.edges import Indices
+from verilmdp.model.indexing import Indices
 from verilmdp.model.matching import Argument, Combination, Refutation, Sum
 from verilmdp.model.moments import NO_LETTER, Monomial
 from verilmdp.moments.kernels.descent import VALUE

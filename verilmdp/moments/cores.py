@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from verilmdp.model.edges import Floats
+from verilmdp.model.indexing import Floats
 from verilmdp.model.matching import Question
 from verilmdp.moments.branching import Brancher, nodes_within
 from verilmdp.moments.closure import Closure

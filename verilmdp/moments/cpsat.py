@@ -8,8 +8,8 @@ from fractions import Fraction
 import numpy as np
 from ortools.sat.python import cp_model
 
-from verilmdp.model.edges import Floats
 from verilmdp.model.errors import InputError
+from verilmdp.model.indexing import Floats
 from verilmdp.moments.encoding import Encoding, NoModelError, whole_ends
 from verilmdp.moments.problem import Problem
 

@@ -9,7 +9,7 @@ from time import perf_counter
 import numpy as np
 
 from verilmdp.checking.moments.claims import missed
-from verilmdp.model.edges import Floats, Indices
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.moments import Mixture, Monomial, as_monomials
 from verilmdp.moments.finding import Finder
 from verilmdp.moments.problem import Problem

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 from itertools import islice
 
-from verilmdp.model.edges import Floats, Indices
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.matching import Question
 from verilmdp.model.moments import Mixture
 from verilmdp.moments.fitting import Fit, Fitter

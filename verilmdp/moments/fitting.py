@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from verilmdp.model.edges import Floats, Indices
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.moments.kernels.descent import COST, DAMPING, SCALE, TOLERANCE, VALUE, WORST, descend
 from verilmdp.moments.problem import ROUNDING, Problem
 

@@ -13,8 +13,8 @@ from verilmdp.checking.moments.claims import check_claim
 from verilmdp.io.certificates.moment_proofs import write_claims
 from verilmdp.io.files import FilePath
 from verilmdp.io.outputs import Kind, require_writable
-from verilmdp.model.edges import Floats
 from verilmdp.model.errors import CertificateError, InputError, unknown
+from verilmdp.model.indexing import Floats
 from verilmdp.model.limits import require_amount
 from verilmdp.model.matching import Answer, Claim, Question
 from verilmdp.model.moments import Mixture, Moments

@@ -13,7 +13,7 @@ import numpy as np
 from ortools.math_opt.python import mathopt
 
 from verilmdp.io.mps import as_mps
-from verilmdp.model.edges import Floats
+from verilmdp.model.indexing import Floats
 from verilmdp.moments.encoding import Encoding, NoModelError, whole_ends
 from verilmdp.moments.problem import Problem
 

@@ -5,7 +5,7 @@ These equations are too ill-conditioned for a descent in floats, so they are sol
 
 import numpy as np
 
-from verilmdp.model.edges import Floats
+from verilmdp.model.indexing import Floats
 from verilmdp.moments.problem import Problem
 
 BITS = 256

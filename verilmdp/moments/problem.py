@@ -6,9 +6,9 @@ import numpy as np
 
 from verilmdp.checking.moments.claims import missed
 from verilmdp.model import limits
-from verilmdp.model.edges import Floats, Indices
+from verilmdp.model.indexing import Floats, Indices, Integers
 from verilmdp.model.matching import Question
-from verilmdp.model.moments import NO_LETTER, Integers, Mixture, Moments, whole_numbers
+from verilmdp.model.moments import NO_LETTER, Mixture, Moments, whole_numbers
 from verilmdp.moments.kernels.descent import SCALE, TOLERANCE, VALUE, residuals
 from verilmdp.runtime.supervisor import Supervisor
 

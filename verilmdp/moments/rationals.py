@@ -11,8 +11,8 @@ from itertools import count
 import numpy as np
 
 from verilmdp.model import limits
-from verilmdp.model.edges import Floats, Indices
-from verilmdp.model.moments import Integers, Mixture, Ratios
+from verilmdp.model.indexing import Floats, Indices, Integers
+from verilmdp.model.moments import Mixture, Ratios
 from verilmdp.moments.fitting import Fit, Fitter
 from verilmdp.moments.kernels.descent import jacobian
 from verilmdp.moments.problem import ROUNDING, Problem

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from verilmdp.model.edges import Floats, Indices
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.moments import Mixture
 from verilmdp.moments.fitting import Fit, Fitter
 from verilmdp.moments.kernels.walks import CHANGES, walk

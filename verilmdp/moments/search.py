@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import count, islice
 
-from verilmdp.model.edges import Floats
 from verilmdp.model.errors import InputError
+from verilmdp.model.indexing import Floats
 from verilmdp.model.matching import Claim, Question, Refutation
 from verilmdp.model.moments import Mixture
 from verilmdp.moments.branching import Brancher

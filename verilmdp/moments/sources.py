@@ -1,7 +1,6 @@
 """Moments from a model, exactly, or from an episode log, with confidence."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable
 from fractions import Fraction
 from typing import NoReturn
@@ -9,14 +8,14 @@ from typing import NoReturn
 import numpy as np
 
 from verilmdp.model import limits
-from verilmdp.model.edges import Indices
+from verilmdp.model.dynamics import Dynamics
 from verilmdp.model.episodes import UNKNOWN, Episodes
 from verilmdp.model.errors import InputError
+from verilmdp.model.indexing import Indices
 from verilmdp.model.labels import Labels
-from verilmdp.model.laws import Choice, Law
 from verilmdp.model.lmdp import LMDP, UNAVAILABLE
 from verilmdp.model.matching import require_whole
-from verilmdp.model.moments import NO_LETTER, Mixture, Moments, Ratios, require_room
+from verilmdp.model.moments import NO_LETTER, Mixture, Moments, Ratios, require_room, whole_numbers
 from verilmdp.model.numbers import spelled
 
 
@@ -34,13 +33,12 @@ def outcome_labels(rewards: Iterable[Fraction]) -> Labels:
     return Labels("outcome", map(spelled, rewards))
 
 
-def _choices(model: LMDP) -> dict[tuple[int, int], Choice]:
-    """For each state and action that some step offers, its laws at the first such step."""
+def _offered(model: LMDP) -> tuple[Indices, Indices, Dynamics]:
+    """Each state and action that some step offers, with its choice at the first such step."""
     is_offered = model.menu != UNAVAILABLE
-    first = np.take_along_axis(model.menu, is_offered.argmax(axis=0)[None], 0)[0]
-    return {
-        (s, a): model.choices[first[s, a]] for s, a in np.argwhere(is_offered.any(axis=0)).tolist()
-    }
+    state, action = np.nonzero(is_offered.any(axis=0))
+    choice = model.menu[is_offered.argmax(axis=0)[state, action], state, action]
+    return state, action, model.choices.plain().taken(choice)
 
 
 def require_reward_mixing(model: LMDP) -> None:
@@ -49,20 +47,27 @@ def require_reward_mixing(model: LMDP) -> None:
     def refuse(why: str) -> NoReturn:
         raise InputError(f"this is no reward-mixing MDP: {why}; `learn omle` and `fit` allow that")
 
+    def place(at: int) -> str:
+        return f"{model.states.named(state[at])}, {model.actions.named(action[at])}"
+
+    def exactly(at: int) -> Dynamics:
+        """Rows that are stored apart may still be in proportion."""
+        return Dynamics.of([dynamics[at]]).shared()[0]
+
     if any(start != model.initial[0] for start in model.initial):
         refuse("the contexts start differently")
-    choices = _choices(model)
-    places = {(s, a): f"{model.states.named(s)}, {model.actions.named(a)}" for s, a in choices}
-    for key, choice in choices.items():
-        if any(_marginal(law, 0) != _marginal(choice[0], 0) for law in choice[1:]):
-            refuse(f"contexts move differently at {places[key]}")
-    for key, choice in choices.items():
-        for law in choice:
-            moves, pays = _marginal(law, 0), _marginal(law, 1)
-            if any(p != moves[Fraction(to)] * pays[paid] for to, paid, p in law.outcomes()):
-                refuse(f"the reward depends on the next state at {places[key]}")
-        if len({*model.menu[:, *key].tolist()} - {UNAVAILABLE}) > 1:
-            raise InputError(f"moments need the same laws at every step, unlike at {places[key]}")
+    state, action, dynamics = _offered(model)
+    for at in np.flatnonzero(np.ptp(dynamics.transition, axis=1)).tolist():
+        if len(exactly(at).transitions) > 1:
+            refuse(f"contexts move differently at {place(at)}")
+    for at in np.flatnonzero(dynamics.pairings.sizes[dynamics.pairing].max(axis=1) > 1).tolist():
+        if exactly(at).pairings.sizes.max() > 1:
+            refuse(f"the reward depends on the next state at {place(at)}")
+    by_step = model.menu[:, state, action]
+    for at in np.flatnonzero(np.ptp(by_step, axis=0)).tolist():
+        choices = set(by_step[:, at].tolist()) - {UNAVAILABLE}
+        if len(choices) > 1 and len({model.choices[choice] for choice in choices}) > 1:
+            raise InputError(f"moments need the same laws at every step, unlike at {place(at)}")
     if any(model.terminal):
         raise InputError("moments need the same laws at every step, which a terminal reward breaks")
 
@@ -70,26 +75,18 @@ def require_reward_mixing(model: LMDP) -> None:
 def reward_mixture(model: LMDP) -> Mixture:
     """The law of the reward for each context, state and action of a reward-mixing MDP."""
     require_reward_mixing(model)
-    choices = _choices(model)
-    items = item_labels(model.states, model.actions, choices)
-    by_item = [[_marginal(law, 1) for law in choice] for choice in choices.values()]
-    outcomes = outcome_labels(sorted({z for laws in by_item for law in laws for z in law}))
-    laws = [
-        {
-            item: {spelled(z): p for z, p in law.items()}
-            for item, law in zip(items, own, strict=True)
-        }
-        for own in zip(*by_item, strict=True)
-    ]
-    return Mixture.of(model.weights, laws, outcomes)
-
-
-def _marginal(law: Law, part: int) -> dict[Fraction, Fraction]:
-    """Of the next state (0) or the reward (1)."""
-    chances: dict[Fraction, Fraction] = Counter()  # type: ignore[assignment]
-    for outcome in law.outcomes():
-        chances[Fraction(outcome[part])] += outcome[2]
-    return chances
+    state, action, dynamics = _offered(model)
+    items = item_labels(
+        model.states, model.actions, zip(state.tolist(), action.tolist(), strict=True)
+    )
+    paid = dynamics.pairings.column[dynamics.pairings.first[dynamics.pairing]]
+    rows, row = np.unique(paid, return_inverse=True)
+    laws, amounts = list(map(dynamics.rewards.shares, rows.tolist())), dynamics.values.fractions()
+    values = sorted({value for law in laws for value in law}, key=amounts.__getitem__)
+    counts, grid = whole_numbers(law.get(value, Fraction(0)) for law in laws for value in values)
+    counts = counts.reshape(len(laws), -1)[row].swapaxes(1, 2).copy()
+    outcomes = outcome_labels(amounts[value] for value in values)
+    return Mixture(items, outcomes, whole_numbers(model.weights)[0], counts, grid)
 
 
 def monomials(items: int, outcomes: int, degree: int, repeats: bool, minimal: bool) -> Indices:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from verilmdp.checking.moments.sweeps import all_weights, can_sweep
-from verilmdp.model.edges import Floats, Indices
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.matching import Question, Refutation, Sweep
 from verilmdp.model.moments import Mixture
 from verilmdp.moments.closure import Closure

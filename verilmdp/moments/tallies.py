@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from verilmdp.model import limits
-from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.errors import InputError
+from verilmdp.model.indexing import Floats, Indices, Integers
 from verilmdp.model.labels import Labels
-from verilmdp.model.moments import NO_LETTER, Integers, Moments, Ratios, require_room
+from verilmdp.model.moments import NO_LETTER, Moments, Ratios, require_room
 from verilmdp.moments.kernels.tallies import ROOT, add_episodes
 from verilmdp.runtime.compilation import has_to_compile
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from verilmdp.io.files import FilePath
-from verilmdp.model.edges import Indices
 from verilmdp.model.errors import InputError
+from verilmdp.model.indexing import Indices
 from verilmdp.model.matching import Claim, Question
 from verilmdp.model.moments import NO_LETTER, Mixture, Moments
 from verilmdp.model.numbers import Number

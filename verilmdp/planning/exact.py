@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from verilmdp.checking.exact import Beliefs, Step, bounds_by_points, node_values
-from verilmdp.checking.integers import IntegerModel, Whole
+from verilmdp.checking.integers import IntegerModel
 from verilmdp.checking.rounding import SMALLEST
 from verilmdp.model.certificate import Certificate, Expansion
-from verilmdp.model.edges import Indices
+from verilmdp.model.indexing import Indices, Integers
 from verilmdp.planning.job import Draft, Job
 from verilmdp.planning.search.extract import extract_certificate, extract_policy
 from verilmdp.planning.search.policies import add_node
@@ -39,7 +39,7 @@ class _Layer(NamedTuple):
     helper: Indices
     """[belief] the point that bounds some action, or NONE."""
     best_node: Indices
-    value: Whole
+    value: Integers
     """[belief] what `best_node` earns."""
     node: Indices
     action: Indices
@@ -100,7 +100,7 @@ class _ExactPlanner:
         )
         return replace(certificate, exact=Expansion(point, np.concatenate(expanded)))
 
-    def _decide(self, layer: int, beliefs: Beliefs, known: Whole) -> _Layer | None:
+    def _decide(self, layer: int, beliefs: Beliefs, known: Integers) -> _Layer | None:
         """Choose the actions to expand at each belief of a layer."""
         search, work, belief = self.search, self.search.work, beliefs.belief
         cells = work.model.cell_at[layer * len(self.model.states) + beliefs.state]
@@ -149,7 +149,7 @@ class _ExactPlanner:
         return not supervisor.has_stopped()
 
     def _adopt_better_actions(
-        self, layer: int, decided: _Layer, later: Whole, later_nodes: Indices
+        self, layer: int, decided: _Layer, later: Integers, later_nodes: Indices
     ) -> bool:
         """Make new nodes where floats missed the best action, which they can by a hair."""
         search, model, after = self.search, self.search.work.model, decided.step.after

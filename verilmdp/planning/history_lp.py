@@ -8,9 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from verilmdp.checking.common import sums
-from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.errors import CertificateError, InputError
+from verilmdp.model.indexing import Floats, Indices, sums
 from verilmdp.model.lmdp import LMDP
 from verilmdp.planning.job import Draft, Job
 from verilmdp.planning.layered.histories import Level, TreePolicies, tree_certificate

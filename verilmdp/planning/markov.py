@@ -11,7 +11,7 @@ from functools import cache
 import numpy as np
 
 from verilmdp.model.certificate import Certificate
-from verilmdp.model.edges import Floats, Indices
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.planning.job import Draft, Job
 from verilmdp.planning.layered import markov_starts
 from verilmdp.planning.layered.graphs import GraphBuilder

@@ -14,7 +14,7 @@ import numpy as np
 
 from verilmdp.checking.plan import as_prior
 from verilmdp.model.certificate import Certificate
-from verilmdp.model.edges import Floats, Indices
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.options import Objective
 from verilmdp.planning.job import Draft, Job
 from verilmdp.planning.linear_programs import LinearProgram, whole_shares

@@ -11,9 +11,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from verilmdp.checking.common import sums
-from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.errors import InputError
+from verilmdp.model.indexing import Floats, Indices, sums
 from verilmdp.planning.job import Draft, Job
 from verilmdp.planning.layered.histories import (
     NUMBERS_AT_ONCE,

@@ -174,7 +174,7 @@ def _action_values(
     model, layer = with_prior(past.model, past.posterior()), len(past.moves)
     if layer == model.criterion.horizon:
         return {}, []
-    menu = model.menu[model.schedule[min(layer, len(model.schedule) - 1)], past.state].tolist()
+    menu = model.menu[model.stage(layer), past.state].tolist()
     # Actions with the same distributions are one choice, and need one search.
     asked = [choice for choice in dict.fromkeys(menu) if choice != UNAVAILABLE]
     bounds, closed = dict.fromkeys(asked, Bracket(-math.inf, math.inf)), set[int]()

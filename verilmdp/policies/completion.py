@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from verilmdp.checking.common import edges_of
 from verilmdp.model import limits
-from verilmdp.model.edges import Floats, Indices
-from verilmdp.model.following import Flags, Follower
+from verilmdp.model.following import Follower
+from verilmdp.model.indexing import Flags, Floats, Indices
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
 from verilmdp.policies.links import entry_chances
@@ -79,7 +78,7 @@ class Completed:
         mass = total[node]
         for _ in range(min(self._sweeps // 4 + 1, OCCUPANCY_STEPS)):
             kept = np.argsort(-mass.sum(axis=1), kind="stable")[: max(most, 8)]
-            owner, edge = edges_of(self.model, self.choice[node[kept]])
+            owner, edge = self.model.edges.of(self.choice[node[kept]])
             source = node[kept][owner]
             link = policy.first_link[source] + edge - edges.first[self.choice[source]]
             passed = mass[kept][owner] * edges.passed.T[edge]
@@ -197,7 +196,7 @@ def complete(model: LMDP, policy: Policy) -> Completed:
         action, planned = follower.act(node, menu >= 0)
         choice = menu[np.arange(len(node)), action]
         is_end = layer + 1 == model.criterion.horizon
-        owner, edge = edges_of(model, choice[:0] if is_end else choice)
+        owner, edge = model.edges.of(choice[:0] if is_end else choice)
         sizes = np.bincount(owner, minlength=len(node))
         nodes.append((node, np.full(len(node), min(layer, last)), action, choice, planned, sizes))
         if settled is not None and layer >= settled:

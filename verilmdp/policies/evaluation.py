@@ -12,12 +12,11 @@ from math import fsum
 
 import numpy as np
 
-from verilmdp.checking.common import edges_of
 from verilmdp.checking.lower import prove_lower
 from verilmdp.checking.rounding import TINY, down, shares, up
 from verilmdp.model.display import html_table
-from verilmdp.model.edges import Floats
 from verilmdp.model.errors import InputError, UndecidedError, located
+from verilmdp.model.indexing import Floats
 from verilmdp.model.labels import Labels
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import Number, ratio
@@ -157,7 +156,7 @@ def node_values(run: Completed) -> tuple[Floats, Floats]:
     size = np.abs(paid)
     last = np.flatnonzero(np.diff(run.policy.first_link) == 0)
     if len(last) and edges.terminal.any():
-        owner, edge = edges_of(model, run.choice[last])
+        owner, edge = model.edges.of(run.choice[last])
         final = edges.passed.T[edge] * edges.terminal.T[edges.target[edge]]
         np.add.at(paid, last[owner], final)
         np.add.at(size, last[owner], np.abs(final))

@@ -6,8 +6,8 @@ import numpy as np
 
 from verilmdp.checking.exact import node_values
 from verilmdp.checking.integers import IntegerModel
-from verilmdp.model.edges import whole_weights
 from verilmdp.model.errors import InputError
+from verilmdp.model.laws import whole_weights
 from verilmdp.model.numbers import common_denominator
 from verilmdp.policies.completion import Completed
 
@@ -22,11 +22,15 @@ LAW_WORK = 10_000
 def exact_value(run: Completed) -> Fraction | None:
     """None if it would take too long."""
     model = run.model
+    if (
+        work := LAW_WORK * model.choices.transition.size + CALL_WORK * model.edges.passed.size
+    ) > WORK:
+        return None
     laws = [law for choice in model.choices for law in choice]
     try:
         _, unit = common_denominator([(1, total) for total in {sum(law.weights) for law in laws}])
         digits = (unit * model.criterion.discount.denominator).bit_length() / 30
-        if LAW_WORK * len(laws) + len(model.contexts) * _work(run, digits) > WORK:
+        if work + len(model.contexts) * _work(run, digits) > WORK:
             return None
         return _by_induction(run) if model.criterion.horizon else _by_elimination(run)
     except InputError:

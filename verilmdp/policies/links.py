@@ -3,8 +3,8 @@
 import numpy as np
 
 from verilmdp.checking.lower import fitted_batches
-from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.errors import CertificateError, InputError
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
 

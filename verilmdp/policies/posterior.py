@@ -7,8 +7,10 @@ from fractions import Fraction
 import numpy as np
 
 from verilmdp.io.logs.histories import Row
-from verilmdp.model.edges import Floats, Observation, edge_keys, edge_weights
+from verilmdp.model.edges import Observation
 from verilmdp.model.errors import InputError, located
+from verilmdp.model.indexing import Floats
+from verilmdp.model.laws import edge_keys, edge_weights
 from verilmdp.model.lmdp import LMDP, UNAVAILABLE
 from verilmdp.model.numbers import spelled
 
@@ -52,7 +54,7 @@ class Past:
             )
         action = action or 0
         event = f"{model.actions.named(action)} in {model.states.named(self.state)}"
-        number = model.menu[model.schedule[min(layer, len(model.schedule) - 1)], self.state, action]
+        number = model.menu[model.stage(layer), self.state, action]
         if number == UNAVAILABLE:
             raise InputError(f"{event} is not available")
         choice, observed = model.choices[int(number)], model.criterion.rewards_observed

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.errors import InputError
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
 from verilmdp.policies.completion import Completed, complete

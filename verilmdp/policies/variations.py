@@ -5,7 +5,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from verilmdp.model.edges import Floats
+from verilmdp.model.immutable import FrozenDict
+from verilmdp.model.indexing import Floats
 from verilmdp.model.lmdp import LMDP, UNAVAILABLE
 
 
@@ -29,7 +30,7 @@ def from_step(model: LMDP, layer: int, state: int, action: int) -> LMDP:
     return replace(
         model,
         criterion=replace(model.criterion, horizon=horizon and horizon - layer),
-        initial=({state: Fraction(1)},) * len(model.contexts),
+        initial=(FrozenDict({state: Fraction(1)}),) * len(model.contexts),
         menu=np.concatenate([model.menu, forced]),
         schedule=np.append(len(model.menu), later),
         edges=replace(model.edges, initial=start, opening=np.array([state])),

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from verilmdp.model.edges import Indices, Observation
+from verilmdp.model.edges import Observation
 from verilmdp.model.following import Follower
+from verilmdp.model.indexing import Indices
 from verilmdp.model.policy import Policy
 from verilmdp.simulation.playing import Actor, Setting, Turn, any_of
 

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 import numpy as np
 
 from verilmdp.model import limits
-from verilmdp.model.edges import Indices
 from verilmdp.model.errors import InputError, shown
+from verilmdp.model.indexing import Flags, Indices
 from verilmdp.model.labels import Labels
 from verilmdp.model.numbers import ratio, spelled
-from verilmdp.simulation.simulator import Flags, Simulator
+from verilmdp.simulation.simulator import Simulator
 
 if TYPE_CHECKING:
     from verilmdp.simulation.spaces import Numbering

@@ -11,9 +11,9 @@ from verilmdp.io.files import FilePath
 from verilmdp.io.logs.writer import write_log
 from verilmdp.io.outputs import Kind, require_writable
 from verilmdp.model import limits
-from verilmdp.model.edges import Floats
 from verilmdp.model.episodes import Episodes
 from verilmdp.model.errors import InputError
+from verilmdp.model.indexing import Floats
 from verilmdp.model.limits import require_amount
 from verilmdp.model.numbers import Number
 from verilmdp.model.policy import Policy

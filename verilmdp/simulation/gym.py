@@ -9,10 +9,10 @@ from gymnasium.spaces import Discrete
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.errors import InputError
+from verilmdp.model.indexing import Flags, Floats, Indices
 from verilmdp.model.lmdp import LMDP
-from verilmdp.simulation.simulator import Flags, Simulator
+from verilmdp.simulation.simulator import Simulator
 
 Info = dict[str, Any]
 

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from verilmdp.model.edges import Indices
 from verilmdp.model.episodes import Episodes
 from verilmdp.model.errors import InputError, located, shown
+from verilmdp.model.indexing import Flags, Indices
 from verilmdp.model.labels import Labels
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import Number, ratio
 from verilmdp.model.options import parse_options
 from verilmdp.simulation.batches import Batches, Simulated, Single, Support, Vectored
-from verilmdp.simulation.simulator import Flags, Simulator
+from verilmdp.simulation.simulator import Simulator
 
 if TYPE_CHECKING:
     from gymnasium import Env

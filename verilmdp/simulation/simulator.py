@@ -1,31 +1,14 @@
 """Many episodes of a model at once, a step at a time."""
 
-from fractions import Fraction
-from itertools import accumulate
-from typing import NamedTuple
-
 import numpy as np
-from numpy.typing import NDArray
 
-from verilmdp.model.edges import Floats, Indices
-from verilmdp.model.laws import Choice, Law
+from verilmdp.model.dynamics import Outcomes
+from verilmdp.model.indexing import Flags, Floats, Indices, combined, entries_of, owners
 from verilmdp.model.lmdp import LMDP, UNAVAILABLE
-from verilmdp.model.numbers import Ratio
 from verilmdp.runtime.compilation import entry, has_to_compile
-
-Flags = NDArray[np.bool_]
 
 # Up to this many outcomes, counting those passed is quicker than a search that branches.
 _FEW = 16
-
-
-class Outcomes(NamedTuple):
-    """Laws laid end to end: law i owns the outcomes first[i] to first[i + 1]."""
-
-    first: Indices
-    cumulative: Floats
-    state: Indices
-    reward: Indices
 
 
 class Simulator:
@@ -35,29 +18,30 @@ class Simulator:
     """
 
     def __init__(self, model: LMDP) -> None:
-        self.model, menu = model, model.menu
-        choices, self._schedule = list(model.choices), model.schedule.tolist()
-        if any(model.terminal):
-            last = menu[self._schedule[-1]]
-            used, position = np.unique(last, return_inverse=True)
-            paying = np.where(last == UNAVAILABLE, UNAVAILABLE, len(choices) + position)
-            choices += [
-                tuple(_with_terminal(model, *own) for own in enumerate(model.choices[choice]))
-                for choice in used
-            ]
-            menu, self._schedule[-1] = np.concatenate([menu, paying[None]]), len(menu)
-        is_offered = menu != UNAVAILABLE
+        self.model, self.paying = model, model.with_terminal_paid()
+        self.menu, dynamics = self.paying.full_menu, self.paying.choices
+        is_offered = self.paying.menu != UNAVAILABLE
         self._offered = None if is_offered.all() else is_offered
-        stand_in = np.take_along_axis(menu, is_offered.argmax(axis=2)[..., None], axis=2)
-        self.choices, self.menu = choices, np.where(is_offered, menu, stand_in)
-        self._first_law = self.menu * len(model.contexts)
-
+        first, state, value, probability = dynamics.outcomes()
+        self.row = dynamics.distinct[2]
+        """[choice, context] a row of `outcomes`."""
         # A choice that only the last step offers is never paid without its terminal reward.
-        in_use = np.unique(menu[np.unique(self._schedule)]).tolist()
-        paid = {r for at in in_use if at >= 0 for law in choices[at] for r in law.rewards}
-        self.rewards = tuple(sorted(Fraction(*reward) for reward in paid))
-        position_of = {value.as_integer_ratio(): at for at, value in enumerate(self.rewards)}
-        self._outcomes = _laid_out([law for choice in choices for law in choice], position_of)
+        in_use = self.row[np.unique(self.menu[np.unique(self.paying.schedule)].clip(0))]
+        paid = np.unique(value[entries_of(first, np.unique(in_use))[1]])
+        amounts = dynamics.values[paid].fractions()
+        self.rewards = tuple(sorted(amounts))
+        reward, rank = np.zeros((2, len(dynamics.values)), np.int64)
+        reward[paid[sorted(range(len(paid)), key=amounts.__getitem__)]] = np.arange(len(paid))
+        # Outcomes are drawn in the order of the observations.
+        rank[paid] = np.argsort(
+            sorted(range(len(paid)), key=lambda at: amounts[at].as_integer_ratio())
+        )
+        order = combined(owners(first), state, rank[value])[0].argsort(kind="stable")
+        self.outcomes = Outcomes(first, state[order], reward[value[order]], probability[order])
+        # Each row sums to 1, so taking that off keeps the running sum small and accurate.
+        steps = probability[order]
+        steps[first[1:-1]] -= 1
+        self._cumulative = steps.cumsum()
         chances = model.edges.weights[:, None] * model.edges.initial
         self._start_context, self._start_state = np.nonzero(chances)
         cumulative = chances[chances > 0].cumsum()
@@ -82,56 +66,31 @@ class Simulator:
     ) -> tuple[Indices, Indices]:
         """[episode] the next state, and the reward's position in `rewards`."""
         after, reward = np.empty_like(state), np.empty_like(state)
-        first_law, draws = self._first_law[self.stage(layer)], random.random(len(state))
-        if not _step(first_law, *self._outcomes, context, state, action, draws, after, reward):
+        tables = self.menu[self.stage(layer)], self.row, *self.outcomes[:3], self._cumulative
+        if not _step(*tables, context, state, action, random.random(len(state)), after, reward):
             raise ValueError(f"an action must be from 0 to {len(self.model.actions) - 1}")
         return after, reward
 
-    def choice(self, layer: int, state: int, action: int) -> Choice:
-        return self.choices[int(self.menu[self.stage(layer), state, action])]
-
     def stage(self, layer: int) -> int:
-        return int(self._schedule[min(layer, len(self._schedule) - 1)])
-
-
-def _with_terminal(model: LMDP, context: int, law: Law) -> Law:
-    final, discount = model.terminal[context], model.criterion.discount
-    return Law.of(
-        (state, (Fraction(*reward) + discount * final.get(state, 0)).as_integer_ratio(), weight)
-        for state, reward, weight in zip(*law, strict=True)
-    )
-
-
-def _laid_out(laws: list[Law], position: dict[Ratio, int]) -> Outcomes:
-    totals = (sum(law.weights) for law in laws)
-    return Outcomes(
-        np.cumsum([0, *(len(law.weights) for law in laws)]),
-        np.array(
-            [
-                passed / total
-                for law, total in zip(laws, totals, strict=True)
-                for passed in accumulate(law.weights)
-            ]
-        ),
-        np.array([state for law in laws for state in law.next_states]),
-        np.array([position.get(reward, 0) for law in laws for reward in law.rewards]),
-    )
+        return self.paying.stage(layer)
 
 
 def load() -> bool:
     """Load the compiled loop, and say whether it had to be compiled first."""
     whole, real = np.zeros(0, np.int64), np.zeros(0)
-    empty = whole.reshape(0, 0), whole, real, whole, whole, whole, whole, whole, real, whole, whole
+    table = whole.reshape(0, 0)
+    empty = table, table, whole, whole, whole, real, whole, whole, whole, real, whole, whole
     return has_to_compile(lambda: _step(*empty), "the simulator")
 
 
 @entry
 def _step(
-    first_law: Indices,
+    menu: Indices,
+    row: Indices,
     first: Indices,
-    cumulative: Floats,
     target: Indices,
     paid: Indices,
+    cumulative: Floats,
     context: Indices,
     state: Indices,
     action: Indices,
@@ -140,9 +99,9 @@ def _step(
     reward: Indices,
 ) -> bool:
     for episode in range(len(state)):
-        if not 0 <= action[episode] < first_law.shape[1]:
+        if not 0 <= action[episode] < menu.shape[1]:
             return False
-        law = first_law[state[episode], action[episode]] + context[episode]
+        law = row[menu[state[episode], action[episode]], context[episode]]
         low, high, draw = first[law], first[law + 1] - 1, draws[episode]
         while high - low > _FEW:
             middle = (low + high) // 2

@@ -11,8 +11,8 @@ from math import ceil, comb, log
 
 import numpy as np
 
-from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.errors import UndecidedError
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.lmdp import LMDP, UNAVAILABLE
 from verilmdp.testing.instance import Span
 

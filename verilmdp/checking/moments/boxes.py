@@ -14,8 +14,8 @@ from verilmdp.checking.common import require, require_numbers
 from verilmdp.checking.moments.facts import Facts
 from verilmdp.checking.rounding import TINY
 from verilmdp.model import limits
-from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.errors import CertificateError
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.matching import REAL_UNIT, Question, Tree
 from verilmdp.model.policy import require_indices, require_offsets
 

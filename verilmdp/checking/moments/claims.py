@@ -9,8 +9,8 @@ from verilmdp.checking.moments.algebra import refute_by_combination, refute_by_m
 from verilmdp.checking.moments.boxes import refute_by_tree
 from verilmdp.checking.moments.facts import Facts
 from verilmdp.checking.moments.sweeps import survivors
-from verilmdp.model.edges import Indices
 from verilmdp.model.errors import CertificateError, InputError
+from verilmdp.model.indexing import Indices
 from verilmdp.model.matching import Claim, Combination, Listing, Minor, Question, Refutation, Sweep
 from verilmdp.model.moments import Mixture, Moments, mixed
 

@@ -9,10 +9,9 @@ import numpy as np
 
 from verilmdp.checking.moments.facts import Facts
 from verilmdp.model import limits
-from verilmdp.model.edges import Indices
 from verilmdp.model.errors import CertificateError
+from verilmdp.model.indexing import Indices, Integers
 from verilmdp.model.matching import Question
-from verilmdp.model.moments import Integers
 
 PAIRS_AT_ONCE = 1 << 18
 

@@ -19,6 +19,7 @@ from verilmdp.io.json_values import as_label, as_list, as_object, with_keys
 from verilmdp.io.moment_files import read_moments
 from verilmdp.model import limits
 from verilmdp.model.errors import CertificateError, InputError, located, shown, unknown
+from verilmdp.model.indexing import Integers
 from verilmdp.model.matching import (
     Argument,
     Claim,
@@ -32,7 +33,7 @@ from verilmdp.model.matching import (
     Sweep,
     Tree,
 )
-from verilmdp.model.moments import Integers, Mixture, Moments, Monomial, whole_numbers
+from verilmdp.model.moments import Mixture, Moments, Monomial, whole_numbers
 from verilmdp.model.numbers import as_fraction_text
 
 MATCH_FORMAT = "verilmdp-match/1"

@@ -11,15 +11,16 @@ from numpy.typing import NDArray
 
 from verilmdp.io.logs import times
 from verilmdp.io.tables.cells import in_order, is_missing, label_in, look_alikes
-from verilmdp.io.tables.grids import Column, Source, is_file
+from verilmdp.io.tables.columns import Column
+from verilmdp.io.tables.grids import Source, is_file
 from verilmdp.io.tables.headings import Roles, remedy
 from verilmdp.io.tables.other_columns import varies_within
 from verilmdp.io.tables.sheets import Sheet
 from verilmdp.io.tables.sources import TableKeywords, Tables
 from verilmdp.model import limits
-from verilmdp.model.edges import Indices
 from verilmdp.model.episodes import ENDED, ONLY_ACTION, UNKNOWN, Episodes, with_state
 from verilmdp.model.errors import InputError, located, shown
+from verilmdp.model.indexing import Flags, Indices
 from verilmdp.model.labels import Labels
 
 OUTCOME = ("action", "reward", "next_state")
@@ -42,8 +43,6 @@ ROLES = Roles(
     may_be_empty=["state", *OUTCOME, "done", "truncated"],
     unused=["context", "truecontext", "idoutcome", "done", *times.SYNONYMS["year"]],
 )
-
-Flags = NDArray[np.bool_]
 
 
 def read_log(source: Source, **table: Unpack[TableKeywords]) -> Episodes:
@@ -119,7 +118,7 @@ class _Log:
             )
 
     def _labels(self, name: str) -> Column:
-        texts, codes = self.sheet.coded[name].respelled(_label)
+        texts, codes, _ = self.sheet.coded[name].respelled(_label)
         return Column(texts, self._ordered(codes))
 
     def _require_distinct(self, *roles: str) -> None:
@@ -229,7 +228,7 @@ class _Log:
 
     def _counts(self) -> Indices:
         """[episode]"""
-        texts, codes = self.sheet.coded["count"]
+        texts, codes, _ = self.sheet.coded["count"]
         numbers = [number for number, _ in self.sheet.distinct_numbers("count", texts, times.whole)]
         by_row = self._ordered(np.array(numbers)[codes])
         counts: Indices = by_row[self.is_last]
@@ -243,7 +242,7 @@ class _Log:
         return counts
 
     def _rewards(self, kept: Flags | slice) -> tuple[tuple[Fraction, ...], Indices]:
-        texts, codes = self.sheet.coded["reward"]
+        texts, codes, _ = self.sheet.coded["reward"]
         paid = Column(texts, self._ordered(codes)).rows(kept)
         if len(paid.texts) > limits.LOGGED_REWARDS:
             raise InputError(

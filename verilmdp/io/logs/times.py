@@ -10,8 +10,8 @@ import numpy as np
 
 from verilmdp.io.tables.headings import remedy
 from verilmdp.io.tables.sheets import Sheet
-from verilmdp.model.edges import Indices
 from verilmdp.model.errors import InputError, shown
+from verilmdp.model.indexing import Indices
 from verilmdp.model.numbers import Ratio, ratio
 
 SYNONYMS = {
@@ -38,7 +38,7 @@ def counted(sheet: Sheet) -> tuple[str, Indices] | None:
         or not all(text.removesuffix(".0").isdecimal() for text in sheet.coded[role].texts)
     ):
         return None
-    texts, codes = sheet.coded[role]
+    texts, codes, _ = sheet.coded[role]
     numbers = [number for number, _ in sheet.distinct_numbers(role, texts, whole)]
     return role, np.array(numbers, np.int64)[codes]
 
@@ -90,7 +90,7 @@ def _sorted(episode: np.ndarray, times: np.ndarray) -> Indices | None:
 
 def _readings(sheet: Sheet, role: str) -> list[Indices]:
     """[row] the rank of its time, for each way in which the whole column can be read."""
-    texts, codes = sheet.coded[role]
+    texts, codes, _ = sheet.coded[role]
     readings: list[list[float | Fraction]] = []
     furthest = 0
     for form in ("number", "ISO", *_DAYS):

@@ -10,9 +10,9 @@ import numpy as np
 
 from verilmdp.io.files import FilePath, write_bytes
 from verilmdp.io.logs.reader import is_marked
-from verilmdp.io.tables.cells import as_text, is_missing, look_alikes
-from verilmdp.model.edges import Floats, Indices
-from verilmdp.model.episodes import Episodes, numbered
+from verilmdp.io.tables.cells import as_text, is_missing, look_alikes, quoted
+from verilmdp.model.episodes import Episodes
+from verilmdp.model.indexing import Floats, Indices, distinct_rows
 from verilmdp.model.labels import Labels
 from verilmdp.model.numbers import spelled
 
@@ -27,16 +27,12 @@ def write_log(episodes: Episodes | Iterable[Episodes], path: FilePath) -> None:
     write_bytes(path, *pieces)
 
 
-def _quoted(text: str) -> str:
-    return '"' + text.replace('"', '""') + '"' if set(text) & set(',"\r\n') else text
-
-
 def _cells(labels: Labels) -> list[str]:
     """As `read_log` will read them back."""
     alike = {label for group in look_alikes(labels) for label in group if label[-1:] != "'"}
     alike |= {label for label in labels if not is_normalized("NFC", label)}
     return [
-        _quoted("'" + own if own in alike or is_missing(own) or is_marked(own) else as_text(own))
+        quoted("'" + own if own in alike or is_missing(own) or is_marked(own) else as_text(own))
         for own in labels
     ]
 
@@ -44,7 +40,7 @@ def _cells(labels: Labels) -> list[str]:
 def _names(episodes: Episodes, before: int = 0) -> list[str]:
     if episodes.names is None:
         return list(map(str, range(before + 1, before + 1 + len(episodes))))
-    return [_quoted(as_text(name)) for name in episodes.names]
+    return [quoted(as_text(name)) for name in episodes.names]
 
 
 def _as_csv(episodes: Episodes, before: int, with_header: bool) -> bytes:
@@ -72,14 +68,8 @@ def _as_csv(episodes: Episodes, before: int, with_header: bool) -> bytes:
 
 def _endings(columns: list[tuple[Sequence[str], Indices]]) -> np.ndarray:
     """[row] its text after the episode's name. Rows that are alike share it."""
-    key, bound = np.zeros(len(columns[0][1]), np.int64), 1
-    for texts, positions in columns:
-        if bound * (len(texts) + 1) > 2**62:
-            key, bound = np.unique(key, return_inverse=True)[1], len(key)
-        key, bound = key * (len(texts) + 1) + positions + 1, bound * (len(texts) + 1)
-    distinct, kind, _ = numbered(key, bound)
-    example, endings = np.empty(len(distinct), np.int64), np.full(len(distinct), "", object)
-    example[kind] = np.arange(len(kind))
+    example, kind = distinct_rows(*(positions for _, positions in columns))
+    endings = np.full(len(example), "", object)
     for texts, positions in columns:
         # UNKNOWN counts from the end.
         endings += np.array([f",{text}" for text in (*texts, "")], object)[positions[example]]
@@ -90,8 +80,8 @@ def write_posteriors(
     episodes: Episodes, contexts: Labels, posteriors: Floats, path: FilePath
 ) -> None:
     """A row for each episode: its name, its likeliest context, and the chance of each."""
-    header = ["episode", "context", *(_quoted(f"context {label}") for label in contexts)]
-    labels = [_quoted(as_text(label)) for label in contexts]
+    header = ["episode", "context", *(quoted(f"context {label}") for label in contexts)]
+    labels = [quoted(as_text(label)) for label in contexts]
     likeliest = map(labels.__getitem__, posteriors.argmax(axis=1).tolist())
     rows = zip(_names(episodes), likeliest, *posteriors.T.tolist(), strict=True)
     form = "%s,%s" + ",%.9f" * len(contexts) + "\n"

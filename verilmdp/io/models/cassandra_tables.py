@@ -1,231 +1,242 @@
 """The syntax of Cassandra's .pomdp format. Later entries override earlier ones; the rest is 0."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache, cached_property, partial
-from itertools import chain, product
+from collections.abc import Sequence
+from fractions import Fraction
+from functools import cached_property
 from math import prod
-from operator import call, itemgetter
-from typing import NamedTuple
 
-from verilmdp.io.models.entries import Entries, Row, Weights, sparse_rows
+import numpy as np
+
+from verilmdp.io.models.entries import Entries
+from verilmdp.io.models.patterns import ANY, NO_RULE
 from verilmdp.model import limits
-from verilmdp.model.errors import InputError, located, shown, unknown
+from verilmdp.model.errors import InputError, shown, unknown
+from verilmdp.model.indexing import Flags, Indices, looked_up, numbered, numbering, offsets
 from verilmdp.model.labels import Labels
-from verilmdp.model.numbers import ONE, Normalizer, Ratio, common_multiple, probability, ratio
+from verilmdp.model.numbers import ONE, Normalizer, ratio
+from verilmdp.model.rationals import Rationals
 
 PREAMBLE = ("discount", "values", "states", "actions", "observations")
 SECTIONS = (*PREAMBLE, "start", "T", "O", "R")
 KEYWORDS = (*SECTIONS, "uniform", "identity", "reward", "cost", "reset", "include", "exclude")
 
-_HEADING = re.compile(rf"({'|'.join(SECTIONS)}|start\s+include|start\s+exclude)\s*:")
-_ODD_SPACING = re.compile(r"[-+]\s|\*\S|\A\s*\d+[-+][^\s]*\s*\Z")
+# A sign is a word of its own in this format, and so is a wildcard: "* - 1" is "*-1".
+_ODD_WORD = re.compile(r"[-+]\Z|\*.|\d+[-+]([\d.]|\Z)")
 
 
-class _Statement(NamedTuple):
-    line: int
-    heading: str
-    body: str
+class _Words:
+    """A file as a sequence of words, of which a colon is one. Each has a code for its text."""
+
+    def __init__(self, text: str) -> None:
+        self._split(re.sub(r"#.*", "", text.replace("\r\n", "\n").replace("\r", "\n")))
+        if any(map(_ODD_WORD.match, self.texts)):
+            text = re.sub(r"(:\s*(?:\*|\d+(?=[-+][\s\d.])))", r"\1 ", self._text)
+            self._split(re.sub(r"(?<![^\s:])([-+])(\s+)", r"\2\1", text))
+        self.is_colon = self.are(":")
+
+    def _split(self, text: str) -> None:
+        self._text, self._codes = text, numbering()
+        # Empty words at the end save testing for it.
+        self.codes = looked_up([*text.replace(":", " : ").split(), *[""] * 12], self._codes)
+        self.texts, self.count = list(self._codes), len(self.codes) - 12
+
+    def are(self, *texts: str) -> Flags:
+        is_one = np.zeros(len(self.texts), bool)
+        is_one[[self._codes[text] for text in texts if text in self._codes]] = True
+        return is_one[self.codes]
+
+    def between(self, begin: int, end: int) -> list[str]:
+        return [self.texts[code] for code in self.codes[begin:end].tolist()]
+
+    @cached_property
+    def _line_ends(self) -> Indices:
+        lines = self._text.replace(":", " : ").split("\n")
+        return offsets([len(line.split()) for line in lines])
+
+    def line(self, word: int) -> int:
+        return int(np.searchsorted(self._line_ends, word, "right"))
+
+    def refusal(self, word: int, error: InputError) -> InputError:
+        return error.at(f"line {self.line(word)}")
+
+    def numbers(self, words: Indices, *, are_probabilities: bool) -> Rationals:
+        used, position = numbered(self.codes[words], len(self.texts))
+
+        def place(at: int) -> str:
+            return f"line {self.line(words[(position == at).argmax()])}"
+
+        found = Rationals.read([self.texts[code] for code in used.tolist()], place)
+        return (found.as_probabilities(place) if are_probabilities else found)[position]
+
+    def positions(self, words: Indices, labels: Labels) -> Indices:
+        """ANY for the wildcard. A whole number is a position, from 0."""
+        used, position = numbered(self.codes[words], len(self.texts))
+        found = list[int]()
+        for word in map(self.texts.__getitem__, used.tolist()):
+            if word.isdecimal() and len(word) < 10 and int(word) < len(labels):
+                found.append(int(word))
+            elif word == "*" or word in labels:
+                found.append(ANY if word == "*" else labels.position(word))
+            else:
+                at = words[(position == len(found)).argmax()]
+                raise self.refusal(at, unknown(labels.kind, word, labels))
+        return np.array(found, np.int64)[position]
 
 
-def _statements(text: str) -> Iterator[_Statement]:
-    text = re.sub(r"#.*", "", text.replace("\r\n", "\n").replace("\r", "\n"))
-    line, position, heading, begin, since = 1, 0, "", 0, 0
-    for match in chain(_HEADING.finditer(text), [None]):
-        end = match.start() if match else len(text)
-        # A heading begins a word. Testing that in the pattern makes the search far slower.
-        if match and text[end - 1 : end].strip():
-            continue
-        # After a colon this is a name, as in "R: listen : start : * : * 1".
-        if match and heading in ("T", "O", "R") and text[since:end].rstrip()[-1:] in ("", ":"):
-            since = match.end()
-            continue
-        body = text[begin:end]
-        if heading:
-            yield _Statement(line, heading, body)
-        elif body.strip():
-            line += body[: -len(body.lstrip())].count("\n")
-            raise unknown("keyword", body.split()[0].rstrip(":"), SECTIONS).at(f"line {line}")
-        if match:
-            line += text.count("\n", position, end)
-            position, heading, begin = end, " ".join(match[1].split()), match.end()
-            since = begin
-
-
-class FlatPomdp:
-    """A file's states, actions and observations, with its start and its three tables."""
+class CassandraFile:
+    """Its states, actions and observations, with its start and its three tables."""
 
     def __init__(self, text: str, normalizer: Normalizer) -> None:
-        self.normalizer = normalizer
-        given: dict[str, _Statement] = {}
-        entries = []
-        for statement in _statements(text):
-            key = statement.heading.partition(" ")[0]
-            if key in ("T", "O", "R"):
-                entries.append(statement)
-            elif ":" in statement.body:
-                word = (statement.body.partition(":")[0].split() or [":"])[-1]
-                line = statement.line + statement.body.partition(":")[0].count("\n")
-                raise unknown("keyword", word, SECTIONS).at(f"line {line}")
-            elif given.setdefault(key, statement) is not statement:
-                raise InputError(f"line {statement.line}: '{key}:' is given twice")
-        for key in PREAMBLE:
-            if key not in given and key not in ("values", "observations"):
+        self._words = words = _Words(text)
+        before_colon = np.roll(words.is_colon, -1)
+        is_listing = words.are("start") & np.roll(
+            words.are("include", "exclude") & before_colon, -1
+        )
+        # After a colon such a word is a name, as in "R: listen : start : * : * 1".
+        is_heading = (
+            words.are(*SECTIONS) & before_colon & ~np.roll(words.is_colon, 1)
+        ) | is_listing
+        if words.count and not is_heading[0]:
+            raise words.refusal(0, unknown("keyword", words.texts[0], SECTIONS))
+        begin = np.flatnonzero(is_heading)
+        end = np.append(begin[1:], words.count)
+        is_entry = words.are("T", "O", "R")[begin]
+        self._given: dict[str, tuple[int, int]] = {}
+        for first, last in zip(begin[~is_entry].tolist(), end[~is_entry].tolist(), strict=False):
+            self._note(first, first + 2 + int(is_listing[first]), last)
+        self._read_preamble(has_signals=bool(words.are("O")[begin].any()))
+        self.start = self._start(normalizer)
+
+        axes = {"action": self.actions, "state": self.states, "next": self.states}
+        seen = {"observation": self.observations}
+        self.moves = Entries("T", axes, self._line)
+        self.signals = Entries(
+            "O", {"action": self.actions, "next": self.states} | seen, self._line
+        )
+        self.rewards = Entries("R", axes if self.is_mdp else axes | seen, self._line)
+        if self.is_mdp:
+            self.signals.set_all(0, (), ONE)
+        colons = offsets(words.is_colon)
+        for table in (self.moves, self.signals, self.rewards):
+            own = words.are(table.name)[begin]
+            self._enter(table, begin[own], end[own], colons[end[own]] - colons[begin[own]])
+
+    def _line(self, rank: int) -> int | None:
+        return None if rank == NO_RULE else self._words.line(rank)
+
+    def _note(self, heading: int, begin: int, end: int) -> None:
+        words, (key,) = self._words, self._words.between(heading, heading + 1)
+        for colon in (begin + np.flatnonzero(words.is_colon[begin:end])).tolist():
+            raise words.refusal(
+                colon, unknown("keyword", words.between(colon - 1, colon)[0], SECTIONS)
+            )
+        if key in self._given:
+            raise words.refusal(heading, InputError(f"'{key}:' is given twice"))
+        self._given[key] = begin, end
+
+    def _read_preamble(self, *, has_signals: bool) -> None:
+        given, words = self._given, self._words
+        for key in ("discount", "states", "actions", *["observations"] * has_signals):
+            if key not in given:
                 raise InputError(f"there is no line '{key}:'")
         self.is_mdp, self.has_start = "observations" not in given, "start" in given
         """With no observations the state is seen, and rewards have one axis less."""
-        if self.is_mdp and any(statement.heading == "O" for statement in entries):
-            raise InputError("there is no line 'observations:'")
-        given.setdefault("observations", _Statement(1, "observations", "1"))
-        self.discount, self.discount_line = (
-            " ".join(_words(given["discount"].body)),
-            given["discount"].line,
-        )
-        values = given.get("values", _Statement(1, "values", "reward"))
-        if values.body.strip() not in ("reward", "cost"):
-            raise unknown("kind of values", values.body.strip(), ("reward", "cost")).at(
-                f"line {values.line}"
-            )
-        self.has_costs = values.body.strip() == "cost"
-        keys = "states", "actions", "observations"
-        names = {key: _declared(given[key]) for key in keys}
-        with located(f"line {given['actions'].line}"):
-            rows = len(names["states"]) * len(names["actions"])
-            limits.require_size("states times actions", rows, limits.OUTCOMES)
-        self.states, self.actions, self.observations = (_labels(given[k], names[k]) for k in keys)
-        self.start = self._start(given.get("start", _Statement(1, "start", "uniform")))
-        self.moves = Entries("T", [self.actions, self.states, self.states])
-        self.signals = Entries("O", [self.actions, self.states, self.observations])
-        self._rewards = Entries("R", [*self.moves.axes, *[self.observations] * (not self.is_mdp)])
-        if self.is_mdp:
-            self.signals.set(1, (None, None, 0), ONE)
-        self._signals = cache(partial(self.signals.weights, normalizer=normalizer))
-        self._tables = {table.name: table for table in (self.moves, self.signals, self._rewards)}
-        self._finders = {
-            name: [cache(partial(_position, axis)) for axis in table.axes]
-            for name, table in self._tables.items()
-        }
-        for statement in entries:
+        self.discount = " ".join(words.between(*given["discount"]))
+        values = " ".join(words.between(*given["values"])) if "values" in given else "reward"
+        if values not in ("reward", "cost"):
+            raise self.refusal("values", unknown("kind of values", values, ("reward", "cost")))
+        self.has_costs = values == "cost"
+        key, keys = "", ("states", "actions", "observations")
+        try:
+            names = [_declared(key := own, words.between(*given.get(own, (0, 0)))) for own in keys]
+            key, size = "actions", len(names[0]) * len(names[1])
+            limits.require_size("states times actions", size, limits.SPELLED_OUT)
+            names[2] = range(1) if self.is_mdp else names[2]
+            self.states, self.actions, self.observations = [
+                Labels((key := own)[:-1], listed) for own, listed in zip(keys, names, strict=True)
+            ]
+        except InputError as error:
+            raise self.refusal(key, error) from None
+
+    def refusal(self, key: str, error: InputError) -> InputError:
+        return self._words.refusal(self._given[key][0] - 1, error)
+
+    def _start(self, normalizer: Normalizer) -> dict[int, Fraction]:
+        words, size = self._words, len(self.states)
+        begin, end = self._given.get("start", (0, 0))
+        kind, listed = words.between(begin - 2, begin - 1), words.between(begin, end)
+        is_start = np.ones(size, bool)
+        is_index = len(listed) == 1 < size and listed[0].isdecimal()
+        if kind == ["start"] and listed and re.match(r"[-+.\d]", listed[0]) and not is_index:
+            chances = self._numbers(begin, end, size, are_probabilities=True).ratios()
             try:
-                self._enter(statement)
+                shares = normalizer.fractions(chances, lambda: "start")
             except InputError as error:
-                raise error.at(f"line {statement.line}") from None
-        for table in (self.moves, self.signals):
-            limits.require_size(f"chances in {table.name}", table.least_filled(), limits.OUTCOMES)
+                raise self.refusal("start", error) from None
+            return {state: share for state, share in enumerate(shares) if share}
+        if self.has_start and (kind, listed) != (["start"], ["uniform"]):
+            named = words.positions(np.arange(begin, end), self.states)
+            is_start = (np.isin(np.arange(size), named) | (ANY in named)) != (kind == ["exclude"])
+        if not is_start.any():
+            raise self.refusal("start", InputError("no state is left to start in"))
+        return dict.fromkeys(np.flatnonzero(is_start).tolist(), Fraction(1, int(is_start.sum())))
+
+    def _numbers(self, begin: int, end: int, count: int, *, are_probabilities: bool) -> Rationals:
+        numbers = self._words.numbers(np.arange(begin, end), are_probabilities=are_probabilities)
+        if len(numbers) != count:
+            error = InputError(f"expected {count} number(s), found {len(numbers)}")
+            raise self._words.refusal(begin - 1, error)
+        return numbers
+
+    def _enter(self, table: Entries, begin: Indices, end: Indices, named: Indices) -> None:
+        """All statements for one table. Each names so many positions, and then has numbers."""
+        words, axes, is_chance = self._words, table.axes, table is not self.rewards
+        is_wrong = (named > len(axes)) | (end <= begin + 2 * named)
+        for axis in range(len(axes)):
+            is_wrong |= (axis < named) & ~words.is_colon[begin + 1 + 2 * axis]
+        for at in np.flatnonzero(is_wrong).tolist():
+            expected = " : ".join([table.name, *(axis.kind for axis in axes)])
+            found = shown(" ".join(words.between(begin[at] + 2, end[at])))
+            error = InputError(f"expected '{expected}' or its beginning, found {found}")
+            raise words.refusal(begin[at], error)
+        places = np.full((len(begin), len(axes)), ANY)
+        for axis, labels in enumerate(axes):
+            places[axis < named, axis] = words.positions(begin[axis < named] + 2 + 2 * axis, labels)
+        values = begin + 2 * named + 1
+        is_cell = (named == len(axes)) & (end == values + 1)
+        numbers = words.numbers(values[is_cell], are_probabilities=is_chance)
+        table.set(begin[is_cell], places[is_cell], numbers)
+        others = (own[~is_cell].tolist() for own in (begin, places, named, values, end))
+        for rank, place, count, first, last in zip(*others, strict=True):
+            word = words.between(first, last)[0] if is_chance and last == first + 1 else ""
+            if word == "uniform" and count < 3:
+                table.set_all(rank, place, (1, len(axes[2])))
+            elif word == "identity" and count == 1 and len(axes[2]) == len(self.states):
+                table.set_identity(rank, place, [1])
+            elif word == "reset" and count == 2 and table is self.moves:
+                table.set_block(rank, place, [2], self._start_row)
+            elif count < len(axes) - 2:
+                raise words.refusal(
+                    rank, InputError("a reward needs at least an action and a state")
+                )
+            else:
+                size = prod(map(len, axes[count:]))
+                numbers = self._numbers(first, last, size, are_probabilities=is_chance)
+                table.set_block(rank, place, range(count, len(axes)), numbers)
 
     @cached_property
-    def _reset(self) -> Row:
-        total = sum(weight for _, weight in self.start)
-        return {state: (weight, total) for state, weight in self.start}
-
-    def seen_at_start(self, state: int) -> int:
-        return 0
-
-    def outcomes(self, state: int, action: int) -> Iterator[tuple[int, int, Ratio, int]]:
-        """Each next state and observation, with the reward and a whole weight."""
-        moves = self.moves.weights((action, state), self.normalizer)
-        signals = [self._signals((action, to)) for to, _ in moves]
-        totals = [sum(map(itemgetter(1), own)) for own in signals]
-        common, sign = common_multiple(totals), -1 if self.has_costs else 1
-        for (to, weight), own, total in zip(moves, signals, totals, strict=True):
-            for seen, share in own:
-                above, below = self._rewards.number((action, state, to, seen))
-                yield to, seen, (sign * above, below), weight * share * common // total
-
-    def _start(self, statement: _Statement) -> Weights:
-        words, everywhere = _words(statement.body), range(len(self.states))
-        with located(f"line {statement.line}"):
-            is_plain = statement.heading == "start"
-            if is_plain and words == ["uniform"]:
-                return [(state, 1) for state in everywhere]
-            is_index = len(words) == 1 < len(self.states) and words[0].isdecimal()
-            if is_plain and words and re.match(r"[-+.\d]", words[0]) and not is_index:
-                chances = _numbers(words, len(self.states), probability)
-                weights = self.normalizer.weights(chances, lambda: "start")
-                return [(state, weight) for state, weight in enumerate(weights) if weight]
-            listed = {_position(self.states, word) for word in words}
-            excludes = statement.heading == "start exclude"
-            start = [(s, 1) for s in everywhere if (s in listed or None in listed) != excludes]
-            if not start:
-                raise InputError("no state is left to start in")
-            return start
-
-    def _enter(self, statement: _Statement) -> None:
-        line, heading, body = statement
-        table, (*names, rest) = self._tables[heading], body.split(":")
-        words = _words(rest)
-        if len(names) >= len(table.axes) or not words:
-            expected = " : ".join([heading, *(axis.kind for axis in table.axes)])
-            found = " ".join(body.split())
-            raise InputError(f"expected '{expected}' or its beginning, found {shown(found)}")
-        place = [*map(call, self._finders[heading], [*names, words.pop(0)], strict=False)]
-        if table is not self._rewards:
-            self._enter_chances(table, line, place, words)
-            return
-        if len(place) < len(table.axes) - 2:
-            raise InputError("a reward needs at least an action and a state")
-        shape = list(map(len, table.axes[len(place) :]))
-        values = _numbers(words, prod(shape), ratio)
-        for index, value in zip(product(*map(range, shape)), values, strict=True):
-            table.set(line, (*place, *index, 0), value)
-
-    def _enter_chances(
-        self, table: Entries, line: int, place: list[int | None], words: list[str]
-    ) -> None:
-        width = len(table.axes[2])
-        if len(place) == 3:
-            table.set(line, place, *_numbers(words, 1, probability))
-            return
-        if words == ["uniform"]:
-            table.set(line, [*place, None, None][:3], (1, width))
-            return
-        if words == ["identity"] and len(place) == 1 and width == len(self.states):
-            table.set_row(line, [*place, None], itemgetter(1))
-            return
-        if words == ["reset"] and len(place) == 2 and table is self.moves:
-            rows = [self._reset]
-        else:
-            height = len(self.states) if len(place) == 1 else 1
-            rows = sparse_rows(words, height, width, probability)
-        for state, row in enumerate(rows):
-            table.set_row(line, [*place, state][:2], row)
+    def _start_row(self) -> Rationals:
+        return Rationals.of(
+            self.start.get(s, 0).as_integer_ratio() for s in range(len(self.states))
+        )
 
 
-def _words(text: str) -> list[str]:
-    """A sign is a word of its own in this format, and so is a wildcard: "* - 1" is "*-1"."""
-    if _ODD_SPACING.search(text):
-        text = re.sub(r"\A\s*(\*|\d+(?=[-+][\s\d.]))", r"\1 ", text)
-        text = re.sub(r"(?<!\S)([-+])\s+", r"\1", text)
-    return text.split()
-
-
-def _declared(statement: _Statement) -> Sequence[object]:
-    words = statement.body.split()
-    with located(f"line {statement.line}"):
-        if len(words) == 1 and words[0].isdecimal():
-            count, _ = ratio(words[0])
-            limits.require_size(statement.heading, count, limits.DECLARED_VALUES)
-            return range(count)
-        if digits := next((word for word in words if word.isdecimal()), None):
-            raise InputError(f"{digits} cannot be a name, as a number stands for a position")
-        return words
-
-
-def _labels(statement: _Statement, names: Sequence[object]) -> Labels:
-    with located(f"line {statement.line}"):
-        return Labels(statement.heading[:-1], names)
-
-
-def _position(labels: Labels, word: str) -> int | None:
-    """None for the wildcard. A whole number is a position, from 0."""
-    word = word.strip()
-    if word.isdecimal() and len(word) < 10 and int(word) < len(labels):
-        return int(word)
-    return None if word == "*" else labels.position(word)
-
-
-def _numbers(words: list[str], count: int, read: Callable[[object], Ratio]) -> list[Ratio]:
-    numbers = list(map(read, words))
-    if len(numbers) != count:
-        raise InputError(f"expected {count} number(s), found {len(numbers)}")
-    return numbers
+def _declared(heading: str, words: list[str]) -> Sequence[object]:
+    if len(words) == 1 and words[0].isdecimal():
+        count, _ = ratio(words[0])
+        limits.require_size(heading, count, limits.DECLARED_VALUES)
+        return range(count)
+    if digits := next((word for word in words if word.isdecimal()), None):
+        raise InputError(f"{digits} cannot be a name, as a number stands for a position")
+    return words

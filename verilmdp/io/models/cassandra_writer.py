@@ -6,8 +6,11 @@ the first action, so a start that can vary is drawn by an extra first step that 
 
 from collections.abc import Iterable
 
+import numpy as np
+
 from verilmdp.io.models.cassandra_tables import KEYWORDS
-from verilmdp.io.models.unfolding import CREDIT, EXTRA_STEP, Export, Unfolding, decimal, names
+from verilmdp.io.models.unfolding import CREDIT, EXTRA_STEP, Export, Unfolding, names
+from verilmdp.io.text import decimal, decimals, joined, texts
 from verilmdp.model.lmdp import LMDP
 
 
@@ -16,38 +19,25 @@ def _names(labels: Iterable[str]) -> list[str]:
 
 
 def model_as_cassandra(model: LMDP) -> Export:
-    flat, contexts = Unfolding(model), range(len(model.contexts))
+    flat, edges = Unfolding(model), model.edges
     discount, draws_start = flat.discount_below_one(".pomdp"), len(flat.opening) > 1
-    notes = list(flat.notes(discount))
-    if draws_start:
-        notes.append(EXTRA_STEP)
-    labels = [flat.describe(sight, layer) for layer, sight in flat.cells]
+    notes = [*flat.notes(discount), *[EXTRA_STEP] * draws_start]
+    labels = flat.describe(*flat.cells)
     seen = _names(labels + ["end"] * (not flat.is_endless) + ["begin"] * draws_start)
-    number = {cell: at for at, cell in enumerate(flat.cells)}
-    end = len(labels)
-    first = len(seen) - 1 if draws_start else number[0, min(flat.opening.values())]
     states = _names(f"{context}-{name}" for context in model.contexts for name in seen)
-    actions, start = _names(model.actions), ["0.0"] * len(states)
-    lines: list[str] = []
-    for context in contexts:
-        own = states[context * len(seen) : (context + 1) * len(seen)]
-        start[context * len(seen) + first] = decimal(model.edges.weights[context])
-        lines += [f"O: * : {state} : {name} 1.0" for state, name in zip(own, seen, strict=True)]
-        if not flat.is_endless:
-            lines.append(f"T: * : {own[end]} : {own[end]} 1.0")
-        for state, chance in model.initial[context].items() if draws_start else ():
-            to = own[number[0, flat.opening[state]]]
-            lines.append(f"T: * : {own[first]} : {to} {decimal(float(chance))}")
-        for here, (layer, sight) in zip(own, flat.cells, strict=False):
-            after = flat.after(layer)
-            scale = float(model.criterion.discount / discount) ** layer / discount**draws_start
-            for action, choice in zip(actions, flat.full_menu(layer, sight), strict=True):
-                moves = [(end, 1.0)]
-                if after < flat.layers:
-                    moves = [(number[after, to], p) for to, p in flat.moves(context, choice)]
-                lines += [f"T: {action} : {here} : {own[to]} {decimal(p)}" for to, p in moves]
-                if reward := flat.reward(layer, context, choice):
-                    lines.append(f"R: {action} : {here} : * : * {decimal(reward * scale)}")
+    state, actions = texts(states).reshape(len(model.contexts), -1), texts(_names(model.actions))
+    opening, end = flat.cell(0, flat.opening), len(labels)
+    start = np.zeros(state.shape)
+    start[:, -1 if draws_start else opening[0]] = edges.weights
+
+    acts = flat.acts(*flat.cells, copies=True)
+    here = (actions + " : ")[acts.action] + state[acts.context, acts.cell]
+    moves, to = flat.moves(acts), state + " "
+    target = to[acts.context[moves.act], flat.cell(moves.layer, moves.sight)]
+    scale = float(model.criterion.discount / discount) ** acts.layer / float(discount**draws_start)
+    reward = flat.rewards(acts) * scale
+    context, drawn = np.nonzero(edges.initial[:, edges.opening] * draws_start)
+    chances = decimals(edges.initial[context, edges.opening[drawn]], "{}\n")
     head = [
         *(f"# {note}" for note in (CREDIT, *notes)),
         f"discount: {decimal(float(discount))}",
@@ -55,8 +45,17 @@ def model_as_cassandra(model: LMDP) -> Export:
         f"states: {' '.join(states)}",
         f"actions: {' '.join(actions)}",
         f"observations: {' '.join(seen)}",
-        f"start: {' '.join(start)}",
+        f"start: {' '.join(decimals(start.ravel()))}",
         # SARSOP aborts on a file with no reward.
-        "R: * : * : * : * 0.0",
+        "R: * : * : * : * 0.0\n",
     ]
-    return Export("\n".join([*head, *lines, ""]), notes)
+    ends = state[:, end : end + (not flat.is_endless)].ravel()
+    parts = [
+        "\n".join(head),
+        joined("O: * : ", state.ravel(), " : ", np.tile(texts(seen), len(state)), " 1.0\n"),
+        joined("T: * : ", ends, " : ", ends, " 1.0\n"),
+        joined("T: * : ", state[context, -1], " : ", to[context, opening[drawn]], chances),
+        joined(("T: " + here + " : ")[moves.act], target, decimals(moves.probability, "{}\n")),
+        joined("R: ", here[reward != 0], decimals(reward[reward != 0], " : * : * {}\n")),
+    ]
+    return Export("".join(parts), notes)

@@ -1,136 +1,173 @@
-"""A sparse table as both POMDP formats give it: entries with wildcards, the later ones winning."""
+"""The tables of both POMDP formats, and the outcomes of a step that several of them make up."""
 
-from collections.abc import Callable, Sequence
-from itertools import chain, compress
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from functools import cached_property
 from math import prod
+from typing import NamedTuple
 
-from verilmdp.model.errors import InputError
+import numpy as np
+
+from verilmdp.io.models.patterns import ANY, NO_RULE, Patterns
+from verilmdp.model import limits
+from verilmdp.model.indexing import Indices, distinct_rows, entries_of, offsets, run_starts, sums
 from verilmdp.model.labels import Labels
-from verilmdp.model.numbers import ONE, ZERO, Normalizer, Ratio
+from verilmdp.model.numbers import ZERO, Normalizer
+from verilmdp.model.rationals import Rationals
+from verilmdp.model.rows import Rows
 
-Row = dict[int, Ratio]
-Weights = list[tuple[int, int]]
-"""Each possible column, with a whole number in proportion to its chance."""
-
-Diagonal = Callable[[tuple[int, ...]], int]
-"""For each row, its one column."""
-
-_Entry = tuple[int, int, bool, Row | Ratio | Diagonal]
-"""Its rank, its line, whether it replaces the whole row, and what it sets. One number fills it."""
+Values = dict[str, Indices]
+"""Each variable's value in each of several cases."""
 
 
 class Entries:
-    """The last axis is the columns. What no entry gives is 0, and a row is worked out on demand."""
+    """A sparse table over named variables. Later entries win, and what none gives is 0.
 
-    def __init__(self, name: str, axes: Sequence[Labels], line: int | None = None) -> None:
-        self.name, self.axes, self._line = name, axes, line
-        self._by_pattern: dict[tuple[bool, ...], dict[tuple[int | None, ...], list[_Entry]]] = {}
-        self._count = 0
-        self._weights: dict[tuple[int, ...], Weights] = {}
-        self._diagonals: dict[int, Diagonal] = {}
-        self._has_spread = False
+    The last axis is the columns. An entry's rank is its position in the file.
+    """
 
-    def set(self, line: int, place: Sequence[int | None], number: Ratio) -> None:
-        """`place` has a position on each axis, or None for all of them."""
-        if (column := place[-1]) is not None:
-            self.set_row(line, place[:-1], {column: number}, is_whole=False)
-            return
-        self.set_row(line, place[:-1], {} if number == ZERO else number)
-
-    def set_row(
-        self,
-        line: int,
-        place: Sequence[int | None],
-        row: Row | Ratio | Diagonal,
-        is_whole: bool = True,
+    def __init__(
+        self, name: str, axes: Mapping[str, Labels], line: Callable[[int], int | None]
     ) -> None:
-        pattern = tuple([at is not None for at in place])
-        self._count += 1
-        alike = self._by_pattern.setdefault(pattern, {})
-        entries = alike.setdefault(tuple(compress(place, pattern)), [])
-        if is_whole:
-            entries.clear()
-            self._has_spread |= bool(row) and not (all(pattern) and isinstance(row, dict))
-        entries.append((self._count, line, is_whole, row))
-        if callable(row):
-            self._diagonals[self._count] = row
-
-    def least_filled(self) -> int:
-        """At least so many cells are not 0. No wildcard is spelled out to find that."""
-        if not self._has_spread:
-            return 0
-        *heights, width = map(len, self.axes)
-        filled, emptied = [], []
-        for pattern, alike in self._by_pattern.items():
-            rows = prod(height for height, used in zip(heights, pattern, strict=True) if not used)
-            own_filled, own_emptied = 0, []
-            for entries in alike.values():
-                _, _, is_whole, row = entries[0]
-                size = len(row) if isinstance(row, dict) else 1 if callable(row) else width
-                own_emptied.append((entries[0][0], rows * (width - size) * is_whole))
-                zeros = [rank for rank, _, whole, own in entries if not whole and _is_zero(own)]
-                own_emptied += [(rank, rows) for rank in zeros]
-                own_filled += rows * (size * is_whole - len(zeros))
-            filled.append((min(entries[0][0] for entries in alike.values()), own_filled))
-            emptied.append(own_emptied)
-        # What one pattern's whole rows fill, less all that later ones of other patterns may empty.
-        bounds = (
-            cells - sum(n for other in emptied if other is not own for at, n in other if at > first)
-            for (first, cells), own in zip(filled, emptied, strict=True)
-        )
-        return max([0, *bounds])
-
-    def _matching(self, index: tuple[int, ...]) -> list[list[_Entry]]:
-        return [
-            entries
-            for pattern, alike in self._by_pattern.items()
-            if (entries := alike.get(tuple(compress(index, pattern))))
+        """`line` is that of a rank, or the table's own for NO_RULE."""
+        self.name, self.variables, self.axes, self._line = name, [*axes], [*axes.values()], line
+        self._parts = [
+            (np.zeros(0, np.int64), np.zeros((0, len(axes)), np.int64), Rationals.of([]))
         ]
+        self._identities: dict[int, Indices] = {}
 
-    def number(self, index: tuple[int, ...]) -> Ratio:
-        """For a table with a single column. Positions beyond its axes are passed over."""
-        found = self._matching(index)
-        row = max([entries[-1] for entries in found])[3] if found else {}
-        assert isinstance(row, dict)
-        return row.get(0, ZERO)
+    def set(self, rank: Indices, places: Indices, numbers: Rationals) -> None:
+        """`places` has a position or ANY by entry and axis."""
+        self._parts.append((rank, places, numbers))
 
-    def weights(self, index: tuple[int, ...], normalizer: Normalizer) -> Weights:
-        """The row as a distribution."""
-        found = self._matching(index)
-        # Rows that match the same entries are the same.
-        key = tuple([entries[0][0] for entries in found])
-        if self._diagonals:
-            key += tuple([-self._diagonals[rank](index) for rank in key if rank in self._diagonals])
-        if key not in self._weights:
-            ordered = found[0] if len(found) == 1 else sorted(chain.from_iterable(found))
-            row, begin = Row(), len(ordered) - 1
-            while begin > 0 and not ordered[begin][2]:
-                begin -= 1
-            for _, _, _, change in ordered[begin:]:
-                if isinstance(change, tuple):
-                    change = dict.fromkeys(range(len(self.axes[-1])), change)
-                row.update({change(index): ONE} if callable(change) else change)
+    def set_all(self, rank: int, place: Sequence[int], number: tuple[int, int]) -> None:
+        """The axes that `place` leaves out are wildcards."""
+        whole = np.array([[*place, *[ANY] * (len(self.axes) - len(place))]], np.int64)
+        self.set(np.array([rank]), whole, Rationals.of([number]))
 
-            def place() -> str:
-                line = ordered[-1][1] if ordered else self._line
-                where = ", ".join([self.name, *map(Labels.named, self.axes, index, strict=False)])
-                return f"line {line} ({where})" if line else where
+    def set_block(
+        self, rank: int, place: Sequence[int], spread: Sequence[int], numbers: Rationals
+    ) -> None:
+        """The numbers run through all positions on the axes `spread`, the last one fastest."""
+        self.set_all(rank, place, ZERO)
+        cell = np.flatnonzero(~numbers.is_zero())
+        places = np.repeat(self._parts[-1][1], len(cell), axis=0)
+        if spread:
+            places.T[list(spread)] = np.unravel_index(cell, [len(self.axes[a]) for a in spread])
+        self.set(np.full(len(cell), rank), places, numbers[cell])
 
-            weights = normalizer.weights(list(row.values()), place)
-            self._weights[key] = [pair for pair in zip(row, weights, strict=True) if pair[1]]
-        return self._weights[key]
+    def set_identity(self, rank: int, place: Sequence[int], spread: Sequence[int]) -> None:
+        """A row's one column is its position among those that the axes `spread` run through."""
+        self.set_all(rank, place, (1, 1))
+        strides = self._identities[rank] = np.zeros(len(self.axes) - 1, np.int64)
+        for at, axis in enumerate(spread):
+            strides[axis] = prod(len(self.axes[later]) for later in spread[at + 1 :])
+
+    @cached_property
+    def _entries(self) -> tuple[Indices, Indices, Rationals]:
+        """In order, and then one that matches nothing and is 0, which NO_RULE picks."""
+        ranks, places, numbers = zip(*self._parts, strict=True)
+        order = (rank := np.concatenate(ranks)).argsort(kind="stable")
+        found = Rationals.joined([Rationals.joined(numbers)[order], Rationals.of([ZERO])])
+        return np.append(rank[order], NO_RULE), np.vstack(places)[order], found
+
+    def numbers(self, values: Values, count: int) -> Rationals:
+        _, places, numbers = self._entries
+        query = [*(values[name] for name in self.variables), np.zeros(count, np.int64)]
+        return numbers[Patterns(places).last(query)]
+
+    def rows(self, values: Values, count: int) -> tuple[Table, Indices]:
+        """The distinct rows for these values of the other variables, and which each case has."""
+        rank, places, numbers = self._entries
+        query = [*(values[name] for name in self.variables[:-1]), np.zeros(count, np.int64)]
+        fills, cells = (np.flatnonzero((places[:, -1] == ANY) == own) for own in (True, False))
+        fill = np.append(fills, NO_RULE)[Patterns(places[fills, :-1]).last(query)]
+        diagonal = np.full(count, ANY)
+        for own in self._identities.keys() & set(np.unique(rank[fill]).tolist()):
+            cases = rank[fill] == own
+            diagonal[cases] = self._identities[own] @ np.array(query[:-1])[:, cases]
+        # Cases that match the same entries have the same row.
+        in_cells = Patterns(places[cells, :-1])
+        example, position = distinct_rows(fill, diagonal, *in_cells.last_by_pattern(query))
+        query, fill, diagonal = [own[example] for own in query], fill[example], diagonal[example]
+
+        width = len(self.axes[-1])
+        sizes = np.where(diagonal == ANY, width, 1) * ~numbers[fill].is_zero()
+        limits.require_size(f"outcomes in {self.name}", int(sizes.sum()), limits.SPELLED_OUT)
+        filled, at = entries_of(offsets(sizes), np.arange(len(fill)))
+        column = np.where(diagonal[filled] == ANY, at - offsets(sizes)[filled], diagonal[filled])
+        row, cell = in_cells.matches(query)
+        row, entry = np.append(filled, row), np.append(fill[filled], cells[cell])
+        column = np.append(column, places[cells[cell], -1])
+        last = fill.copy()
+        np.maximum.at(last, row, entry)
+        order = np.flatnonzero(entry >= fill[row])
+        order = order[np.lexsort((entry[order], (row * width + column)[order]))]
+        order = order[run_starts((row * width + column)[order])[1:] - 1]
+        order = order[~numbers[entry[order]].is_zero()]
+
+        def place(at: int) -> str:
+            where = map(Labels.named, self.axes, [int(own[at]) for own in query[:-1]], strict=False)
+            line, named = self._line(int(rank[last[at]])), ", ".join([self.name, *where])
+            return f"line {line} ({named})" if line else named
+
+        first = offsets(np.bincount(row[order], minlength=len(fill)))
+        return Table(Rows(first, column[order], numbers[entry[order]]), place), position
 
 
-def _is_zero(cell: Row | Ratio | Diagonal) -> bool:
-    return isinstance(cell, dict) and ZERO in cell.values()
+class Table(NamedTuple):
+    """Rows whose sums have not been tested yet, so some may be empty."""
+
+    rows: Rows
+    place: Callable[[int], str]
+
+    def require_sums(self, normalizer: Normalizer) -> Rows:
+        rows = self.rows
+        totals = sums(np.arange(len(rows)).repeat(rows.sizes), rows.weight.floats, len(rows))
+        normalizer.require_sums(totals, rows.sizes == 0, self.place)
+        return rows
 
 
-def sparse_rows(
-    words: Sequence[str], height: int, width: int, read: Callable[[object], Ratio]
-) -> list[Row]:
-    """A matrix that is written row after row."""
-    numbers = {word: number for word in dict.fromkeys(words) if (number := read(word)) != ZERO}
-    if len(words) != height * width:
-        raise InputError(f"expected {height * width} number(s), found {len(words)}")
-    rows = (words[begin : begin + width] for begin in range(0, len(words), width))
-    return [{at: numbers[word] for at, word in enumerate(row) if word in numbers} for row in rows]
+class Step(NamedTuple):
+    """Row i has the outcomes of case i."""
+
+    first: Indices
+    values: Values
+    weight: Rationals
+
+
+def step_of(factors: Sequence[Entries], given: Values, count: int, normalizer: Normalizer) -> Step:
+    """Draw each factor's variable in turn, in each of `count` cases."""
+    case, values, draws = np.arange(count), given, list[tuple[Rows, Indices]]()
+    for factor in factors:
+        table, row = factor.rows(values, len(case))
+        rows = table.require_sums(normalizer)
+        limits.require_size("outcomes", int(rows.sizes[row].sum()), limits.SPELLED_OUT)
+        owner, entry = entries_of(rows.first, row)
+        if len(owner) > len(case):
+            values = {name: column[owner] for name, column in values.items()}
+            case, draws = case[owner], [*((own, at[owner]) for own, at in draws), (rows, entry)]
+        values = values | {factor.variables[-1]: rows.column[entry]}
+    first = offsets(np.bincount(case, minlength=count))
+    if len(draws) > 1:
+        shares = [_shares(rows)[entry] for rows, entry in draws]
+        return Step(first, values, combined_exactly(shares, prod))
+    certain = Rationals.shortest(np.ones(len(case)))
+    return Step(first, values, draws[0][0].weight[draws[0][1]] if draws else certain)
+
+
+def _shares(rows: Rows) -> Rationals:
+    """[entry] its weight divided by its row's sum."""
+    distinct, row = replace(rows, column=np.zeros_like(rows.column)).shared(np.arange(len(rows)))
+    exact = Rows.of([distinct.exact(at) for at in range(len(distinct))])
+    return exact.taken(row).weight
+
+
+def combined_exactly(
+    columns: Sequence[Rationals], combine: Callable[[Sequence[Fraction]], Fraction | int]
+) -> Rationals:
+    """Such as the sum or the product. It is worked out once for each distinct combination."""
+    example, position = distinct_rows(*(column.distinct()[1] for column in columns))
+    terms = zip(*(column[example].fractions() for column in columns), strict=True)
+    return Rationals.of(combine(own).as_integer_ratio() for own in terms)[position]

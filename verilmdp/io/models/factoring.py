@@ -7,38 +7,40 @@ contexts that they share are one.
 """
 
 import re
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from itertools import takewhile
-from operator import itemgetter
-from typing import Protocol
+from itertools import count, islice, takewhile
+from typing import NamedTuple
 
-from verilmdp.io.models.entries import Weights
+import numpy as np
+
+from verilmdp.io.models.patterns import Patterns
 from verilmdp.model import limits
+from verilmdp.model.assembly import Rules, assemble
+from verilmdp.model.dynamics import Dynamics
 from verilmdp.model.errors import InputError
+from verilmdp.model.indexing import Indices, entries_of, offsets, owners
 from verilmdp.model.labels import Labels
-from verilmdp.model.laws import Law
-from verilmdp.model.lmdp import LMDP, assemble
-from verilmdp.model.numbers import Ratio, common_multiple
+from verilmdp.model.lmdp import LMDP
 from verilmdp.model.options import Options
+from verilmdp.model.rationals import Rationals
+from verilmdp.model.rows import Rows
 
-Outcomes = dict[int, tuple[int, Ratio, int]]
-"""Observation -> the flat state that it means, the reward, and a whole weight."""
 
-
-class Pomdp(Protocol):
+class FlatPomdp(NamedTuple):
     states: Labels
     actions: Labels
     observations: Labels
-    start: Weights
-
-    def seen_at_start(self, state: int) -> int:
-        """The same number for the first states that the agent cannot tell apart."""
-
-    def outcomes(self, state: int, action: int) -> Iterable[tuple[int, int, Ratio, int]]:
-        """Each next state and observation, with the reward and a whole weight."""
+    start: dict[int, tuple[int, Fraction]]
+    """State -> a number for what the agent sees there at first, and the probability."""
+    covered: Indices
+    """The states that `moves` has rows for, in order, and one for each action."""
+    moves: Rows
+    observation: Indices
+    """[entry of `moves`]"""
+    reward: Rationals
 
 
 @dataclass(eq=False)
@@ -46,43 +48,55 @@ class _View:
     observation: int | None
     state_of: dict[int, int]
     """Start state -> flat state, for the starts that can lead here."""
-    after: dict[tuple[int, int], _View] = field(default_factory=dict)
-    """By action and observation."""
+    after: dict[int, _View] = field(default_factory=dict)
+    """By event."""
 
     def allows(self, state_of: dict[int, int]) -> bool:
-        return all(self.state_of.get(start, state) == state for start, state in state_of.items())
+        pairs = state_of.items()
+        return pairs <= self.state_of.items() or all(
+            self.state_of.get(s, to) == to for s, to in pairs
+        )
 
 
-def as_latent_mdp(flat: Pomdp, settings: Options) -> LMDP:
+def as_latent_mdp(flat: FlatPomdp, settings: Options) -> LMDP:
     return _Factoring(flat).model(settings)
 
 
 class _Factoring:
-    def __init__(self, flat: Pomdp) -> None:
-        self.flat, self.actions = flat, range(len(flat.actions))
-        self._outcomes: dict[tuple[int, int], Outcomes] = {}
+    def __init__(self, flat: FlatPomdp) -> None:
+        self.flat, self.actions = flat, len(flat.actions)
+        self._row = dict(zip(flat.covered.tolist(), count(0, self.actions), strict=False))
+        """State -> the row of its first action."""
+        row = owners(flat.moves.first)
+        # An action and an observation as one number.
+        self._events = row % self.actions * len(flat.observations) + flat.observation
+        self._outcomes: dict[int, list[tuple[int, int]]] = {}
         self._size = 0
         firsts: dict[int, _View] = {}
         self.first_of: dict[int, _View] = {}
-        for state, _ in flat.start:
-            self.first_of[state] = firsts.setdefault(flat.seen_at_start(state), _View(None, {}))
+        for state, (seen, _) in flat.start.items():
+            self.first_of[state] = firsts.setdefault(seen, _View(None, {}))
             self.first_of[state].state_of[state] = state
         self.firsts = list(firsts.values())
         self._connect_views()
 
-    def outcomes(self, state: int, action: int) -> Outcomes:
-        if (state, action) not in self._outcomes:
-            flat, found = self.flat, Outcomes()
-            for to, seen, reward, weight in flat.outcomes(state, action):
-                if found.setdefault(seen, (to, reward, weight))[0] != to:
+    def outcomes(self, state: int) -> list[tuple[int, int]]:
+        """Each event that can follow, with the flat state that it means."""
+        if state not in self._outcomes:
+            flat, row = self.flat, self._row[state]
+            own = slice(flat.moves.first[row], flat.moves.first[row + self.actions])
+            events, targets = self._events[own].tolist(), flat.moves.column[own].tolist()
+            self._outcomes[state], first = list(zip(events, targets, strict=True)), dict[int, int]()
+            for event, to in self._outcomes[state] if len(set(events)) < len(events) else ():
+                if first.setdefault(event, to) != to:
+                    action, seen = divmod(event, len(flat.observations))
                     raise InputError(
                         "this is not a latent MDP, as its hidden part changes:"
                         f" {flat.actions.named(action)} can take {flat.states.named(state)} to"
-                        f" {flat.states[found[seen][0]]!r} or to {flat.states[to]!r}, and"
+                        f" {flat.states[first[event]]!r} or to {flat.states[to]!r}, and"
                         f" {flat.observations.named(seen)} does not tell which"
                     )
-            self._outcomes[state, action] = found
-        return self._outcomes[state, action]
+        return self._outcomes[state]
 
     def _connect_views(self) -> None:
         views: dict[int, list[_View]] = {}
@@ -90,9 +104,9 @@ class _Factoring:
         while waiting:
             view = waiting.popleft()
             queued.remove(view)
-            for (action, seen), state_of in self._successors(view).items():
-                alike = views.setdefault(seen, [])
-                earlier = [view.after[action, seen]] if (action, seen) in view.after else []
+            for event, state_of in self._successors(view):
+                alike = views.setdefault(seen := event % len(self.flat.observations), [])
+                earlier = [view.after[event]] if event in view.after else []
                 target = next((v for v in earlier + alike if v.allows(state_of)), None)
                 if target is None:
                     target = _View(seen, {})
@@ -103,22 +117,22 @@ class _Factoring:
                             f" {limits.VIEWS_OF_AN_OBSERVATION:,} observed states to follow the"
                             f" hidden state behind {self.flat.observations.named(seen)}"
                         )
-                view.after[action, seen] = target
+                view.after[event] = target
                 if not state_of.keys() <= target.state_of.keys():
                     target.state_of |= state_of
                     if target not in queued:
                         waiting.append(target)
                         queued.add(target)
 
-    def _successors(self, view: _View) -> dict[tuple[int, int], dict[int, int]]:
-        found: dict[tuple[int, int], dict[int, int]] = {}
-        for action in self.actions:
-            for start, state in view.state_of.items():
-                for seen, (to, _, _) in self.outcomes(state, action).items():
-                    found.setdefault((action, seen), {})[start] = to
+    def _successors(self, view: _View) -> list[tuple[int, dict[int, int]]]:
+        """Each event, by action, with the flat state that it means for each start."""
+        found: dict[int, dict[int, int]] = defaultdict(dict)
+        for start, state in view.state_of.items():
+            for event, to in self.outcomes(state):
+                found[event][start] = to
         self._size += sum(map(len, found.values()))
-        limits.require_size("outcomes", self._size, limits.OUTCOMES)
-        return found
+        limits.require_size("outcomes", self._size, limits.SPELLED_OUT)
+        return sorted(found.items(), key=lambda item: item[0] // len(self.flat.observations))
 
     def _later_views(self) -> list[_View]:
         """Those that can follow an action, in the order of their observations."""
@@ -129,13 +143,13 @@ class _Factoring:
             known.update(view.after.values())
         return sorted(found, key=lambda view: view.observation or 0)
 
-    def _contexts(self, views: Sequence[_View]) -> list[dict[int, int]]:
+    def _contexts(self, views: Sequence[_View]) -> list[dict[int, Fraction]]:
         """Start state -> weight, for each context.
 
         Starts that differ only in what later observations show belong to one context.
         """
-        groups: dict[object, dict[int, int]] = {}
-        for start, weight in self.flat.start:
+        groups: dict[object, dict[int, Fraction]] = {}
+        for start, (_, weight) in self.flat.start.items():
             course = tuple(view.state_of.get(start) for view in views)
             key = (self.first_of[start], course) if start in course else start
             groups.setdefault(key, {})[start] = weight
@@ -144,42 +158,71 @@ class _Factoring:
     def model(self, settings: Options) -> LMDP:
         flat, views = self.flat, self._later_views()
         size = len(flat.start) * len(views)
-        limits.require_size("start states times observed states", size, limits.OUTCOMES)
+        limits.require_size("start states times observed states", size, limits.SPELLED_OUT)
         contexts = self._contexts(views)
         opening = {first: _same_view(first, views) for first in self.firsts}
         views = [*(first for first in self.firsts if opening[first] is first), *views]
         number = {view: at for at, view in enumerate(views)}
-        size = len(views) * len(self.actions) * len(contexts)
-        limits.require_size("outcomes", size, limits.OUTCOMES)
-
-        def law(view: _View, action: int, context: dict[int, int]) -> Law:
-            start = next(iter(context))
-            starts = context if view is self.first_of[start] else {start: 1}
-            # Where a context cannot be, any law will do.
-            usual = next(iter(view.state_of.values()))
-            parts = [self.outcomes(view.state_of.get(start, usual), action) for start in starts]
-            totals = [sum(map(itemgetter(2), part.values())) for part in parts]
-            common = common_multiple(totals)
-            return Law.of(
-                (number[view.after[action, seen]], reward, weight * share * common // total)
-                for part, share, total in zip(parts, starts.values(), totals, strict=True)
-                for seen, (_, reward, weight) in part.items()
-            )
-
-        total = sum(weight for _, weight in flat.start)
+        size = len(views) * self.actions * len(contexts)
+        limits.require_size("outcomes", size, limits.SPELLED_OUT)
+        state, action = np.divmod(np.arange(len(views) * self.actions), self.actions)
         return assemble(
             Labels("state", self._state_labels(views)),
             flat.actions,
             Labels("context", self._context_labels(views, contexts)),
-            weights=[Fraction(sum(context.values()), total) for context in contexts],
+            weights=[sum(context.values(), Fraction(0)) for context in contexts],
             initial=[{number[opening[self.first_of[min(own)]]]: Fraction(1)} for own in contexts],
-            rules={
-                (at, action): tuple(law(view, action, context) for context in contexts)
-                for view, at in number.items()
-                for action in self.actions
-            },
+            rules=Rules.at_all_steps(self._dynamics(number, contexts), state, action),
             settings=settings,
         )
+
+    def _dynamics(self, number: dict[_View, int], contexts: list[dict[int, Fraction]]) -> Dynamics:
+        flat, moves, starts = self.flat, self.flat.moves, [next(iter(own)) for own in contexts]
+        # Each part is a view, a context and a flat state. Where a context cannot be, any will do.
+        states = [
+            [view.state_of.get(s, usual) for s in starts]
+            for view in number
+            for usual in islice(view.state_of.values(), 1)
+        ]
+        parts = np.vstack([np.indices((len(number), len(starts))).reshape(2, -1), np.ravel(states)])
+        # A context with several starts is in all of them at first.
+        mixed = [
+            (number[first], at, state, share)
+            for at, context in enumerate(contexts)
+            if len(context) > 1 and (first := self.first_of[starts[at]]) in number
+            for state, share in context.items()
+        ]
+        several = np.array([own[:3] for own in mixed], np.int64).reshape(-1, 3).T
+        parts = np.delete(parts, several[0] * len(starts) + several[1], axis=1)
+        view, context, state = np.hstack([parts, several]).repeat(self.actions, axis=1)
+        action = np.arange(len(view)) % self.actions
+        rows = np.searchsorted(flat.covered, state) * self.actions + action
+        limits.require_size("outcomes", int(moves.sizes[rows].sum()), limits.SPELLED_OUT)
+        owner, entry = entries_of(moves.first, rows)
+        shares = [own[3] for own in mixed for _ in range(self.actions)]
+        weighted = [
+            (share * Fraction(weight, total)).as_integer_ratio()
+            for share, exact in zip(
+                shares, map(moves.exact, rows[len(rows) - len(shares) :].tolist()), strict=True
+            )
+            for total in [sum(weight for _, weight in exact)]
+            for _, weight in exact
+        ]
+        last = np.arange(len(entry) - len(weighted), len(entry))
+        weight = moves.weight[entry].overridden(last, Rationals.of(weighted))
+        links = np.array(
+            [
+                (at, event, number[to])
+                for own, at in number.items()
+                for event, to in own.after.items()
+            ]
+        )
+        link = Patterns(links[:, :2]).last([view[owner], self._events[entry]])
+        row = ((view * self.actions + action) * len(starts) + context)[owner]
+        order = row.argsort(kind="stable")
+        transitions = Rows(offsets(np.bincount(row)), links[link[order], 2], weight[order])
+        by_choice = np.arange(len(transitions)).reshape(-1, len(starts))
+        return Dynamics.paying(transitions, flat.reward[entry[order]], by_choice)
 
     def _state_labels(self, views: Sequence[_View]) -> list[str]:
         """The observation; where that is not enough, with the flat state that it may mean."""
@@ -195,7 +238,9 @@ class _Factoring:
             for name, view in zip(seen, views, strict=True)
         )
 
-    def _context_labels(self, views: Sequence[_View], contexts: list[dict[int, int]]) -> list[str]:
+    def _context_labels(
+        self, views: Sequence[_View], contexts: list[dict[int, Fraction]]
+    ) -> list[str]:
         """The words that begin or end the names of all of a context's own states, or its start."""
         starts = [next(iter(context)) for context in contexts]
         courses = [{view.state_of.get(start, start) for view in views} for start in starts]

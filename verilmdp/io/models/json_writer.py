@@ -1,123 +1,132 @@
 """Write a model in our JSON format, one rule to a line. Reading it back gives the same model."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
-from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
 from verilmdp.io.models.json_reader import FORMAT
-from verilmdp.model.laws import Law
+from verilmdp.io.text import Texts, by_row, joined, spelled_exactly, texts
+from verilmdp.model.dynamics import Dynamics
+from verilmdp.model.edges import ByState
+from verilmdp.model.indexing import Flags, Indices, entries_of, offsets
 from verilmdp.model.lmdp import LMDP, UNAVAILABLE
 from verilmdp.model.numbers import Ratio, spelled
+from verilmdp.model.rationals import Rationals
+from verilmdp.model.rows import Rows
 
-Rule = dict[str, Any]
+_quoted = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def model_as_json(model: LMDP) -> str:
-    criterion = model.criterion
-    transitions: list[Rule] = []
-    rewards: list[Rule] = []
-    for selectors, choice, overrides in _choices_in_force(model):
-        laws = model.choices[choice]
-        moves = [[{**selectors, "next": _next_states(model, law)}] for law in laws]
-        transitions += _by_context(model, moves)
-        pays = [_reward_rules(model, law, selectors, overrides) for law in laws]
-        rewards += _by_context(model, pays)
-    initial = [[{"states": _by_state(model, start)}] for start in model.initial]
-    terminal = [
-        [{"state": state, "value": value} for state, value in _by_state(model, row).items()]
-        for row in model.terminal
-    ]
+    criterion, writer = model.criterion, _Writer(model)
+    weights = zip(map(_quoted, model.contexts), _numbers(model.weights), strict=True)
     head = {
-        "format": FORMAT,
-        "horizon": criterion.horizon or "inf",
-        "discount": _number(criterion.discount),
-        "states": model.states,
-        "actions": model.actions,
-        "contexts": dict(zip(model.contexts, map(_number, model.weights), strict=True)),
-        "rewards_observed": criterion.rewards_observed,
+        "format": _quoted(FORMAT),
+        "horizon": _quoted(criterion.horizon or "inf"),
+        "discount": _numbers([criterion.discount])[0],
+        "states": _quoted(model.states),
+        "actions": _quoted(model.actions),
+        "contexts": "{" + ", ".join(map(": ".join, weights)) + "}",
+        "rewards_observed": _quoted(criterion.rewards_observed),
     }
     sections = {
-        "initial": _by_context(model, initial),
-        "transitions": transitions,
-        "rewards": rewards,
-        "terminal": _by_context(model, terminal),
+        "initial": writer.initial(),
+        "transitions": writer.transitions(),
+        "rewards": writer.rewards(),
+        "terminal": writer.terminal(),
     }
-    encode = json.JSONEncoder(ensure_ascii=False).encode
-    lines = [f'  "{key}": {encode(value)}' for key, value in head.items()]
-    lines += [
-        f'  "{key}": [\n' + ",\n".join(f"    {encode(rule)}" for rule in rules) + "\n  ]"
-        for key, rules in sections.items()
-        if rules
-    ]
-    return "{\n" + ",\n".join(lines) + "\n}\n"
+    head |= {key: f"[\n{rules[:-2]}\n  ]" for key, rules in sections.items() if rules}
+    return "{\n" + ",\n".join(f'  "{key}": {value}' for key, value in head.items()) + "\n}\n"
 
 
-def _choices_in_force(model: LMDP) -> Iterator[tuple[Rule, int, bool]]:
-    """Selectors, their choice, and whether they override a general rule that comes before."""
-    for state, action in np.argwhere((model.menu != UNAVAILABLE).any(axis=0)).tolist():
-        selectors = {"state": model.states[state], "action": model.actions[action]}
-        by_stage = model.menu[:, state, action]
-        general = UNAVAILABLE if UNAVAILABLE in by_stage else int(by_stage[model.schedule[-1]])
-        if general != UNAVAILABLE:
-            yield selectors, general, False
-        if (by_stage != general).any():
-            for layer in np.flatnonzero(by_stage[model.schedule] != general).tolist():
-                choice = int(by_stage[model.schedule[layer]])
-                yield {"step": layer + 1, **selectors}, choice, general != UNAVAILABLE
+class _Writer:
+    """Each method gives the lines of one list of rules."""
+
+    def __init__(self, model: LMDP) -> None:
+        self.model, self.states = model, texts(map(_quoted, model.states))
+        self.dynamics: Dynamics = model.choices.plain()
+        # The last stands for all contexts.
+        self.contexts = texts(
+            [*(f'    {{"context": {_quoted(own)}, ' for own in model.contexts), "    {"]
+        )
+        menu = model.menu
+        general = np.where((menu == UNAVAILABLE).any(axis=0), UNAVAILABLE, menu[model.schedule[-1]])
+        stage, *pair = np.nonzero(menu != general)
+        layer, at = entries_of(offsets(np.bincount(stage, minlength=len(menu))), model.schedule)
+        state, action = np.hstack([np.nonzero(general != UNAVAILABLE), np.array(pair)[:, at]])
+        step = np.append(np.zeros(len(state) - len(at), np.int64), layer + 1)
+        self.choice = np.append(general[general != UNAVAILABLE], menu[menu != general][at])
+        self.overrides = (step > 0) & (general[state, action] != UNAVAILABLE)
+        steps = texts(f'"step": {n}, ' * (n > 0) for n in range(step.max() + 1))
+        actions = texts(f', "action": {_quoted(own)}, ' for own in model.actions)
+        self.selectors = (steps + '"state": ')[step] + self.states[state] + actions[action]
+
+    def _by_context(self, is_shared: Flags) -> tuple[Indices, Indices, Texts]:
+        """The rules that each selector needs: which it is, the context, and the line's start."""
+        is_written = ~is_shared[:, None] | (np.arange(len(self.model.contexts)) == 0)
+        at, context = np.nonzero(is_written)
+        return at, context, self.contexts[np.where(is_shared[at], -1, context)]
+
+    def transitions(self) -> str:
+        row = self.dynamics.transition[self.choice]
+        at, context, start = self._by_context((row == row[:, :1]).all(axis=1))
+        moves = _objects(self.dynamics.transitions, self.states)[row[at, context]]
+        return joined(start, self.selectors[at], '"next": {', moves, "}},\n")
+
+    def rewards(self) -> str:
+        dynamics, rewards = self.dynamics, self.dynamics.rewards
+        row, pairing = dynamics.transition[self.choice], dynamics.pairing[self.choice]
+        is_by_state = dynamics.pairings.sizes[pairing] > 1
+        is_same = (pairing == pairing[:, :1]) & (~is_by_state | (row == row[:, :1]))
+        at, context, start = self._by_context(is_same.all(axis=1))
+        owner, entry = entries_of(dynamics.pairings.first, pairing[at, context])
+        shift = dynamics.transitions.first[row] - dynamics.pairings.first[pairing]
+        to = dynamics.transitions.column[entry + shift[at, context][owner]]
+        targets = np.append('"to": ' + self.states + ', "value": ', texts(['"value": ']))
+        target = targets[np.where(is_by_state[at, context][owner], to, -1)]
+
+        values, paid = spelled_exactly(dynamics.values, _fraction), dynamics.pairings.column[entry]
+        amounts = values[rewards.column[rewards.first[:-1]]]
+        if len(random := np.flatnonzero(rewards.sizes > 1)):
+            keys = texts(own if own[0] == '"' else f'"{own}"' for own in values)
+            amounts[random] = "{" + _objects(rewards.taken(random), keys) + "}"
+        kept = (amounts != "0")[paid] | self.overrides[at[owner]]
+        selectors = self.selectors[at[owner[kept]]]
+        return joined(start[owner[kept]], selectors, target[kept], amounts[paid[kept]], "},\n")
+
+    def _by_state(self, rows: Sequence[ByState]) -> list[tuple[str, Texts, Texts]]:
+        """By context, or once for all: the line's start, the states and their numbers."""
+        is_shared = all(row == rows[0] for row in rows if row is not rows[0])
+        return [
+            (start, self.states[sorted(row)], _numbers([row[state] for state in sorted(row)]))
+            for start, row in zip(self.contexts[-is_shared:], rows, strict=False)
+        ]
+
+    def initial(self) -> str:
+        return "".join(
+            f'{start}"states": {{{joined(states, ": ", chances, ", ")[:-2]}}}}},\n'
+            for start, states, chances in self._by_state(self.model.initial)
+        )
+
+    def terminal(self) -> str:
+        return "".join(
+            joined(f'{start}"state": ', states, ', "value": ', values, "},\n")
+            for start, states, values in self._by_state(self.model.terminal)
+        )
 
 
-def _by_context(model: LMDP, rules: Sequence[list[Rule]]) -> list[Rule]:
-    if all(own == rules[0] for own in rules):
-        return rules[0]
-    return [
-        {"context": context, **rule}
-        for context, own in zip(model.contexts, rules, strict=True)
-        for rule in own
-    ]
+def _objects(rows: Rows, keys: Texts) -> Texts:
+    """[row] the inside of its JSON object."""
+    numbers = spelled_exactly(rows.weight, _fraction)
+    return by_row(rows.first, ", ", (keys + ": ")[rows.column], numbers)
 
 
-def _next_states(model: LMDP, law: Law) -> dict[str, object]:
-    total, masses = sum(law.weights), dict.fromkeys(law.next_states, 0)
-    for to, weight in zip(law.next_states, law.weights, strict=True):
-        masses[to] += weight
-    return {model.states[to]: _quotient(mass, total) for to, mass in masses.items()}
+def _numbers(numbers: Sequence[Fraction]) -> Texts:
+    return spelled_exactly(Rationals.of(own.as_integer_ratio() for own in numbers), _fraction)
 
 
-def _reward_rules(model: LMDP, law: Law, selectors: Rule, overrides: bool) -> list[Rule]:
-    if law.rewards.count(law.rewards[0]) == len(law.rewards):
-        values = {law.next_states[0]: _quotient(*law.rewards[0])}
-    else:
-        values = {to: _reward(pay) for to, pay in law.rewards_by_next_state().items()}
-    first = values[law.next_states[0]]
-    if all(value == first for value in values.values()):
-        rules = [{**selectors, "value": first}]
-    else:
-        rules = [{**selectors, "to": model.states[to], "value": v} for to, v in values.items()]
-    return [rule for rule in rules if overrides or rule["value"] != 0]
-
-
-def _reward(pay: Mapping[Ratio, int]) -> object:
-    if len(pay) == 1:
-        return _quotient(*next(iter(pay)))
-    total = sum(pay.values())
-    return {spelled(Fraction(*reward)): _quotient(w, total) for reward, w in pay.items()}
-
-
-def _by_state(model: LMDP, numbers: Mapping[int, Fraction]) -> dict[str, object]:
-    return {model.states[state]: _number(number) for state, number in sorted(numbers.items())}
-
-
-@lru_cache(maxsize=1 << 14)
-def _quotient(above: int, below: int) -> object:
-    return _number(Fraction(above, below))
-
-
-def _number(number: Fraction) -> object:
-    """A JSON number where that spells the value exactly, or else a string."""
-    if number.denominator == 1:
-        return number.numerator
-    return float(number) if Fraction(repr(float(number))) == number else spelled(number)
+def _fraction(number: Ratio) -> str:
+    """A string, as a JSON number would be read as a float elsewhere."""
+    return f'"{spelled(Fraction(*number))}"'

@@ -5,15 +5,18 @@ value joins the state too, as the agent sees it in the same way. If hidden varia
 file is read as a POMDP with flat states, in which `factoring` looks for a fixed hidden part.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from graphlib import CycleError, TopologicalSorter
 from itertools import product
 from math import prod
 from typing import NamedTuple
 
+import numpy as np
+
 from verilmdp.io.files import FilePath, read_bytes
-from verilmdp.io.models.factoring import as_latent_mdp
+from verilmdp.io.models.entries import Step, combined_exactly, step_of
+from verilmdp.io.models.factoring import FlatPomdp, as_latent_mdp
 from verilmdp.io.models.pomdpx_tables import (
     Element,
     Factor,
@@ -23,14 +26,16 @@ from verilmdp.io.models.pomdpx_tables import (
 )
 from verilmdp.io.models.unfolding import require_as_it_stands
 from verilmdp.model import limits
+from verilmdp.model.assembly import Rules, assemble
+from verilmdp.model.dynamics import Dynamics
 from verilmdp.model.errors import InputError, located, shown, unknown
+from verilmdp.model.indexing import Indices
 from verilmdp.model.labels import Labels
-from verilmdp.model.laws import Law
-from verilmdp.model.lmdp import LMDP, assemble
-from verilmdp.model.numbers import ZERO, Normalizer, Ratio, common_denominator
+from verilmdp.model.lmdp import LMDP
+from verilmdp.model.numbers import Normalizer
 from verilmdp.model.options import Options, parse_options
-
-Values = dict[str, int]
+from verilmdp.model.rationals import Rationals
+from verilmdp.model.rows import Rows
 
 SECTIONS = (
     "Description",
@@ -48,11 +53,6 @@ class _StateVariable(NamedTuple):
     after: str
 
 
-class _HiddenPartChanges(Exception):  # noqa: N818
-    def __init__(self, line: int) -> None:
-        self.line = line
-
-
 def read_pomdpx(path: FilePath, options: Options, normalizer: Normalizer) -> LMDP:
     require_as_it_stands(content := read_bytes(path), options)
     root = parse_xml(content)
@@ -60,12 +60,7 @@ def read_pomdpx(path: FilePath, options: Options, normalizer: Normalizer) -> LMD
     discount = root.one("Discount")
     with discount.placed():
         own = parse_options(discount=" ".join(discount.words), rewards="hidden")
-    network = _Network(root, normalizer)
-    try:
-        return network.model(options.over(own))
-    except _HiddenPartChanges as change:
-        with located(f"line {change.line}"):
-            return as_latent_mdp(_Flat(network), options.over(own))
+    return _Network(root, normalizer).model(options.over(own))
 
 
 def _is_seen(variable: Element) -> bool:
@@ -88,7 +83,7 @@ def _require_room(variables: list[Element]) -> None:
             sizes[kind] *= value_count(variable) or 1
             with variable.placed():
                 limits.require_size(kind, sizes[kind], limits.DECLARED_VALUES)
-                limits.require_size("outcomes", prod(sizes.values()), limits.OUTCOMES)
+                limits.require_size("outcomes", prod(sizes.values()), limits.SPELLED_OUT)
 
 
 class _Network:
@@ -116,20 +111,6 @@ class _Network:
             if factor.name not in self.names["RewardVar"]:
                 error = unknown("reward variable", factor.name, self.names["RewardVar"])
                 raise error.at(f"line {factor.line}")
-        self.outcome_count = 0
-        limits.require_size("outcomes", self._least_outcomes(given), limits.OUTCOMES)
-
-    def _least_outcomes(self, given: Sequence[str]) -> int:
-        """Without spelling out a wildcard."""
-        widths = [factor.widths() for factor in self.dynamics]
-        size = prod(len(self.domains[name]) for name in given) * prod(each for each, _ in widths)
-        # Only where the parents are all given does each row count alike.
-        means = (
-            size // each * mean
-            for factor, (each, mean) in zip(self.dynamics, widths, strict=True)
-            if set(factor.parents) <= set(given)
-        )
-        return max(means, default=size)
 
     def _declare(self, variable: Element) -> None:
         if variable.tag == "StateVar":
@@ -168,144 +149,83 @@ class _Network:
             except CycleError as error:
                 raise InputError(f"these depend on each other: {error.args[1]}") from None
 
-    def _joint(self, factors: Sequence[Factor], given: Values) -> list[tuple[Values, Ratio]]:
-        """Each possible way to extend `given` to the factors' variables, with its probability."""
-        branches = [(dict(given), (1, 1))]
-        for factor in factors:
-            extended = []
-            for branch in branches:
-                values, (above, below) = branch
-                law = factor.law(values, self.normalizer)
-                if len(law) == 1:
-                    values[factor.name] = law[0][0]
-                    extended.append(branch)
-                    continue
-                total = below * sum([weight for _, weight in law])
-                extended += [({**values, factor.name: v}, (above * w, total)) for v, w in law]
-                size = self.outcome_count + len(extended)
-                limits.require_size("outcomes", size, limits.OUTCOMES)
-            branches = extended
-        self.outcome_count += len(branches)
-        return branches
+    def _labels(self, kind: str, names: Sequence[str]) -> Labels:
+        joint = product(*(self.domains[name] for name in names))
+        return Labels(kind, (" ".join(values) or kind for values in joint))
 
-    def labels(self, kind: str, names: Sequence[str]) -> tuple[Labels, dict[tuple[int, ...], int]]:
-        domains = [self.domains[name] for name in names]
-        joint = list(product(*(range(len(domain)) for domain in domains)))
-        labels = (
-            " ".join(domain[at] for domain, at in zip(domains, values, strict=True)) or kind
-            for values in joint
-        )
-        return Labels(kind, labels), {values: number for number, values in enumerate(joint)}
+    def _size(self, names: Sequence[str]) -> int:
+        return prod(len(self.domains[name]) for name in names)
+
+    def _number(self, names: Sequence[str], step: Step) -> Indices:
+        """[outcome] its position among the labels for these variables."""
+        number = np.zeros(len(step.weight), np.int64)
+        for name in names:
+            number = number * len(self.domains[name]) + step.values[name]
+        return number
+
+    def _step(self, factors: Sequence[Factor], names: Sequence[str]) -> Step:
+        """From every combination of these variables' values, the last one changing fastest."""
+        rest, given = np.arange(size := self._size(names)), {}
+        for name in reversed(names):
+            rest, given[name] = np.divmod(rest, len(self.domains[name]))
+        return step_of([factor.table for factor in factors], given, size, self.normalizer)
+
+    def _starts(self, names: Sequence[str]) -> dict[int, Fraction]:
+        step = self._step(self._factors("InitialStateBelief", self.before, ()), [])
+        return Rows(step.first, self._number(names, step), step.weight).shares(0)
 
     def model(self, settings: Options) -> LMDP:
-        seen = [variable.before for variable in self.seen]
-        hidden = [variable.before for variable in self.hidden]
-        states, state_of = self.labels("state", seen + self.signals)
-        actions, action_of = self.labels("action", self.names["ActionVar"])
-        contexts, context_of = self.labels("context", hidden)
+        seen, hidden = ([own.before for own in part] for part in (self.seen, self.hidden))
+        acting, visible = self.names["ActionVar"], [own.after for own in self.seen] + self.signals
+        step = self._step(self.dynamics, seen + hidden + acting)
+        parts = [factor.table.numbers(step.values, len(step.weight)) for factor in self.rewards]
+        parts = parts or [Rationals.shortest(np.zeros(len(step.weight)))]
+        reward = parts[0] if len(parts) == 1 else combined_exactly(parts, sum)
+        actions, contexts = self._labels("action", acting), self._size(hidden)
+        for before, after in self.hidden:
+            if (step.values[before] != step.values[after]).any():
+                line = next(own.line for own in self.dynamics if own.name == after)
+                with located(f"line {line}"):
+                    return as_latent_mdp(self._flat(step, reward, visible), settings)
 
-        choices = {}
-        rules = {}
-        for state_values, state in state_of.items():
-            for action_values, action in action_of.items():
-                # The last signal has no effect on what happens next.
-                key = state_values[: len(seen)] + action_values
-                if key not in choices:
-                    names = seen + self.names["ActionVar"] + hidden
-                    choices[key] = tuple(
-                        self._law(dict(zip(names, key + context, strict=True)), state_of)
-                        for context in context_of
-                    )
-                rules[state, action] = choices[key]
-
-        starts: list[dict[int, Fraction]] = [{} for _ in contexts]
-        if hidden or settings.initial is None:
-            for values, chance in self.starts():
-                state = state_of[_values_of(seen, values) + (0,) * len(self.signals)]
-                starts[context_of[_values_of(hidden, values)]][state] = Fraction(*chance)
-        else:
-            starts = [{0: Fraction(1)}]
-        weights = [sum(start.values(), Fraction(0)) for start in starts]
+        # The last signal has no effect on what happens next.
+        signals, moves = (
+            self._size(self.signals),
+            Rows(step.first, self._number(visible, step), step.weight),
+        )
+        row = np.arange(len(moves)).reshape(-1, contexts, len(actions)).swapaxes(1, 2)
+        dynamics = Dynamics.paying(moves, reward, row.repeat(signals, axis=0).reshape(-1, contexts))
+        starts: list[dict[int, Fraction]] = [{} for _ in range(contexts)]
+        has_own = bool(hidden) or settings.initial is None
+        for first, chance in self._starts(seen + hidden).items() if has_own else [(0, Fraction(1))]:
+            starts[first % contexts][first // contexts * signals] = chance
         # A context of weight 0 has no start of its own, and any will do.
         usual = next(start for start in starts if start)
-        initial = [_normalized(start or usual) for start in starts]
         return assemble(
-            states,
+            self._labels("state", seen + self.signals),
             actions,
-            contexts,
-            weights=weights,
-            initial=initial,
-            rules=rules,
+            self._labels("context", hidden),
+            weights=[sum(start.values(), Fraction(0)) for start in starts],
+            initial=[_normalized(start or usual) for start in starts],
+            rules=Rules.at_all_steps(dynamics, *np.divmod(np.arange(len(dynamics)), len(actions))),
             settings=settings,
         )
 
-    def starts(self) -> list[tuple[Values, Ratio]]:
-        return self._joint(self._factors("InitialStateBelief", self.before, ()), {})
-
-    def steps(self, given: Values) -> Iterator[tuple[Values, int]]:
-        """All the variables' values after each possible step, with a whole weight."""
-        branches = self._joint(self.dynamics, given)
-        weights, _ = common_denominator([chance for _, chance in branches])
-        return zip((values for values, _ in branches), weights, strict=True)
-
-    def _law(self, given: Values, state_of: Mapping[tuple[int, ...], int]) -> Law:
-        visible = [variable.after for variable in self.seen] + self.signals
-        outcomes = []
-        for values, weight in self.steps(given):
-            for variable in self.hidden:
-                if values[variable.after] != values[variable.before]:
-                    lines = (own.line for own in self.dynamics if own.name == variable.after)
-                    raise _HiddenPartChanges(next(lines))
-            state = state_of[_values_of(visible, values)]
-            outcomes.append((state, self.reward(values), weight))
-        return Law.of(outcomes)
-
-    def reward(self, values: Values) -> Ratio:
-        parts = [part for factor in self.rewards if (part := factor.value(values)) != ZERO]
-        if len(parts) == 1:
-            return parts[0]
-        amounts, denominator = common_denominator(parts)
-        return Fraction(sum(amounts), denominator).as_integer_ratio()
-
-
-class _Flat:
-    """The network with a state for each value of all its state variables."""
-
-    def __init__(self, network: _Network) -> None:
-        self._network, variables = network, network.seen + network.hidden
-        self._after = [variable.after for variable in variables]
-        self._visible = self._after[: len(network.seen)] + network.signals
-        size = prod(len(network.domains[name]) for name in network.before)
-        limits.require_size("states", size, limits.DECLARED_VALUES)
-        self.states, self._state_of = network.labels("state", network.before)
-        self.actions, action_of = network.labels("action", network.names["ActionVar"])
-        self.observations, self._observation_of = network.labels("observation", self._visible)
-        self._values, self._action_values = list(self._state_of), list(action_of)
-        network.outcome_count, starts = 0, network.starts()
-        weights, _ = common_denominator([chance for _, chance in starts])
-        states = (self._state_of[_values_of(network.before, values)] for values, _ in starts)
-        self.start = list(zip(states, weights, strict=True))
-
-    def seen_at_start(self, state: int) -> int:
-        seen = self._values[state][: len(self._network.seen)]
-        return self._observation_of[seen + (0,) * len(self._network.signals)]
-
-    def outcomes(self, state: int, action: int) -> Iterator[tuple[int, int, Ratio, int]]:
-        network = self._network
-        names = network.before + network.names["ActionVar"]
-        given = dict(zip(names, self._values[state] + self._action_values[action], strict=True))
-        for values, weight in network.steps(given):
-            seen = self._observation_of[_values_of(self._visible, values)]
-            yield (
-                self._state_of[_values_of(self._after, values)],
-                seen,
-                network.reward(values),
-                weight,
-            )
-
-
-def _values_of(names: Sequence[str], values: Values) -> tuple[int, ...]:
-    return tuple([values[name] for name in names])
+    def _flat(self, step: Step, reward: Rationals, visible: Sequence[str]) -> FlatPomdp:
+        """The network with a state for each value of all its state variables."""
+        limits.require_size("states", size := self._size(self.before), limits.DECLARED_VALUES)
+        hidden = self._size([own.before for own in self.hidden])
+        after = self._number([own.after for own in self.seen + self.hidden], step)
+        return FlatPomdp(
+            self._labels("state", self.before),
+            self._labels("action", self.names["ActionVar"]),
+            self._labels("observation", visible),
+            {state: (state // hidden, p) for state, p in self._starts(self.before).items()},
+            np.arange(size),
+            Rows(step.first, after, step.weight),
+            self._number(visible, step),
+            reward,
+        )
 
 
 def _normalized(chances: Mapping[int, Fraction]) -> dict[int, Fraction]:

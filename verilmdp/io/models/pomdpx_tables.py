@@ -1,28 +1,44 @@
 """POMDPX syntax: the XML, its variables, and its factors as tables of exact numbers."""
 
+import re
+from bisect import bisect_right
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from functools import partial
-from itertools import product
 from math import prod
 from xml.parsers import expat
 
-from verilmdp.io.models.entries import Entries, Weights, sparse_rows
+import numpy as np
+
+from verilmdp.io.models.entries import Entries
+from verilmdp.io.models.patterns import ANY, NO_RULE
 from verilmdp.model import limits
 from verilmdp.model.errors import InputError, located, shown, unknown
+from verilmdp.model.indexing import Flags, Indices, looked_up, numbered, numbering
 from verilmdp.model.labels import Labels
-from verilmdp.model.numbers import ZERO, Normalizer, Ratio, probability, ratio
+from verilmdp.model.numbers import ratio
+from verilmdp.model.rationals import Place, Rationals
 
 _TABLES = ("ProbTable", "ValueTable")
+# A parser's calls for each element would take most of the time. So each run of plain entries is
+# cut out of the XML, and an element with this tag stands for it.
+_RUN = "verilmdp.entries"
+_TEXT = rb"[\t\n\r -%'-;=-\\^-~]*+"
+_PLAIN = re.compile(
+    rb"(?:<Entry>\s*+<Instance>%b</Instance>\s*+(?:<ProbTable>%b</ProbTable>|<ValueTable>%b</ValueTable>)\s*+</Entry>\s*+)++"
+    % (_TEXT, _TEXT, _TEXT)
+)
 
 
 class Element:
-    __slots__ = ("attributes", "children", "line", "tag", "text")
+    __slots__ = ("attributes", "children", "line", "run", "tag", "text")
 
     def __init__(self, tag: str, line: int, attributes: dict[str, str]) -> None:
         self.tag, self.line, self.attributes = tag, line, attributes
         self.children: list[Element] = []
         self.text: list[str] = []
+        self.run = ""
+        """The XML of all the entries that it stands for, if it does."""
 
     @property
     def words(self) -> list[str]:
@@ -59,6 +75,14 @@ class Element:
 def parse_xml(content: bytes) -> Element:
     parser = expat.ParserCreate()
     parser.buffer_text = True
+    runs: list[str] = []
+
+    def cut_out(run: re.Match[bytes]) -> bytes:
+        runs.append(run[0].decode())
+        return f'<{_RUN} at="{len(runs) - 1}"/>'.encode() + b"\n" * run[0].count(b"\n")
+
+    if _RUN.encode() not in content:
+        content = _PLAIN.sub(cut_out, content)
     open_elements = [Element("file", 1, {})]
 
     def start(tag: str, attributes: dict[str, str]) -> None:
@@ -66,6 +90,8 @@ def parse_xml(content: bytes) -> Element:
             with located(f"line {parser.CurrentLineNumber}"):
                 limits.require_size("levels of nesting", len(open_elements), limits.NESTING)
         element = Element(tag, parser.CurrentLineNumber, attributes)
+        if tag == _RUN and runs:
+            element.tag, element.run = "Entry", runs[int(attributes["at"])]
         open_elements[-1].children.append(element)
         open_elements.append(element)
 
@@ -139,80 +165,96 @@ class Factor:
             if parameter.attributes.get("type", "TBL").strip().upper() != "TBL":
                 raise InputError("only tables (type TBL) are read, not decision diagrams")
         self.domains = [domains[axis] for axis in axes]
-        self._table = Entries(self.name, self.domains, self.line)
-        self._laws: dict[tuple[int, ...], Weights] = {}
-        self._values: dict[tuple[int, ...], Ratio] = {}
-        for entry in parameter.all("Entry"):
-            self._enter(entry)
+        self._instances, self._tables, self._first = list[str](), list[str](), list[int]()
+        self._elements = parameter.all("Entry")
+        for entry in self._elements:
+            self._first.append(len(self._tables))
+            self._collect(entry)
+        self.table = Entries(self.name, dict(zip(axes, self.domains, strict=True)), self._line)
+        self._enter()
 
-    def _enter(self, entry: Element) -> None:
-        instance, table = entry.children if len(entry.children) == 2 else (entry, entry)
-        if instance.tag != "Instance" or table.tag not in _TABLES:
+    def _collect(self, entry: Element) -> None:
+        if entry.run:
+            # Each entry has six tags, with text before each.
+            pieces = entry.run.replace("<", ">").split(">")
+            self._instances += pieces[4::12]
+            self._tables += pieces[8::12]
+        else:
             entry.all("Instance", *_TABLES)
-            instance, table = entry.one("Instance"), entry.one(*_TABLES)
-        tokens = instance.words
-        try:
-            if len(tokens) != len(self.domains):
-                axes = " ".join(domain.kind for domain in self.domains)
-                raise InputError(f"expected a value for each of {axes}, found {shown(tokens)}")
-            pairs = zip(tokens, self.domains, strict=True)
-            place = [None if token in ("*", "-") else own.position(token) for token, own in pairs]
-        except InputError as error:
-            raise error.at(f"line {instance.line}") from None
-        # A reward has one column.
-        place += [0] * (not self.is_law)
-        try:
-            self._fill(table.line, place, tokens, table.words)
-        except InputError as error:
-            raise error.at(f"line {table.line} (instance {shown(' '.join(tokens))})") from None
+            self._instances.append("".join(entry.one("Instance").text))
+            self._tables.append("".join(entry.one(*_TABLES).text))
 
-    def _fill(
-        self, line: int, place: list[int | None], tokens: list[str], words: list[str]
-    ) -> None:
-        """The words run through the values of each '-', the last one fastest."""
-        read = probability if self.is_law else ratio
-        words = [words[0].lower()] if len(words) == 1 and words[0].isalpha() else words
-        if words == ["uniform"] and self.is_law:
-            self._table.set(line, place, (1, len(self.domains[-1])))
-            return
-        if "-" not in tokens and len(words) == 1 and words != ["identity"]:
-            self._table.set(line, place, read(words[0]))
-            return
-        axes = [axis for axis, token in enumerate(tokens) if token == "-"]
-        shape = [len(self.domains[axis]) for axis in axes]
-        are_rows = self.is_law and tokens[-1] == "-"
-        width = shape[-1] if are_rows else 1
-        if words == ["identity"] and self.is_law:
-            if not are_rows or prod(shape) != width * width:
-                raise InputError("'identity' needs two '-' for variables of the same size")
-            strides = [(axis, prod(shape[at + 1 : -1])) for at, axis in enumerate(axes[:-1])]
-            self._table.set_row(line, place[:-1], lambda row: sum(row[a] * n for a, n in strides))
-            return
-        rows = sparse_rows(words, prod(shape) // width, width, read)
-        indices = product(*map(range, shape[:-1] if are_rows else shape))
-        for index, row in zip(indices, rows, strict=True):
-            for axis, at in zip(axes, index, strict=False):
-                place[axis] = at
-            if are_rows:
-                self._table.set_row(line, place[:-1], row)
-            else:
-                self._table.set(line, place, row.get(0, ZERO))
+    def _line(self, rank: int, *, of_instance: bool = False) -> int:
+        if rank == NO_RULE:
+            return self.line
+        at = bisect_right(self._first, rank) - 1
+        if not (entry := self._elements[at]).run:
+            return (entry.one("Instance") if of_instance else entry.one(*_TABLES)).line
+        tags = 6 * (rank - self._first[at]) + (2 if of_instance else 4)
+        return entry.line + "".join(entry.run.split("<", tags)[:tags]).count("\n")
 
-    def widths(self) -> tuple[int, int]:
-        """At least so many values are possible in each row, and at least so many on average."""
-        *heights, width = map(len, self.domains)
-        filled = self._table.least_filled()
-        return max(filled - width * (prod(heights) - 1), 1), max(filled // prod(heights), 1)
+    def _place(self, rank: int) -> str:
+        return (
+            f"line {self._line(rank)} (instance {shown(' '.join(self._instances[rank].split()))})"
+        )
 
-    def value(self, values: Mapping[str, int]) -> Ratio:
-        index = tuple(map(values.__getitem__, self.parents))
-        if index not in self._values:
-            self._values[index] = self._table.number(index)
-        return self._values[index]
+    def _places(self) -> tuple[Indices, Flags]:
+        """By entry and axis: the position or ANY, and whether the table runs through the axis."""
+        width, count = len(self.domains) + 1, len(self._instances)
+        tokens = " \0 ".join([*self._instances, ""]).split()
+        if len(tokens) != count * width or set(tokens[width - 1 :: width]) - {"\0"}:
+            for rank, words in enumerate(map(str.split, self._instances)):
+                if len(words) != width - 1:
+                    raise InputError(
+                        f"line {self._line(rank, of_instance=True)}: expected a value for each of"
+                        f" {' '.join(own.kind for own in self.domains)}, found {shown(words)}"
+                    )
+        places, is_spread = np.full((count, width - 1), ANY), np.zeros((count, width - 1), bool)
+        for axis, domain in enumerate(self.domains):
+            number = numbering()
+            codes = looked_up(["*", "-", *tokens[axis::width]], number)[2:]
 
-    def law(self, values: Mapping[str, int], normalizer: Normalizer) -> Weights:
-        """The variable's distribution, given its parents."""
-        index = tuple(map(values.__getitem__, self.parents))
-        if index not in self._laws:
-            self._laws[index] = self._table.weights(index, normalizer)
-        return self._laws[index]
+            def place(at: int, codes: Indices = codes) -> str:
+                return f"line {self._line(int((codes == at + 2).argmax()), of_instance=True)}"
+
+            places[:, axis] = np.append([ANY, ANY], domain.positions([*number][2:], place))[codes]
+            is_spread[:, axis] = codes == 1
+        return places, is_spread
+
+    def _numbers(self, words: list[str], place: Place) -> Rationals:
+        numbers = Rationals.read(words, place)
+        return numbers.as_probabilities(place) if self.is_law else numbers
+
+    def _enter(self) -> None:
+        places, is_spread = self._places()
+        number = numbering()
+        codes = looked_up(self._tables, number)
+        is_number = np.array(
+            [len(own.split()) == 1 and not own.strip().isalpha() for own in number], bool
+        )
+        is_cell = is_number[codes] & ~is_spread.any(axis=1)
+        cells = np.flatnonzero(is_cell)
+        used, position = numbered(codes[cells], len(number))
+        words = [text.strip() for text in map([*number].__getitem__, used.tolist())]
+        numbers = self._numbers(words, lambda at: self._place(cells[(position == at).argmax()]))
+        self.table.set(cells, places[cells], numbers[position])
+        for rank in np.flatnonzero(~is_cell).tolist():
+            self._fill(rank, places[rank].tolist(), np.flatnonzero(is_spread[rank]).tolist())
+
+    def _fill(self, rank: int, place: list[int], spread: list[int]) -> None:
+        words, shape = self._tables[rank].split(), [len(self.domains[axis]) for axis in spread]
+        keyword = words[0].lower() if len(words) == 1 and self.is_law else ""
+        if keyword == "uniform":
+            self.table.set_all(rank, place, (1, len(self.domains[-1])))
+        elif keyword == "identity":
+            if spread[-1:] != [len(place) - 1] or prod(shape) != shape[-1] ** 2:
+                raise InputError(
+                    f"{self._place(rank)}: 'identity' needs two '-' for variables of the same size"
+                )
+            self.table.set_identity(rank, place, spread[:-1])
+        elif len(numbers := self._numbers(words, lambda _: self._place(rank))) != prod(shape):
+            raise InputError(
+                f"{self._place(rank)}: expected {prod(shape)} number(s), found {len(words)}"
+            )
+        else:
+            self.table.set_block(rank, place, spread, numbers)

@@ -6,12 +6,15 @@ The context is the hidden variable. Numbers are decimals of 17 digits, as POMDPX
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
-from verilmdp.io.models.unfolding import CREDIT, Export, Unfolding, decimal, names
+import numpy as np
+
+from verilmdp.io.models.unfolding import CREDIT, Export, Unfolding, names
+from verilmdp.io.text import Texts, decimal, decimals, joined, texts
 from verilmdp.model import limits
+from verilmdp.model.indexing import Floats
 from verilmdp.model.lmdp import LMDP
 
 Clock = Literal["observed", "hidden"]
-Entries = list[tuple[str, float]]
 
 
 def model_as_pomdpx(model: LMDP, clock: Clock = "observed") -> Export:
@@ -33,16 +36,21 @@ class _Writer:
         self.model, self.flat = model, Unfolding(model)
         flat, self.discount = self.flat, self.flat.discount_below_one("POMDPX")
         self.ticks = flat.layers + (not flat.is_endless)
-        size = flat.layers * len(flat.sights) * len(model.actions) * len(model.contexts)
-        limits.require_size("outcomes", size * model.edges.widest, limits.OUTCOMES)
-        self.is_clock_seen = clock == "observed" or self.ticks == 1
-        ticks, sights = range(self.ticks), range(len(flat.sights))
-        if self.is_clock_seen:
-            self.seen = _values(flat.describe(sight, tick) for tick in ticks for sight in sights)
-            self.unseen = _values(model.contexts)
+        size = flat.layers * len(flat.state) * len(model.actions) * len(model.contexts)
+        limits.require_size("outcomes to write", size, limits.SPELLED_OUT)
+        tick, sight = np.indices((self.ticks, len(flat.state))).reshape(2, -1)
+        if clock == "observed" or self.ticks == 1:
+            seen, unseen = _values(flat.describe(tick, sight)), _values(model.contexts)
         else:
-            self.seen = _values(map(flat.describe, sights))
-            self.unseen = _values(f"{m}_step_{tick + 1}" for tick in ticks for m in model.contexts)
+            ticks = range(1, self.ticks + 1)
+            seen = _values(flat.describe())
+            unseen = _values(f"{m}_step_{tick}" for tick in ticks for m in model.contexts)
+        self.values = seen, unseen
+        self.seen, self.unseen = (
+            np.broadcast_to(texts(own).reshape(-1, width), (self.ticks, width))
+            for own, width in ((seen, len(flat.state)), (unseen, len(model.contexts)))
+        )
+        """By tick, and by sight or context."""
         self.actions = _values(model.actions)
 
     def document(self, notes: list[str]) -> str:
@@ -53,8 +61,8 @@ class _Writer:
             f"<Description>{'; '.join([CREDIT, *notes])}</Description>",
             f"<Discount>{decimal(float(self.discount))}</Discount>",
             "<Variable>",
-            _state_variable("x", self.seen, observed=True),
-            _state_variable("y", self.unseen, observed=False),
+            _state_variable("x", self.values[0], observed=True),
+            _state_variable("y", self.values[1], observed=False),
             '<ObsVar vname="obs"><ValueEnum>o0</ValueEnum></ObsVar>',
             f'<ActionVar vname="act"><ValueEnum>{" ".join(self.actions)}</ValueEnum></ActionVar>',
             '<RewardVar vname="reward"/>',
@@ -65,66 +73,51 @@ class _Writer:
             _factor("CondProb", "x1", "act x0 y0", moves),
             _factor("CondProb", "y1", "y0", self._hidden_moves()),
             "</StateTransitionFunction>\n<ObsFunction>",
-            _factor("CondProb", "obs", "act x1 y1", [("* * * o0", 1)]),
+            _factor("CondProb", "obs", "act x1 y1", _entries(texts(["* * * o0"]))),
             "</ObsFunction>\n<RewardFunction>",
             _factor("Func", "reward", "act x0 y0", pays),
             "</RewardFunction>\n</pomdpx>\n",
         ]
         return "\n".join(parts)
 
-    def _seen(self, tick: int, sight: int) -> str:
-        return self.seen[sight + tick * len(self.flat.sights) * self.is_clock_seen]
-
-    def _unseen(self, tick: int, context: int) -> str:
-        return self.unseen[context + tick * len(self.model.contexts) * (not self.is_clock_seen)]
-
     def _start(self) -> Iterator[str]:
-        edges = self.model.edges
-        start = edges.weights[:, None] * edges.initial
-        chance = start.sum(axis=0)
-        opening = [(self.seen[x], state) for state, x in self.flat.opening.items() if chance[state]]
-        yield _factor("CondProb", "x0", "null", [(x, min(chance[s], 1)) for x, s in opening])
-        posteriors = [
-            (f"{x} {self.unseen[context]}", start[context, state] / chance[state])
-            for x, state in opening
-            for context in range(len(start))
-        ]
+        edges, contexts = self.model.edges, self.unseen[0]
+        start = edges.weights[:, None] * edges.initial[:, edges.opening]
+        is_possible = (chance := start.sum(axis=0)) > 0
+        firsts, chance = self.seen[0, self.flat.opening[is_possible]], chance[is_possible]
+        yield _factor("CondProb", "x0", "null", _entries(firsts, chance.clip(max=1)))
         if all(start_of == self.model.initial[0] for start_of in self.model.initial):
-            yield _factor("CondProb", "y0", "null", zip(self.unseen, edges.weights, strict=False))
-        else:
-            # SARSOP adds up entries here, so a wildcard cannot stand for the other values.
-            firsts = dict(opening)
-            others = [(f"{x} {self.unseen[0]}", 1) for x in self.seen if x not in firsts]
-            yield _factor("CondProb", "y0", "x0", [*posteriors, *others])
+            yield _factor("CondProb", "y0", "null", _entries(contexts, edges.weights))
+            return
+        posteriors = _entries(
+            (firsts[:, None] + " " + contexts).ravel(), (start[:, is_possible] / chance).T.ravel()
+        )
+        # SARSOP adds up entries here, so a wildcard cannot stand for the other values.
+        others = texts(sorted(set(self.values[0]) - set(firsts))) + f" {contexts[0]}"
+        yield _factor("CondProb", "y0", "x0", posteriors + _entries(others))
 
-    def _hidden_moves(self) -> Entries:
-        return [
-            (f"{self._unseen(tick, m)} {self._unseen(min(tick + 1, self.ticks - 1), m)}", 1)
-            for tick in range(1 if self.is_clock_seen else self.ticks)
-            for m in range(len(self.model.contexts))
-        ]
+    def _hidden_moves(self) -> str:
+        ticks = np.arange(len(self.values[1]) // len(self.model.contexts))
+        return _entries(
+            (self.unseen[ticks] + " " + self.unseen[np.minimum(ticks + 1, self.ticks - 1)]).ravel()
+        )
 
-    def _entries(self) -> tuple[Entries, Entries]:
-        model, flat = self.model, self.flat
-        moves: Entries = []
-        pays: Entries = []
-        for tick in range(self.ticks):
-            after = flat.after(tick)
-            scale = float(model.criterion.discount / self.discount) ** tick
-            for sight in range(len(flat.sights)):
-                menu = flat.full_menu(tick, sight) if tick < flat.layers else []
-                for context in range(len(model.contexts)):
-                    where = f"{self._seen(tick, sight)} {self._unseen(tick, context)}"
-                    if not menu:
-                        moves.append((f"* {where} {self._seen(after, 0)}", 1))
-                    for action, choice in zip(self.actions, menu, strict=False):
-                        moves += [
-                            (f"{action} {where} {self._seen(after, seen)}", p)
-                            for seen, p in flat.moves(context, choice)
-                        ]
-                        reward = flat.reward(tick, context, choice)
-                        pays.append((f"{action} {where}", reward * scale))
-        return moves, pays
+    def _entries(self) -> tuple[str, str]:
+        flat = self.flat
+        tick, sight = np.indices((self.ticks, len(flat.state))).reshape(2, -1)
+        acting = np.flatnonzero(tick < flat.layers)
+        acts = flat.acts(tick[acting], sight[acting], copies=True)
+        where = (self.seen[tick, sight] + " ")[:, None] + self.unseen[tick]
+        here = (texts(self.actions) + " ")[acts.action] + where[acts.cell, acts.context]
+        moves = flat.moves(acts)
+        idle = np.setdiff1d(np.arange(len(tick)), acts.cell)
+        ends = "* " + where[idle] + (" " + self.seen[flat.after(tick[idle]), 0])[:, None]
+        targets = (" " + self.seen)[moves.layer, moves.sight]
+        scale = float(self.model.criterion.discount / self.discount) ** acts.layer
+        return (
+            _entries(here[moves.act], moves.probability, targets) + _entries(ends.ravel()),
+            _entries(here, flat.rewards(acts) * scale, table="ValueTable"),
+        )
 
 
 def _state_variable(name: str, values: Sequence[str], observed: bool) -> str:
@@ -134,13 +127,18 @@ def _state_variable(name: str, values: Sequence[str], observed: bool) -> str:
     )
 
 
-def _factor(tag: str, name: str, parents: str, entries: Iterable[tuple[str, float]]) -> str:
-    table = "ProbTable" if tag == "CondProb" else "ValueTable"
-    lines = "\n".join(
-        f"<Entry><Instance>{instance}</Instance><{table}>{decimal(number)}</{table}></Entry>"
-        for instance, number in entries
-    )
-    return (
-        f'<{tag}><Var>{name}</Var><Parent>{parents}</Parent><Parameter type="TBL">\n'
-        f"{lines}\n</Parameter></{tag}>"
-    )
+def _entries(
+    instances: Texts,
+    numbers: Floats | None = None,
+    more: Texts | str = "",
+    table: str = "ProbTable",
+) -> str:
+    """The numbers are 1 unless they are given."""
+    form = f"</Instance><{table}>{{}}</{table}></Entry>\n"
+    ends = form.format(1.0) if numbers is None else decimals(numbers, form)
+    return joined("<Entry><Instance>", instances, more, ends)
+
+
+def _factor(tag: str, name: str, parents: str, entries: str) -> str:
+    head = f'<{tag}><Var>{name}</Var><Parent>{parents}</Parent><Parameter type="TBL">'
+    return f"{head}\n{entries}</Parameter></{tag}>"

@@ -8,7 +8,7 @@ from verilmdp.io.tables.headings import Roles
 from verilmdp.io.tables.sheets import Sheet
 from verilmdp.io.tables.sources import Tables
 from verilmdp.model.errors import InputError, located, shown
-from verilmdp.model.numbers import Normalizer, probability
+from verilmdp.model.numbers import Normalizer
 
 ROLES = Roles(
     {
@@ -37,7 +37,7 @@ def read_start(source: Source, tables: Tables, normalizer: Normalizer) -> Start:
 def starts_in(sheet: Sheet, name: str, normalizer: Normalizer) -> dict[str | None, Start]:
     """By context, or under None if the table has no such column. Repeated rows add up."""
     states = sheet.labels("state")
-    chances = sheet.numbers("probability", probability, lambda r: f" (state {shown(states[r])})")
+    chances = sheet.numbers("probability", lambda r: f" (state {shown(states[r])})").ratios()
     if len(set(states)) < len(states) and "context" not in sheet.coded:
         for heading in sheet.words:
             sheet.refuse_column(heading, "may tell apart the rows of one state")

@@ -6,33 +6,85 @@ less what was added to make the rewards of a PRISM file non-negative.
 """
 
 import json
-from collections.abc import Iterable
 from decimal import Context, Decimal
-from functools import cache, lru_cache, partial, reduce
-from itertools import groupby
+from itertools import pairwise
 from math import fsum
+from typing import NamedTuple
 
-from verilmdp.io.models.unfolding import CREDIT, Export, Unfolding, decimal, names
+import numpy as np
+
+from verilmdp.io.models.unfolding import CREDIT, Acts, Export, Unfolding, names
+from verilmdp.io.text import Texts, by_row, decimal, decimals, joined, texts
 from verilmdp.model import limits
+from verilmdp.model.indexing import (
+    Floats,
+    Indices,
+    distinct,
+    looked_up,
+    numbering,
+    offsets,
+    run_starts,
+)
 from verilmdp.model.lmdp import LMDP
 
 PROPERTY = 'Rmax=? [F "done"]'
-
-
 _WIDE = Context(400)
 
 
-def _exactly_one[Outcome](moves: Iterable[tuple[Outcome, float]]) -> list[tuple[Outcome, str]]:
-    """Decimals whose sum is exactly 1, as Storm's exact mode needs. The largest takes the slack."""
-    chances = {outcome: _rounded(p) for outcome, p in moves if p}
-    largest = max(chances, key=chances.__getitem__)
-    chances[largest] = reduce(_WIDE.subtract, chances.values(), _WIDE.add(chances[largest], 1))
-    return [(outcome, format(p, "f")) for outcome, p in chances.items()]
+def _exactly_one(first: Indices, chances: Floats) -> Texts:
+    """Decimals that sum to exactly 1, as Storm's exact mode needs. The largest takes the slack."""
+    values, position = distinct(chances)
+    rounded = [Decimal(f"{chance:.14e}") for chance in values.tolist()]
+    places = 15 - rounded[0].adjusted()
+    units = np.array([int(own.scaleb(places, _WIDE)) for own in rounded], object)
+    slack = 10**places - np.add.reduceat(units[position], first[:-1])
+    rows, sizes = np.flatnonzero(slack), np.diff(first)
+    is_largest = chances == np.maximum.reduceat(chances, first[:-1]).repeat(sizes)
+    largest = np.maximum.reduceat(is_largest * np.arange(len(chances)), first[:-1])[rows]
+    number = numbering()
+    changed = looked_up(units[position[largest]] + slack[rows], number)
+    position[largest] = len(units) + changed
+    spelled = (Decimal(own).scaleb(-places, _WIDE).normalize(_WIDE) for own in (*units, *number))
+    return texts(format(own, "f") for own in spelled)[position]
 
 
-@lru_cache(maxsize=1 << 14)
-def _rounded(chance: float) -> Decimal:
-    return Decimal(f"{chance:.14e}").normalize(_WIDE)
+class _Arrows(NamedTuple):
+    """Row i has what can follow act i. The end is the sight -1."""
+
+    first: Indices
+    act: Indices
+    layer: Indices
+    sight: Indices
+    probability: Texts
+
+
+def _arrows(flat: Unfolding, acts: Acts) -> _Arrows:
+    act, layer, sight, chance = flat.moves(acts)
+    discount, is_end = flat.model.criterion.discount, layer == flat.layers
+    stops = np.flatnonzero(flat.after(acts.layer) < flat.layers)
+    chance = np.append(
+        np.where(is_end, 1, chance * float(discount)), np.full(len(stops), float(1 - discount))
+    )
+    act, layer = np.append(act, stops), np.append(layer, np.full(len(stops), flat.layers))
+    sight = np.append(np.where(is_end, -1, sight), np.full(len(stops), -1))
+    kept = np.flatnonzero(chance)
+    kept = kept[act[kept].argsort(kind="stable")]
+    first = offsets(np.bincount(act[kept]))
+    return _Arrows(first, act[kept], layer[kept], sight[kept], _exactly_one(first, chance[kept]))
+
+
+def _starts(flat: Unfolding) -> tuple[Indices, Indices, Texts]:
+    """Each sight and context that can come first, with its probability."""
+    edges = flat.model.edges
+    chances = (edges.weights[:, None] * edges.initial[:, edges.opening]).T[
+        order := flat.opening.argsort()
+    ]
+    start, context = np.nonzero(chances)
+    return (
+        flat.opening[order][start],
+        context,
+        _exactly_one(offsets([len(start)]), chances[start, context]),
+    )
 
 
 def _notes(flat: Unfolding, offset: float = 0) -> list[str]:
@@ -62,110 +114,87 @@ def _actions(model: LMDP) -> list[str]:
     return names((f"do_{action}" for action in model.actions), r"[^A-Za-z0-9_]")
 
 
-def _starts(flat: Unfolding) -> list[tuple[tuple[int, int], str]]:
-    """Each sight and context that can come first, with its probability."""
-    model = flat.model
-    return _exactly_one(
-        ((flat.opening[state], context), float(model.weights[context] * chance))
-        for context, start in enumerate(model.initial)
-        for state, chance in sorted(start.items())
-    )
-
-
-def _moves(flat: Unfolding, ends: bool, context: int, choice: int) -> list[tuple[int | None, str]]:
-    """Each sight that can follow, or None for the end, with its probability."""
-    above, below = (0, 1) if ends else flat.model.criterion.discount.as_integer_ratio()
-    moves = [(sight, p * (above / below)) for sight, p in flat.moves(context, choice)]
-    return _exactly_one([*moves, (None, (below - above) / below)])
-
-
 def _comments(notes: list[str]) -> list[str]:
     return [f"// {line}" for line in (CREDIT, *notes)]
 
 
 def model_as_drn(model: LMDP) -> Export:
-    flat, actions, contexts = Unfolding(model), _actions(model), len(model.contexts)
-    number = {cell: at for at, cell in enumerate(flat.cells)}
-    done, choices, moves_of = 1 + len(number) * contexts, 2, cache(partial(_moves, flat))
+    flat, contexts = Unfolding(model), len(model.contexts)
+    labels, acts, (bonus, offset) = flat.describe(*flat.cells), flat.acts(*flat.cells), _bonus(flat)
+    done, arrows = 1 + len(labels) * contexts, _arrows(flat, acts)
+    targets = texts(f"\n\t\t{state} : " for state in range(done + 1))
+    sight, context, chances = _starts(flat)
+    begin = joined(targets[1 + flat.cell(0, sight) * contexts + context], chances)
 
-    def arrows(moves: list[tuple[int, str]]) -> list[str]:
-        return [f"\t\t{state} : {p}" for state, p in sorted(moves)]
-
-    bonus, offset = _bonus(flat)
-    lines = ["state 0 {0} init", f"\taction begin [{decimal(0 - offset)}]"]
-    lines += arrows([(1 + number[0, sight] * contexts + m, p) for (sight, m), p in _starts(flat)])
-    for (layer, sight), cell in number.items():
-        menu, after = flat.menu(layer, sight), flat.after(layer)
-        choices += len(menu) * contexts
-        lines.append(f"// {json.dumps(flat.describe(sight, layer))}, in each context in turn")
-        for context in range(contexts):
-            lines.append(f"state {1 + cell * contexts + context} {{{1 + cell}}}")
-            for action, choice in menu.items():
-                reward = decimal(flat.reward(layer, context, choice) + bonus)
-                lines.append(f"\taction {actions[action]} [{reward}]")
-                lines += arrows(
-                    [
-                        (done if to is None else 1 + number[after, to] * contexts + context, p)
-                        for to, p in moves_of(after == flat.layers, context, choice)
-                    ]
-                )
-    lines += [
-        f"state {done} {{{1 + len(number)}}} done",
-        "\taction stay [0]",
-        *arrows([(done, "1")]),
+    states = texts(f"\nstate {1 + at} {{{1 + at // contexts}}}" for at in range(done - 1))
+    comments = texts(f"\n// {json.dumps(label)}, in each context in turn" for label in labels)
+    states[::contexts] = comments + states[::contexts]
+    actions = texts(f"\n\taction {name} " for name in _actions(model))
+    heads = actions[acts.action] + decimals(flat.rewards(acts) + bonus, "[{}]")
+    first_acts = run_starts(acts.cell * contexts + acts.context)[:-1]
+    heads[first_acts] = states + heads[first_acts]
+    before = np.full(len(arrows.act), "", object)
+    before[arrows.first[:-1]] = heads
+    to = 1 + flat.cell(arrows.layer, arrows.sight) * contexts + acts.context[arrows.act]
+    body = joined(before, targets[np.where(arrows.sight < 0, done, to)], arrows.probability)
+    lines = [
+        f"state 0 {{0}} init\n\taction begin [{decimal(0 - offset)}]{begin}{body}",
+        f"state {done} {{{1 + len(labels)}}} done\n\taction stay [0]{targets[done]}1",
     ]
     notes = _notes(flat)
     head = ["@type: POMDP", "@parameters", "", "@reward_models", "total"]
-    head += ["@nr_states", str(done + 1), "@nr_choices", str(choices), "@model"]
+    head += ["@nr_states", str(done + 1), "@nr_choices", str(len(heads) + 2), "@model"]
     return Export("\n".join([*_comments(notes), *head, *lines, ""]), notes)
 
 
 def model_as_prism(model: LMDP) -> Export:
-    flat, actions = Unfolding(model), _actions(model)
-    done, (bonus, offset) = flat.layers + 1, _bonus(flat)
-    notes = _notes(flat, offset)
-    end = f"(step'={done})&(seen'=0)&(context'=0)"
-    draws = (f"{p}:(step'=1)&(seen'={x})&(context'={m})" for (x, m), p in _starts(flat))
-    commands, rewards = (
-        [f"  [begin] step=0 -> {' + '.join(draws)};"],
-        ["  [begin] true : 0;"],
-    )
+    flat, actions = Unfolding(model), texts(f"  [{name}] " for name in _actions(model))
+    done, (bonus, offset), sights = flat.layers + 1, _bonus(flat), len(flat.state)
+    notes, draws = _notes(flat, offset), zip(*_starts(flat), strict=True)
+    begin = " + ".join(f"{p}:(step'=1)&(seen'={x})&(context'={m})" for x, m, p in draws)
     # Steps in a row that share their rules share their commands; the last is on its own.
-    runs = groupby(range(flat.layers), lambda at: (model.schedule[at], at + 1 == flat.layers))
-    size = 0
-    for (_, is_last), run in runs:
-        layers = list(run)
-        steps = f"step>={layers[0] + 1} & step<={layers[-1] + 1}"
-        tick = "" if is_last else "(step'=step+1)&"
-        for sight in range(len(flat.sights)):
-            for action, choice in flat.menu(layers[0], sight).items():
-                for context in range(len(model.contexts)):
-                    guard = f"  [{actions[action]}] {steps} & seen={sight} & context={context}"
-                    updates = [
-                        f"{p}:" + (end if to is None else f"{tick}(seen'={to})")
-                        for to, p in _moves(flat, is_last and not flat.is_endless, context, choice)
-                    ]
-                    commands.append(f"{guard} -> {' + '.join(updates)};")
-                    if reward := flat.reward(layers[0], context, choice) + bonus:
-                        rewards.append(f"{guard} : {decimal(reward)};")
-                    size += len(updates)
-            limits.require_size("outcomes to write", size, limits.OUTCOMES)
+    runs = run_starts(np.append(model.schedule[:-1], -1))
+    limits.require_size("outcomes to write", (len(runs) - 1) * sights, limits.SPELLED_OUT)
+    run, sight = np.indices((len(runs) - 1, sights)).reshape(2, -1)
+    steps = texts(f"step>={first + 1} & step<={last} & seen=" for first, last in pairwise(runs))
+    places = steps[run] + texts(map(str, range(sights)))[sight]
+    acts, contexts = (
+        flat.acts(runs[run], sight),
+        texts(f" & context={m}" for m in range(len(model.contexts))),
+    )
+    guards, arrows = (
+        actions[acts.action] + places[acts.cell] + contexts[acts.context],
+        _arrows(flat, acts),
+    )
+    end = f":(step'={done})&(seen'=0)&(context'=0)"
+    updates = np.array(
+        [
+            [*(f":{tick}(seen'={x})" for x in range(sights)), end]
+            for tick in ("(step'=step+1)&", "")
+        ],
+        object,
+    )
+    update = updates[(acts.layer + 1 == flat.layers).astype(int)[arrows.act], arrows.sight]
+    commands = joined(
+        guards, " -> ", by_row(arrows.first, " + ", arrows.probability, update), ";\n"
+    )
+    paid = flat.rewards(acts) + bonus
+    rewards = joined(guards[paid != 0], decimals(paid[paid != 0], " : {};\n"))
     lines = [
         *_comments(notes),
-        *(f"// seen={at}: {json.dumps(flat.describe(at))}" for at in range(len(flat.sights))),
+        *(f"// seen={at}: {json.dumps(name)}" for at, name in enumerate(flat.describe())),
         *(f"// context={at}: {json.dumps(label)}" for at, label in enumerate(model.contexts)),
         "pomdp",
         "observables step, seen endobservables",
         "module latent",
         f"  step : [0..{done}] init 0;",
-        f"  seen : [0..{max(len(flat.sights) - 1, 1)}] init 0;",
+        f"  seen : [0..{max(sights - 1, 1)}] init 0;",
         f"  context : [0..{max(len(model.contexts) - 1, 1)}] init 0;",
-        *commands,
-        f"  [stay] step={done} -> true;",
+        f"  [begin] step=0 -> {begin};",
+        f"{commands}  [stay] step={done} -> true;",
         "endmodule",
         'rewards "total"',
-        *rewards,
-        "endrewards",
+        f"  [begin] true : 0;\n{rewards}endrewards",
         f'label "done" = step={done};',
     ]
     return Export("\n".join([*lines, ""]), notes)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from functools import partial
 from os import PathLike
 from os.path import lexists
 from pathlib import Path
@@ -19,18 +18,24 @@ from verilmdp.io.models.side_files import (
     side_table,
 )
 from verilmdp.io.tables.cells import in_order, look_alikes
+from verilmdp.io.tables.columns import Column
 from verilmdp.io.tables.grids import Source
 from verilmdp.io.tables.headings import Roles, key_of, remedy
 from verilmdp.io.tables.other_columns import varies_within
 from verilmdp.io.tables.sheets import Sheet
 from verilmdp.io.tables.sources import Tables
 from verilmdp.model import limits
+from verilmdp.model.assembly import Rules, assemble
+from verilmdp.model.dynamics import Dynamics
 from verilmdp.model.episodes import ENDED, with_state
 from verilmdp.model.errors import InputError, located, shown
-from verilmdp.model.laws import Choice, Law
-from verilmdp.model.lmdp import LMDP, assemble
-from verilmdp.model.numbers import ZERO, Normalizer, Ratio, probability
+from verilmdp.model.indexing import Flags, Indices, distinct_rows, numbered
+from verilmdp.model.labels import Labels
+from verilmdp.model.lmdp import LMDP
+from verilmdp.model.numbers import ZERO, Normalizer
 from verilmdp.model.options import Options
+from verilmdp.model.rationals import Rationals
+from verilmdp.model.rows import Rows, distributions
 
 COUNTS = ("count", "counts", "frequency", "freq")
 ROLES = Roles(
@@ -52,6 +57,7 @@ ROLES = Roles(
     },
     optional=["context", "step", "prior"],
     may_be_empty=["done"],
+    numeric=["probability", "reward"],
 )
 
 
@@ -102,7 +108,9 @@ def unfinished_mark(table: Path) -> Path:
 def _look_alikes(sheet: Sheet) -> str:
     """A hint for when one label, typed in two ways, may be the cause of an error."""
     for names in (("state", "next_state"), ("action",), ("context",)):
-        labels = dict.fromkeys(cell for name in names for cell in sheet.columns.get(name, ()))
+        labels = dict.fromkeys(
+            t for name in names if name in sheet.coded for t in sheet.coded[name].texts
+        )
         for one, other, *_ in look_alikes(labels):
             return f" (note that {shown(one)} and {shown(other)} are different labels)"
     return ""
@@ -115,77 +123,88 @@ class _Rows:
         if "step" in sheet.coded:
             raise InputError("the table has a step column; rules that depend on the step need JSON")
         limits.require_size("outcomes", len(sheet), limits.OUTCOMES)
-        self.sheet, self.owners = sheet, _owners(sheet)
-        sources, targets, taken = map(sheet.labels, ("state", "next_state", "action"))
-        is_done = sheet.flags("done").tolist()
-        reached = [to for to, done in zip(targets, is_done, strict=True) if not done]
-        self.named = in_order("state", sources + reached)
-        self.states = with_state(self.named, ENDED) if any(is_done) else self.named
-        self.actions, self.contexts = in_order("action", taken), in_order("context", self.owners)
-        self.next_states = [
-            len(self.named) if done else self.named.position(to)
-            for to, done in zip(targets, is_done, strict=True)
-        ]
-        self.keys = list(
-            zip(
-                map(self.states.position, sources),
-                map(self.actions.position, taken),
-                map(self.contexts.position, self.owners),
-                strict=True,
-            )
+        self.sheet, owners, self._is_done = sheet, _owners(sheet), sheet.flags("done")
+        sources, targets, taken = map(sheet.coded_labels, ("state", "next_state", "action"))
+        has_end = bool(self._is_done.any())
+        reached = targets.rows(~self._is_done) if has_end else targets
+        self.named = in_order("state", sources.texts + reached.texts)
+        self.states = with_state(self.named, ENDED) if has_end else self.named
+        self.actions, self.contexts = (
+            in_order("action", taken.texts),
+            in_order("context", owners.texts),
         )
+        self.state, self.action = sources.positions(self.states), taken.positions(self.actions)
+        self.context, self.next_state = (
+            owners.positions(self.contexts),
+            np.full(len(sheet), len(self.named), np.int32),
+        )
+        self.next_state[~self._is_done] = reached.positions(self.named)
 
     def _describe(self, row: int) -> str:
-        state, action, context = self.keys[row]
-        names = self.contexts.named(context), self.states.named(state), self.actions.named(action)
+        labels = self.contexts, self.states, self.actions
+        names = map(
+            Labels.named,
+            labels,
+            (self.context[row], self.state[row], self.action[row]),
+            strict=True,
+        )
         return f" ({', '.join(names)})"
 
-    def _place(self, rows: list[int]) -> str:
-        sheet = self.sheet
-        lines = ", ".join(str(sheet.lines[row]) for row in rows[:6]) + ", ..." * (len(rows) > 6)
-        return f"{sheet.unit}{'s' * (len(rows) > 1)} {lines}{self._describe(rows[0])}"
+    def _place(self, is_meant: Flags) -> str:
+        sheet, rows = self.sheet, np.flatnonzero(is_meant)
+        lines = ", ".join(map(str, sheet.lines[rows[:6]])) + ", ..." * (len(rows) > 6)
+        return f"{sheet.unit}{'s' * (len(rows) > 1)} {lines}{self._describe(int(rows[0]))}"
 
-    def rules(self, normalizer: Normalizer) -> dict[tuple[int, int], Choice]:
-        sheet = self.sheet
-        chances = sheet.numbers("probability", probability, self._describe)
-        rewards = sheet.numbers("reward", describe=self._describe)
+    def rules(self, normalizer: Normalizer) -> Rules:
+        sheet, width, contexts = self.sheet, len(self.actions), len(self.contexts)
+        chances, rewards = (sheet.numbers(own, self._describe) for own in ("probability", "reward"))
         if key_of(sheet.headings["probability"]) in COUNTS:
             normalizer = Normalizer(always=True)
-        self._require_no_unread_context(chances)
-        grouped: dict[tuple[int, int], dict[int, list[int]]] = {}
-        for row, (state, action, context) in enumerate(self.keys):
-            grouped.setdefault((state, action), {}).setdefault(context, []).append(row)
-
-        rules: dict[tuple[int, int], Choice] = {}
-        for pair, by_context in sorted(grouped.items()):
-            laws = []
-            for context in range(len(self.contexts)):
-                if (rows := by_context.get(context)) is None:
-                    raise InputError(
-                        f"{self._place(next(iter(by_context.values())))}: this state and action"
-                        f" have no row for {self.contexts.named(context)}; an action needs rows"
-                        " in all contexts or none"
-                    )
-                weights = normalizer.weights([chances[r] for r in rows], partial(self._place, rows))
-                pairs = zip(rows, weights, strict=True)
-                laws.append(Law.of([(self.next_states[r], rewards[r], w) for r, w in pairs]))
-            rules[pair] = tuple(laws)
+        pairs, row = numbered(self.state * np.int64(width) + self.action, len(self.states) * width)
+        row = row * contexts + self.context
+        self._require_no_unread_context(row, chances)
+        self._require_all_contexts(row, count := len(pairs) * contexts)
+        transitions, kept = distributions(
+            row,
+            self.next_state,
+            chances,
+            count,
+            normalizer,
+            lambda at: self._place(row == at),
+            sheet.place,
+        )
+        rewards, by_choice = rewards[kept], np.arange(count).reshape(-1, contexts)
         if (end := len(self.named)) < len(self.states):
-            rules[end, 0] = (Law.of([(end, ZERO, 1)]),) * len(self.contexts)
-        return rules
+            transitions = transitions.followed_by(Rows.single(np.array([end])))
+            rewards = Rationals.joined([rewards, Rationals.of([ZERO])])
+            pairs, by_choice = (
+                np.append(pairs, end * width),
+                np.vstack([by_choice, [count] * contexts]),
+            )
+        return Rules.at_all_steps(
+            Dynamics.paying(transitions, rewards, by_choice), *np.divmod(pairs, width)
+        )
 
-    def _require_no_unread_context(self, chances: Sequence[Ratio]) -> None:
+    def _require_all_contexts(self, row: Indices, count: int) -> None:
+        if len(present := numbered(row, count)[0]) < count:
+            missing = int(np.append(present != np.arange(len(present)), True).argmax())
+            choice, context = divmod(missing, len(self.contexts))
+            other = row[(row // len(self.contexts) == choice).argmax()]
+            raise InputError(
+                f"{self._place(row == other)}: this state and action have no row for"
+                f" {self.contexts.named(context)}; an action needs rows in all contexts or none"
+            )
+
+    def _require_no_unread_context(self, row: Indices, chances: Rationals) -> None:
         """Where probabilities sum to too much, another column may tell apart several models."""
         if not (unread := self.sheet.words | self.sheet.notes):
             return
-        sizes = len(self.states), len(self.actions), len(self.contexts)
-        flat = np.ravel_multi_index(tuple(np.array(self.keys).T), sizes)
-        group = np.unique(flat, return_inverse=True)[1]
-        is_over = (np.bincount(group, [above / below for above, below in chances]) > 1.5)[group]
-        outcome = np.unique(group * sizes[0] + self.next_states, return_inverse=True)[1]
-        for heading, column in unread.items():
-            if (is_over & varies_within(outcome, column)).any():
-                self.sheet.refuse_column(heading, "may tell contexts apart")
+        group = distinct_rows(row)[1]
+        if (is_over := (np.bincount(group, chances.floats) > 1.5)[group]).any():
+            outcome = distinct_rows(group, self.next_state)[1]
+            for heading, column in unread.items():
+                if (is_over & varies_within(outcome, column)).any():
+                    self.sheet.refuse_column(heading, "may tell contexts apart")
 
     def uniform_start(self) -> dict[str, Fraction]:
         return dict.fromkeys(self.named, Fraction(1, len(self.named)))
@@ -211,26 +230,26 @@ class _Rows:
             raise InputError(f"{self.contexts.named(min(missing))} has no start")
         return [given[context] for context in range(len(self.contexts))]
 
-    def prior(self, normalizer: Normalizer) -> Sequence[Fraction]:
-        sheet, contexts = self.sheet, self.contexts
-        if "prior" not in sheet.coded:
-            return [Fraction(1, len(contexts))] * len(contexts)
-        chances, first_row = sheet.numbers("prior", probability), dict[str, int]()
-        for row, context in enumerate(self.owners):
-            if chances[first := first_row.setdefault(context, row)] != chances[row]:
-                raise InputError(
-                    f"{sheet.place(row)}: context {shown(context)} has another prior"
-                    f" in {sheet.place(first)}. {remedy(sheet.headings['prior'])}"
-                )
+    def prior(self, normalizer: Normalizer) -> Sequence[Fraction] | None:
+        if "prior" not in (sheet := self.sheet).coded:
+            return None
+        chances, first_row = sheet.numbers("prior"), distinct_rows(self.context)[0]
+        value = chances.distinct()[1]
+        for row in np.flatnonzero(value != value[first_row][self.context])[:1].tolist():
+            raise InputError(
+                f"{sheet.place(row)}: {self.contexts.named(self.context[row])} has another prior"
+                f" in {sheet.place(first_row[self.context[row]])}."
+                f" {remedy(sheet.headings['prior'])}"
+            )
         place = f"the priors in the column {shown(sheet.headings['prior'])}"
-        return normalizer.fractions([chances[first_row[m]] for m in contexts], lambda: place)
+        return normalizer.fractions(chances.ratios(first_row), lambda: place)
 
 
-def _owners(sheet: Sheet) -> list[str]:
+def _owners(sheet: Sheet) -> Column:
     """[row] its context."""
     if "context" in sheet.coded and (
         len(sheet.coded["context"].texts) > 1
         or key_of(sheet.headings["context"]) not in ROLES.synonyms["context"]
     ):
-        return sheet.labels("context")
-    return sheet.origin.cells() if len(sheet.grids) > 1 else ["0"] * len(sheet)
+        return sheet.coded_labels("context")
+    return sheet.origin if len(sheet.grids) > 1 else Column(["0"], sheet.origin.codes)

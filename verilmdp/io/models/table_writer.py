@@ -3,22 +3,27 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Context
 from fractions import Fraction
 from functools import cache
 from pathlib import Path
 
+import numpy as np
+
 from verilmdp.io.files import read_bytes
 from verilmdp.io.models.side_files import file_beside
 from verilmdp.io.models.unfolding import Unfolding
-from verilmdp.io.tables.cells import as_text
+from verilmdp.io.tables.cells import as_text, quoted
 from verilmdp.io.tables.grids import WORKBOOKS
+from verilmdp.io.text import Texts, joined, spelled_exactly, texts
 from verilmdp.model.errors import InputError
+from verilmdp.model.indexing import Indices, owners
 from verilmdp.model.labels import Labels
-from verilmdp.model.laws import Law
-from verilmdp.model.lmdp import LMDP
-from verilmdp.model.numbers import ZERO, Ratio, common_denominator, spelled
+from verilmdp.model.lmdp import LMDP, UNAVAILABLE
+from verilmdp.model.numbers import common_denominator, lowest_terms, spelled
+from verilmdp.model.rationals import Rationals
+from verilmdp.model.rows import Rows
 
 TABLES = (".csv", ".tsv", ".txt", *WORKBOOKS)
 HEADER = ("idstatefrom", "idaction", "idstateto", "idoutcome", "probability", "reward")
@@ -43,80 +48,81 @@ def model_as_tables(model: LMDP, path: Path) -> tuple[dict[Path, str], list[str]
     parameters += [("horizon", str(criterion.horizon or "inf")), ("rewards", criterion.rewards)]
     beside = {"initial": csv_text(table.start()), "parameters": csv_text(parameters)}
     files = dict(zip(_places_beside(path, beside), beside.values(), strict=True))
-    return {**files, path: csv_text(table.rows())}, table.notes
+    return {**files, path: table.text()}, table.notes
 
 
 class _Table:
     """Where the rules or the terminal rewards depend on the step, it joins the state."""
 
     def __init__(self, model: LMDP) -> None:
-        self.model, self.flat = model, Unfolding(model, has_rewards=True)
+        self.model, flat = model, Unfolding(model, has_rewards=True)
         self.has_clock = len(model.menu) > 1 or any(model.terminal)
-        self.notes = list(self.flat.notes()) if self.has_clock else []
-        self.cells = [(0, state) for state in range(len(model.states))]
-        labels = list(model.states)
-        if self.has_clock:
-            self.cells = self.flat.cells
-            labels = [self.flat.describe(state, layer) for layer, state in self.cells]
-        self.name = dict(zip(self.cells, map(as_text, labels), strict=True))
-        self.contexts = list(map(as_text, model.contexts))
+        self.notes, self.flat = list(flat.notes()) if self.has_clock else [], flat
+        states = np.arange(len(model.states))
+        self.cells = flat.cells if self.has_clock else (0 * states, states)
+        self.names = [*flat.describe(*self.cells), END] if self.has_clock else list(model.states)
+
+    def _cell(self, layer: Indices | int, state: Indices) -> Indices:
+        return self.flat.cell(layer, state) if self.has_clock else state
 
     def start(self) -> Iterator[Sequence[str]]:
         starts = self.model.initial
-        differs = any(start != starts[0] for start in starts)
+        differs = any(start != starts[0] for start in starts if start is not starts[0])
         if differs:
             self.notes.append("the start has a column of contexts, which others may not read")
         yield ["idstate", "probability", "idoutcome"][: 2 + differs]
-        for context, start in zip(self.contexts, starts if differs else starts[:1], strict=False):
-            for state, chance in zip(start, _shares(start.values()), strict=True):
-                yield [self.name[0, state], chance, context][: 2 + differs]
+        for context, start in zip(
+            self.model.contexts, starts if differs else starts[:1], strict=False
+        ):
+            cells = self._cell(0, np.array([*start])).tolist()
+            for cell, chance in zip(cells, _shares(start.values()), strict=True):
+                yield [as_text(self.names[cell]), chance, as_text(context)][: 2 + differs]
 
-    def rows(self) -> Iterator[Sequence[str]]:
-        model, has_prior = self.model, len(set(self.model.weights)) > 1
+    def text(self) -> str:
+        model, has_prior = self.model.with_terminal_paid(), len(set(self.model.weights)) > 1
         if has_prior:
             self.notes.append("the weights are in a column 'prior', which others may not read")
-        laws = list(self._laws())
-        rewards = self._spelling({paid for *_, law in laws for paid in law.rewards})
-        actions, priors = list(map(as_text, model.actions)), _shares(model.weights)
-        yield [*HEADER, "prior"][: 6 + has_prior]
-        decimals = cache(_decimals)
-        for state, action, m, targets, law in laws:
-            for to, paid, p in zip(targets, law.rewards, decimals(law.weights), strict=True):
-                row = [state, actions[action], to, self.contexts[m], p, rewards[paid], priors[m]]
-                yield row[: 6 + has_prior]
+        dynamics, (layer, state) = model.choices.plain(merges_states=False), self.cells
+        menu = model.menu[model.schedule[layer], state]
+        is_offered = (menu != UNAVAILABLE)[..., None].repeat(len(model.contexts), axis=2)
+        cell, action, context = np.nonzero(is_offered)
+        rows = (by[menu[cell, action], context] for by in (dynamics.transition, dynamics.pairing))
+        owner, entry, paid = dynamics.paired(*rows)
+        to = self._cell(self.flat.after(layer)[cell[owner]], dynamics.transitions.column[entry])
 
-    def _laws(self) -> Iterator[tuple[str, int, int, list[str], Law]]:
-        """By state, action and context: the next states' names, and the law."""
-        model, flat = self.model, self.flat
-        for layer, state in self.cells:
-            after = flat.after(layer) if self.has_clock else 0
-            for action, choice in flat.menu(layer, state).items():
-                for context, law in enumerate(model.choices[choice]):
-                    if after < flat.layers:
-                        paying, targets = law, [self.name[after, to] for to in law.next_states]
-                    else:
-                        paying = self._with_terminal(law, context)
-                        targets = [END] * len(paying.weights)
-                    yield self.name[layer, state], action, context, targets, paying
-        if self.has_clock and not flat.is_endless:
-            for context in range(len(self.contexts)):
-                yield END, 0, context, [END], Law.of([(0, ZERO, 1)])
-
-    def _with_terminal(self, law: Law, context: int) -> Law:
-        discount, final = self.model.criterion.discount, self.model.terminal[context]
-        return Law.of(
-            (0, (Fraction(*paid) + discount * final.get(to, 0)).as_integer_ratio(), weight)
-            for to, paid, weight in zip(*law, strict=True)
+        names, contexts = _fields(self.names), _fields(model.contexts)
+        here = names[cell] + _fields(model.actions)[action]
+        ends = texts(f",{prior}" * has_prior + "\r\n" for prior in _shares(model.weights))
+        rewards = self._rewards(dynamics.values)[dynamics.rewards.column][paid]
+        chances = _probabilities(dynamics.transitions)[entry]
+        body = joined(
+            here[owner], names[to], contexts[context[owner]], chances, rewards, ends[context[owner]]
         )
+        if self.has_clock and not self.flat.is_endless:
+            body += joined(f"{END},{_fields(model.actions)[0]}{END},", contexts, "1,0", ends)
+        return csv_text([[*HEADER, "prior"][: 6 + has_prior]]) + body
 
-    def _spelling(self, rewards: Collection[Ratio]) -> dict[Ratio, str]:
-        exact = {reward: spelled(Fraction(*reward)) for reward in rewards}
-        rounded = {reward: _number(Fraction(*reward)) for reward in rewards}
+    def _rewards(self, values: Rationals) -> Texts:
+        exact = spelled_exactly(values, lambda number: spelled(Fraction(*number)))
+        rounded = spelled_exactly(values, lambda number: _number(Fraction(*number)))
         # Rounding must not hide a difference that the agent may see.
-        if rounded == exact or len(set(rounded.values())) < len(rounded):
-            return exact
+        if (rounded == exact).all() or len(set(rounded)) < len(rounded):
+            return "," + exact
         self.notes.append("rewards that have no decimal are rounded to 17 digits")
-        return rounded
+        return "," + rounded
+
+
+def _fields(labels: Iterable[str]) -> Texts:
+    """Each with the comma that follows it."""
+    return texts(quoted(as_text(label)) + "," for label in labels)
+
+
+def _probabilities(rows: Rows) -> Texts:
+    found, decimals = spelled_exactly(rows.weight, lambda _: ""), cache(_decimals)
+    for row in np.unique(owners(rows.first)[rows.weight.codes > 0]).tolist():
+        weights = lowest_terms([weight for _, weight in rows.exact(row)])
+        found[rows.first[row] : rows.first[row + 1]] = decimals(weights)
+    return found
 
 
 def _require_readable(labels: Labels) -> None:
@@ -148,7 +154,7 @@ def is_side_file(path: Path) -> bool:
     return path.stem.casefold().rpartition(".")[2] in ("initial", "parameters")
 
 
-def _places_beside(table: Path, texts: dict[str, str]) -> list[Path]:
+def _places_beside(table: Path, contents: dict[str, str]) -> list[Path]:
     """The usual names, unless using them would change what another table means."""
     if table.is_symlink():
         raise InputError("it is a link, and the table that it leads to has its own start")
@@ -159,7 +165,7 @@ def _places_beside(table: Path, texts: dict[str, str]) -> list[Path]:
         after = {*files, table, *places}
         if file_beside(table, name, after) != place:
             return f"{file_beside(table, name, after)} would be read in place of {place.name}"
-        is_changed = not (place.is_file() and read_bytes(place) == texts[name].encode())
+        is_changed = not (place.is_file() and read_bytes(place) == contents[name].encode())
         is_own = table in files and file_beside(table, name, files) == place
         if is_changed and (place.is_symlink() or (place in files and not is_own and is_usual)):
             return f"{place.name} belongs to another table"
@@ -172,7 +178,7 @@ def _places_beside(table: Path, texts: dict[str, str]) -> list[Path]:
         return None
 
     for is_usual in (True, False):
-        places = [table.with_name(f"{table.stem}." * (not is_usual) + f"{n}.csv") for n in texts]
-        if not (problem := next(filter(None, map(harm, texts, places, strict=True)), None)):
+        places = [table.with_name(f"{table.stem}." * (not is_usual) + f"{n}.csv") for n in contents]
+        if not (problem := next(filter(None, map(harm, contents, places, strict=True)), None)):
             return places
     raise InputError(f"{problem}; choose another name or folder")

@@ -6,7 +6,6 @@ with the last action. None of this changes what any policy earns.
 
 import re
 from collections.abc import Collection, Iterable, Iterator
-from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
 from math import inf
@@ -15,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from verilmdp.model import limits
-from verilmdp.model.edges import Observation
 from verilmdp.model.errors import InputError
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.lmdp import LMDP, UNAVAILABLE
 from verilmdp.model.numbers import spelled
 from verilmdp.model.options import Options
@@ -36,6 +35,25 @@ class Export(NamedTuple):
     notes: list[str]
 
 
+class Acts(NamedTuple):
+    """Each action that can be taken in some cells: by cell, then context, then action."""
+
+    cell: Indices
+    layer: Indices
+    context: Indices
+    action: Indices
+    choice: Indices
+
+
+class Moves(NamedTuple):
+    """What can follow some acts. After the last step of a finite horizon it is only the end."""
+
+    act: Indices
+    layer: Indices
+    sight: Indices
+    probability: Floats
+
+
 class Unfolding:
     """A sight is a state, with the reward that led there if rewards are observed.
 
@@ -46,68 +64,93 @@ class Unfolding:
         self.model, edges = model, model.edges
         self._adds_rewards = model.criterion.rewards_observed and not has_rewards
         self.layers, self.is_endless = len(model.schedule), model.criterion.horizon is None
-        first = () if self._adds_rewards else range(len(model.states))
-        self.sights = [Observation(state, None) for state in first] or list(edges.observations)
-        shown = {state for state, _ in self.sights}
-        self.sights += [Observation(s, None) for s in edges.opening.tolist() if s not in shown]
-        sight_of = {state: at for at, (state, _) in reversed(list(enumerate(self.sights)))}
-        self.opening = {state: sight_of[state] for state in edges.opening.tolist()}
-        """Start state -> sight."""
-        self._sight = (edges.observation if self._adds_rewards else edges.target).tolist()
-        self._first = edges.first.tolist()
-        final = edges.passed * edges.terminal[:, edges.target]
-        self._last_reward = edges.reward + np.add.reduceat(final, edges.first[:-1], axis=1)
+        seen = edges.observations if self._adds_rewards else ()
+        state = np.array([own.state for own in seen], np.int64)
+        others = np.setdiff1d(edges.opening if seen else np.arange(len(model.states)), state)
+        self.state = np.append(state, others)
+        """[sight]"""
+        self._names = [f"{model.states[s]}_paid_{spelled(paid or Fraction(0))}" for s, paid in seen]
+        self._names += map(model.states.__getitem__, others.tolist())
+        states, first = np.unique(self.state, return_index=True)
+        self.opening = first[np.searchsorted(states, edges.opening)]
+        """[start state] its sight."""
+        self._sight = edges.observation if seen else edges.target
+        self._last_reward = edges.reward
+        if any(model.terminal):
+            final = edges.passed * edges.terminal[:, edges.target]
+            self._last_reward = edges.reward + np.add.reduceat(final, edges.first[:-1], axis=1)
 
-    def after(self, layer: int) -> int:
+    def after(self, layer: Indices) -> Indices:
         """The next layer; past a finite horizon, the number of layers."""
-        return min(layer + 1, self.layers - self.is_endless)
+        return np.minimum(layer + 1, self.layers - self.is_endless)
 
-    def menu(self, layer: int, sight: int) -> dict[int, int]:
-        """Action -> choice, for the available ones."""
-        choices = self.model.menu[self.model.schedule[layer], self.sights[sight].state].tolist()
-        return {action: choice for action, choice in enumerate(choices) if choice != UNAVAILABLE}
+    def acts(self, layer: Indices, sight: Indices, *, copies: bool = False) -> Acts:
+        """With `copies`, an unavailable action does as the first available one."""
+        model = self.model
+        menu = (model.full_menu if copies else model.menu)[model.schedule[layer], self.state[sight]]
+        size = int(np.diff(model.edges.first)[menu[menu != UNAVAILABLE]].sum()) * len(
+            model.contexts
+        )
+        limits.require_size("outcomes to write", size, limits.SPELLED_OUT)
+        is_offered = (menu != UNAVAILABLE)[:, None].repeat(len(model.contexts), axis=1)
+        cell, context, action = np.nonzero(is_offered)
+        return Acts(cell, layer[cell], context, action, menu[cell, action])
 
-    def full_menu(self, layer: int, sight: int) -> list[int]:
-        """[action] a choice. An unavailable action copies the first available one."""
-        menu = self.menu(layer, sight)
-        usual = next(iter(menu.values()), None)
-        return [] if usual is None else [menu.get(a, usual) for a in range(len(self.model.actions))]
+    def moves(self, acts: Acts) -> Moves:
+        edges, after = self.model.edges, self.after(acts.layer)
+        act, edge = edges.of(acts.choice)
+        is_end = (after == self.layers)[act]
+        chance = np.where(
+            is_end,
+            edge == edges.first[acts.choice][act],
+            edges.probability[acts.context[act], edge],
+        )
+        kept = np.flatnonzero(chance)
+        return Moves(act[kept], after[act[kept]], (self._sight[edge] * ~is_end)[kept], chance[kept])
 
-    def moves(self, context: int, choice: int) -> list[tuple[int, float]]:
-        """Each sight that can follow, with its probability."""
-        own = slice(self._first[choice], self._first[choice + 1])
-        chances = self.model.edges.probability[context, own].tolist()
-        return [(sight, p) for sight, p in zip(self._sight[own], chances, strict=True) if p]
-
-    def reward(self, layer: int, context: int, choice: int) -> float:
-        is_last = self.after(layer) == self.layers
-        return float((self._last_reward if is_last else self.model.edges.reward)[context, choice])
+    def rewards(self, acts: Acts) -> Floats:
+        last, usual = (
+            by[acts.context, acts.choice] for by in (self._last_reward, self.model.edges.reward)
+        )
+        return np.where(self.after(acts.layer) == self.layers, last, usual)
 
     @property
     def least_reward(self) -> float:
         return float(min(self.model.edges.reward.min(), self._last_reward.min()))
 
     @cached_property
-    def cells(self) -> list[tuple[int, int]]:
-        """Each layer and sight that some policy can reach, in order."""
-        found = [(0, sight) for sight in self.opening.values()]
-        known, size = set(found), 0
-        for layer, sight in found:
-            for choice in self.menu(layer, sight).values():
-                seen = self._sight[self._first[choice] : self._first[choice + 1]]
-                size += len(seen) * len(self.model.contexts)
-                later = {(self.after(layer), s) for s in seen if self.after(layer) < self.layers}
-                found += later - known
-                known |= later
-            limits.require_size("outcomes to write", size, limits.OUTCOMES)
-        return sorted(found)
+    def _keys(self) -> Indices:
+        model, (layer, state) = self.model, self.model.reachable
+        if not self._adds_rewards:
+            return np.sort(layer * len(self.state) + state)
+        menu = model.menu[model.schedule[layer], state]
+        cell, action = np.nonzero(
+            (menu != UNAVAILABLE) & (self.after(layer) < self.layers)[:, None]
+        )
+        size = int(np.diff(model.edges.first)[menu[cell, action]].sum())
+        limits.require_size("outcomes to write", size, limits.SPELLED_OUT)
+        owner, edge = model.edges.of(menu[cell, action])
+        later = self.after(layer[cell[owner]]) * len(self.state) + self._sight[edge]
+        return np.union1d(self.opening, later)
 
-    def describe(self, sight: int, layer: int | None = None) -> str:
-        state, reward = self.sights[sight]
-        paid = "" if reward is None else f"_paid_{spelled(reward)}"
-        has_clock = self.layers > 1 or not self.is_endless
-        step = f"_step_{layer + 1}" if has_clock and layer is not None else ""
-        return self.model.states[state] + paid + step
+    @property
+    def cells(self) -> tuple[Indices, Indices]:
+        """Each layer and sight that some policy can reach, in order."""
+        return np.divmod(self._keys, len(self.state))
+
+    def cell(self, layer: Indices | int, sight: Indices) -> Indices:
+        """Positions in `cells`. The end comes after them all."""
+        return np.searchsorted(self._keys, layer * len(self.state) + sight)
+
+    def describe(self, layer: Indices | None = None, sight: Indices | None = None) -> list[str]:
+        """Names for these cells, or for all sights."""
+        if layer is None or sight is None:
+            return self._names
+        pairs, has_clock = (
+            zip(layer.tolist(), sight.tolist(), strict=True),
+            self.layers > 1 or not self.is_endless,
+        )
+        return [self._names[own] + f"_step_{step + 1}" * has_clock for step, own in pairs]
 
     def discount_below_one(self, format_name: str) -> Fraction:
         """For solvers of endless problems. Rewards must be scaled to make up for a change."""
@@ -161,20 +204,17 @@ def names(
 
     `forbidden` matches a character that it does not allow, and `initial` one that may come first.
     """
-    taken, found = set(reserved), []
+    taken, found, replace, fits = (
+        set(reserved),
+        [],
+        re.compile(forbidden).sub,
+        re.compile(initial).match,
+    )
     for at, label in enumerate(labels):
-        name = re.sub(forbidden, "_", label)
-        name = name if re.match(initial, name) else "x" + name
+        name = replace("_", label)
+        name = name if fits(name) else "x" + name
         while name in taken:
             name += f"_{at}"
         taken.add(name)
         found.append(name)
     return found
-
-
-def decimal(number: float) -> str:
-    """With digits on both sides of the point and no exponent, which every format reads."""
-    text = repr(float(number))
-    if "e" in text:
-        text = format(Decimal(text), "f")
-    return text if "." in text else text + ".0"

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from verilmdp.checking.common import edges_of
 from verilmdp.io.files import FilePath, write_bytes
 from verilmdp.io.models.table_writer import csv_text
 from verilmdp.io.tables.cells import as_text, label_in
@@ -71,7 +70,7 @@ def markov_policy(model: LMDP, table: Table) -> Policy:
         node_at[-1] = node_at[-2]
     choice = model.menu[model.schedule[np.minimum(layer, len(model.schedule) - 1)], state, action]
     acting = np.flatnonzero(choice != UNAVAILABLE)
-    owner, edge = edges_of(model, choice[acting])
+    owner, edge = model.edges.of(choice[acting])
     after = node_at[layer[acting[owner]] + 1, edges.target[edge]]
     sizes = np.bincount(acting[owner[after >= 0]], minlength=len(layer))
     entry = np.flatnonzero(layer == 0)

@@ -32,6 +32,8 @@ def in_order(kind: str, labels: Iterable[str]) -> Labels:
     """Sorted with numbers by value, so that the order of the rows does not matter."""
 
     def natural(label: str) -> tuple[str, str]:
+        if label.isdecimal() and label.isascii():
+            return label.zfill(30), label
         return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(30), label), label
 
     ordered = sorted(set(labels), key=natural)
@@ -45,6 +47,10 @@ def look_alikes(labels: Iterable[str]) -> list[list[str]]:
         plain = " ".join(normalize("NFKC", label).casefold().rstrip(".").split())
         groups.setdefault(plain, []).append(label)
     return [group for group in groups.values() if len(group) > 1]
+
+
+def quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"' if set(text) & set(',"\r\n') else text
 
 
 def as_text(label: str) -> str:

@@ -4,22 +4,20 @@ import csv
 import io
 import multiprocessing
 import os
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import count, islice, takewhile, zip_longest
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import islice, takewhile, zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from verilmdp.io.files import FilePath, read_text
+from verilmdp.io.files import FilePath, decoded, read_bytes
+from verilmdp.io.tables.columns import Codes, Column, coded, pandas_column, polars_column
 from verilmdp.io.tables.workbooks import Worksheet
 from verilmdp.model import limits
 from verilmdp.model.errors import InputError, shown
-
-if TYPE_CHECKING:
-    import polars as pl
+from verilmdp.model.indexing import numbering
 
 SEPARATORS = ",;\t| "
 HEADER_WITHIN = 50
@@ -29,11 +27,12 @@ LARGE_TEXT = 1 << 22
 
 _IMPORTED_BY = os.getpid()
 
-Codes = NDArray[np.int32]
 Row = tuple[int, list[str]]
 """A line number and the cells there."""
 Score = Callable[[list[str]], float]
 """How much a row looks like the header; 0 if not at all."""
+Numeric = Callable[[list[str]], Collection[int]]
+"""From the header to the columns that may hold millions of different numbers."""
 
 
 class Frame(Protocol):
@@ -44,52 +43,6 @@ class Frame(Protocol):
 
 
 Source = FilePath | Frame
-
-
-class Column(NamedTuple):
-    """Row i holds texts[codes[i]]. Work on a column is done once for each text."""
-
-    texts: list[str]
-    codes: Codes
-
-    @staticmethod
-    def blank(height: int) -> Column:
-        return Column([""], np.zeros(height, np.int32))
-
-    @staticmethod
-    def joined(parts: Sequence[Column]) -> Column:
-        if len(parts) == 1:
-            return parts[0]
-        numbering = _numbering()
-        codes = np.concatenate([_coded(part.texts, numbering)[part.codes] for part in parts])
-        return Column(list(numbering), codes)
-
-    def where(self, test: Callable[[str], object]) -> NDArray[np.bool_]:
-        return np.fromiter(map(test, self.texts), bool, len(self.texts))[self.codes]
-
-    def cell(self, row: int) -> str:
-        return self.texts[int(self.codes[row])]
-
-    def cells(self) -> list[str]:
-        return list(map(self.texts.__getitem__, self.codes.tolist()))
-
-    def respelled(self, spell: Callable[[str], str]) -> Column:
-        """With each text changed, and those that become equal merged."""
-        spelled = list(map(spell, self.texts))
-        if spelled == self.texts:
-            return self
-        numbering = _numbering()
-        codes = _coded(spelled, numbering)[self.codes]
-        return Column(list(numbering), codes)
-
-    def rows(self, kept: NDArray[Any] | slice) -> Column:
-        """These rows, and only the texts that they use."""
-        codes, is_used = self.codes[kept], np.zeros(len(self.texts), bool)
-        is_used[codes] = True
-        if is_used.all():
-            return Column(self.texts, codes)
-        texts = [text for text, used in zip(self.texts, is_used.tolist(), strict=True) if used]
-        return Column(texts, (is_used.cumsum(dtype=np.int32) - 1)[codes])
 
 
 class Grid(NamedTuple):
@@ -118,11 +71,11 @@ def is_workbook(source: object) -> bool:
     return isinstance(source, str | os.PathLike) and Path(source).suffix.casefold() in WORKBOOKS
 
 
-def read_grid(source: Source, score: Score) -> Grid | None:
+def read_grid(source: Source, score: Score, numeric: Numeric) -> Grid | None:
     """Of a frame or a text file; None if no row near the top looks like the header."""
     if not isinstance(source, str | os.PathLike):
-        return _frame_grid(source)
-    return _text_grid(read_text(source), score)
+        return _frame_grid(source, numeric)
+    return _text_grid(read_bytes(source, limits.TABLE_BYTES), score, numeric)
 
 
 def worksheet_grid(worksheet: Worksheet, score: Score) -> Grid | None:
@@ -142,22 +95,26 @@ def _above(rows: Iterable[Row], header: Row) -> list[Row]:
     return list(takewhile(lambda row: row[0] < header[0], rows))
 
 
-def _text_grid(text: str, score: Score) -> Grid | None:
-    head = text[: 1 << 16]
+def _text_grid(content: bytes, score: Score, numeric: Numeric) -> Grid | None:
+    head = (
+        content[: 1 << 16].decode() if content.isascii() else decoded(content)[: 1 << 16]
+    ).encode()
     headers = {mark: header_of(_text_rows(head, mark), score) for mark in SEPARATORS}
     separator = max(headers, key=lambda mark: headers[mark][0])
     likeness, header = headers[separator]
     if not likeness:
         return None
     # Short rows are filled up to the header's width.
-    if len(text) * len(header[1]) > limits.TABLE_ENTRIES:
-        cells = max(text.count("\n"), text.count("\r")) * (len(header[1]) - 1)
-        what = f"cells that rows leave out under the header in line {header[0]}"
-        limits.require_size(what, cells - text.count(separator), limits.TABLE_ENTRIES)
-    grid = _large_grid(text, separator, header) if len(text) > LARGE_TEXT else None
+    if len(content) * len(header[1]) > limits.TABLE_ENTRIES:
+        rows, what = max(content.count(b"\n"), content.count(b"\r")), "cells that rows leave out"
+        cells = rows * (len(header[1]) - 1) - content.count(separator.encode())
+        limits.require_size(
+            f"{what} under the header in line {header[0]}", cells, limits.TABLE_ENTRIES
+        )
+    grid = _large_grid(content, separator, header, numeric) if len(content) > LARGE_TEXT else None
     if grid is None:
-        grid = grid_of("line", header, _text_rows(text, separator))
-        if '"' in text:
+        grid = grid_of("line", header, _text_rows(content, separator))
+        if b'"' in content:
             _require_closed_quotes(grid, separator)
     return grid._replace(above=_above(_text_rows(head, separator), header), separator=separator)
 
@@ -180,9 +137,8 @@ def _require_closed_quotes(grid: Grid, separator: str) -> None:
                     )
 
 
-def _text_rows(text: str, separator: str) -> Iterator[Row]:
-    # A StringIO would hold four bytes for each character.
-    lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
+def _text_rows(content: bytes, separator: str) -> Iterator[Row]:
+    lines = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", newline="")
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
         for row in reader:
@@ -192,27 +148,37 @@ def _text_rows(text: str, separator: str) -> Iterator[Row]:
         raise InputError(f"line {reader.line_num}: {error}{hint}") from None
 
 
-def _large_grid(text: str, separator: str, header: Row) -> Grid | None:
+def _large_grid(content: bytes, separator: str, header: Row, numeric: Numeric) -> Grid | None:
     """None unless the text has one row a line in a dialect that Polars reads as `csv` does."""
-    if separator == " " or f'{separator} "' in text or _is_forked():
+    if (
+        separator == " "
+        or (b'"' in content and f'{separator} "'.encode() in content)
+        or _is_forked()
+    ):
         return None
     import polars as pl
 
-    schema = {str(at): pl.Categorical(pl.Categories.random()) for at in range(len(header[1]))}
+    numbers = numeric(header[1])
+    schema = {
+        str(at): pl.String if at in numbers else pl.Categorical(pl.Categories.random())
+        for at in range(len(header[1]))
+    }
+    # Polars would take some first letters, such as "x^", for a compressed stream.
+    before = b"\n" * content.startswith(b"x")
     try:
         frame = pl.read_csv(
-            # Polars would take some first letters, such as "x^", for a compressed stream.
-            b"\n" + text.encode(),
+            before + content,
             has_header=False,
             separator=separator,
-            skip_lines=header[0],
+            skip_lines=header[0] - 1 + len(before),
             schema=schema,
         ).slice(1)
     except pl.exceptions.PolarsError:
         return None
-    if header[0] + len(frame) != text.count("\n") + (not text.endswith("\n")):
+    if header[0] + len(frame) != content.count(b"\n") + (not content.endswith(b"\n")):
         return None
-    return _even_grid("line", header, list(map(_polars_column, frame.iter_columns())))
+    columns = [polars_column(frame.drop_in_place(name), int(name) in numbers) for name in schema]
+    return _even_grid("line", header, columns)
 
 
 def _is_forked() -> bool:
@@ -223,49 +189,23 @@ def _is_forked() -> bool:
     )
 
 
-def _frame_grid(frame: Any) -> Grid:
+def _frame_grid(frame: Any, numeric: Numeric) -> Grid:
     if hasattr(frame, "iloc") and hasattr(frame, "columns"):
         named = [name for name in frame.index.names if name and name not in frame.columns]
         frame = frame.reset_index(named) if named else frame
-        columns = [_pandas_column(series) for _, series in frame.items()]
+        read, series = pandas_column, [own for _, own in frame.items()]
     elif hasattr(frame, "lazy"):
         # The streaming engine does not keep the order of the rows.
         frame = frame.collect(engine="in-memory") if hasattr(frame, "collect") else frame
-        columns = list(map(_polars_column, frame.iter_columns()))
+        read, series = polars_column, frame.get_columns()
     else:
         raise InputError(
             f"expected a file name, or a pandas or Polars frame, found a {type(frame).__name__}"
         )
-    return _even_grid("row", (0, list(map(str, frame.columns))), columns)
-
-
-def _pandas_column(series: Any) -> Column:
-    codes, values = series.astype(str if series.dtype == object else series.dtype).factorize()
-    texts = [*map(str, np.asarray(values)), ""]
-    codes = np.where(series.isna().to_numpy(), len(values), codes)
-    return _distinct(texts, codes.astype(np.int32))
-
-
-def _polars_column(series: pl.Series) -> Column:
-    import polars as pl
-
-    if series.dtype.is_nested() or series.dtype in (pl.Object, pl.Duration, pl.Binary):
-        series = pl.Series([None if own is None else str(own) for own in series], dtype=pl.String)
-    if not isinstance(series.dtype, pl.Categorical):
-        series = series.fill_nan(None) if series.dtype.is_float() else series
-        series = series.cast(pl.String).cast(pl.Categorical(pl.Categories.random()))
-    series = series.fill_null("")
-    values = series.unique(maintain_order=True)
-    own = values.to_physical().to_numpy()
-    position = np.zeros(int(own.max(initial=0)) + 1, np.int32)
-    position[own] = np.arange(len(own))
-    return Column(values.cast(pl.String).to_list(), position[series.to_physical().to_numpy()])
-
-
-def _distinct(texts: list[str], codes: Codes) -> Column:
-    numbering = _numbering()
-    codes = _coded(texts, numbering)[codes]
-    return Column(list(numbering), codes).rows(slice(None))
+    numbers = numeric(header := list(map(str, frame.columns)))
+    return _even_grid(
+        "row", (0, header), [read(own, at in numbers) for at, own in enumerate(series)]
+    )
 
 
 def _even_grid(unit: str, header: Row, columns: list[Column]) -> Grid:
@@ -277,7 +217,7 @@ def _even_grid(unit: str, header: Row, columns: list[Column]) -> Grid:
 
 def grid_of(unit: str, header: Row, rows: Iterable[Row]) -> Grid:
     width, below = len(header[1]), (row for row in rows if row[0] > header[0])
-    numberings = [_numbering() for _ in range(width + 1)]
+    numberings = [numbering() for _ in range(width + 1)]
     pieces: list[list[Codes]] = [[np.zeros(0, np.int32)] for _ in range(width + 3)]
     # In batches, so that only the codes of all rows are held at once.
     while batch := list(islice(below, 1 << 9)):
@@ -286,10 +226,12 @@ def grid_of(unit: str, header: Row, rows: Iterable[Row]) -> Grid:
         if widths.max() > width:
             cells = tuple([*row[:width], " ".join(row[width:])] for row in cells)
         columns = list(zip_longest(*cells, fillvalue=""))
-        coded = list(map(_coded, columns, numberings, strict=False))
-        coded += [np.full(len(cells), own[""], np.int32) for own in numberings[len(coded) :]]
-        coded += [np.array(lines, np.int32), widths]
-        for own, piece in zip(pieces, coded, strict=True):
+        batch_codes = list(map(coded, columns, numberings, strict=False))
+        batch_codes += [
+            np.full(len(cells), own[""], np.int32) for own in numberings[len(batch_codes) :]
+        ]
+        batch_codes += [np.array(lines, np.int32), widths]
+        for own, piece in zip(pieces, batch_codes, strict=True):
             own.append(piece)
     *codes, all_lines, all_widths = map(np.concatenate, pieces)
     return Grid(
@@ -299,12 +241,3 @@ def grid_of(unit: str, header: Row, rows: Iterable[Row]) -> Grid:
         all_lines,
         all_widths,
     )
-
-
-def _numbering() -> dict[str, int]:
-    """Gives each new text the next number."""
-    return defaultdict(count().__next__)
-
-
-def _coded(cells: Sequence[str], numbering: dict[str, int]) -> Codes:
-    return np.fromiter(map(numbering.__getitem__, cells), np.int32, len(cells))

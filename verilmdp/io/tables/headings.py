@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
@@ -34,6 +35,8 @@ class Roles:
     unused: Collection[str] = ()
     """Headings that are known to have no bearing on this kind of table."""
     may_have_no_rows: bool = False
+    numeric: Collection[str] = ()
+    """Roles that only `Sheet.numbers` reads."""
 
     @cached_property
     def all(self) -> list[str]:
@@ -86,6 +89,11 @@ class Matcher:
         for role in self.roles.names.keys() - found:
             self._require_no_slip(role, [header[at] for at in free])
         return found, skipped, TableOptions(columns=tuple(given), ignored=tuple(ignored))
+
+    def numeric(self, header: Sequence[str]) -> list[int]:
+        with suppress(InputError):
+            return [at for role, at in self.find(header)[0].items() if role in self.roles.numeric]
+        return []
 
     def _not_one(self, role: str, count: int, header: Sequence[str], free: list[str]) -> InputError:
         names = self.roles.names.get(role, [role])

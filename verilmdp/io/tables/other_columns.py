@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from verilmdp.io.tables.cells import FLAGS, is_missing
-from verilmdp.io.tables.grids import Column
+from verilmdp.io.tables.columns import Column
 from verilmdp.io.tables.headings import words_of
 
 

@@ -16,21 +16,22 @@ from verilmdp.io.tables.cells import (
     is_missing,
     label_in,
 )
-from verilmdp.io.tables.grids import Column, Grid
+from verilmdp.io.tables.columns import GROUPED, HUNDREDS, Column
+from verilmdp.io.tables.grids import Grid
 from verilmdp.io.tables.headings import Matcher, is_in_percent, key_of, remedy
 from verilmdp.io.tables.other_columns import Content, content_of
 from verilmdp.model.errors import InputError, located, shown
-from verilmdp.model.numbers import Ratio, ratio
+from verilmdp.model.numbers import Ratio, ratio, spelled
 from verilmdp.model.options import TableOptions
+from verilmdp.model.rationals import Rationals
 
 PROBABILITIES = ("probability", "prior")
 NUMBER_COLUMNS = (*PROBABILITIES, "reward")
 IDENTIFIERS = ("episode", "node", "next_node")
 
 # "1,234" and "1.234" are each a whole number in one country and a decimal in another.
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_GROUPED, _HUNDREDS = re.compile(GROUPED), re.compile(HUNDREDS)
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+|\s*%)?")
-_HUNDREDS = re.compile(r"[+-]?\d{3}")
 _PLAIN_NUMBER = re.compile(r"[+-]?[\d.,]+")
 
 log = logging.getLogger(__name__)
@@ -51,7 +52,7 @@ class Sheet:
         """The same for those that look like notes."""
         self._passed_over: dict[str, None] = {}
         parts, others, lines = zip(*map(self._split, grids), strict=True)
-        self._lines, sizes = np.concatenate(lines), list(map(len, lines))
+        self.lines, sizes = np.concatenate(lines), list(map(len, lines))
         self.origin = Column([grid.name for grid in grids], np.arange(len(grids), dtype=np.int32))
         self.origin = self.origin._replace(codes=self.origin.codes.repeat(sizes))
         """[row] the name of its sheet."""
@@ -136,11 +137,7 @@ class Sheet:
             log.warning("ignored the column(s) %s", ", ".join(map(shown, self._passed_over)))
 
     def __len__(self) -> int:
-        return len(self._lines)
-
-    @cached_property
-    def lines(self) -> list[int]:
-        return list(self._lines.tolist())
+        return len(self.lines)
 
     @cached_property
     def columns(self) -> dict[str, list[str]]:
@@ -148,7 +145,7 @@ class Sheet:
 
     def place(self, row: int) -> str:
         """Such as "line 7". A frame's rows count from 1."""
-        return self.grids[int(self.origin.codes[row])].place(self._lines[row])
+        return self.grids[int(self.origin.codes[row])].place(self.lines[row])
 
     def first_place(self, name: str, text: str) -> str:
         return self.place(self._first_row(name, text))
@@ -175,34 +172,42 @@ class Sheet:
                 )
         return self.coded[name].where(lambda text: FLAGS[text.casefold()])
 
-    def numbers(
-        self,
-        name: str,
-        read: Callable[[object], Ratio] = ratio,
-        describe: Callable[[int], str] = lambda row: "",
-    ) -> list[Ratio]:
-        numbers = self.distinct_numbers(name, self.coded[name].texts, read, describe)
+    def numbers(self, name: str, describe: Callable[[int], str] = lambda row: "") -> Rationals:
+        """[row]. A probability that is negative by rounding is 0."""
+        texts, codes, plain = self.coded[name]
+
+        def place(row: int) -> str:
+            return f"{self.place(row)}{describe(row)}, {name}"
+
+        spellings = []
+        for cell in texts:
+            try:
+                spellings.append(_spelling(cell, self._decimal_mark))
+            except InputError as error:
+                raise error.at(place(self._first_row(name, cell))) from None
+        numbers = Rationals.read(spellings, lambda at: place(self._first_row(name, texts[at])))
+        if plain is None:
+            numbers = numbers[codes]
+        else:
+            others = np.flatnonzero(np.isnan(plain.floats))
+            numbers = plain.overridden(others, numbers[codes[others]])
+        if name not in PROBABILITIES:
+            return numbers
+        numbers = numbers.as_probabilities(place)
         # A workbook keeps 50% as 0.5, whatever its heading says.
-        is_percent = name in PROBABILITIES and is_in_percent(self.headings[name])
-        if is_percent and any(above > below for above, below in numbers):
-            numbers = [Fraction(above, 100 * below).as_integer_ratio() for above, below in numbers]
-        return list(map(numbers.__getitem__, self.coded[name].codes.tolist()))
+        is_percent = is_in_percent(self.headings[name]) and numbers.floats.max() > 1
+        return numbers.scaled(Fraction(1, 100)) if is_percent else numbers
 
     def distinct_numbers(
-        self,
-        name: str,
-        texts: Iterable[str],
-        read: Callable[[object], Ratio] = ratio,
-        describe: Callable[[int], str] = lambda row: "",
+        self, name: str, texts: Iterable[str], read: Callable[[object], Ratio] = ratio
     ) -> list[Ratio]:
         """What these texts of a column spell."""
         numbers = []
         for cell in texts:
             try:
-                numbers.append(_number(cell, self._decimal_mark, read))
+                numbers.append(read(_spelling(cell, self._decimal_mark)))
             except InputError as error:
-                row = self._first_row(name, cell)
-                raise error.at(f"{self.place(row)}{describe(row)}, {name}") from None
+                raise error.at(f"{self.first_place(name, cell)}, {name}") from None
         return numbers
 
     @cached_property
@@ -264,7 +269,8 @@ def _require_only_titles(grid: Grid, first: dict[int, str]) -> None:
             )
 
 
-def _number(cell: str, mark: str | None, read: Callable[[object], Ratio]) -> Ratio:
+def _spelling(cell: str, mark: str | None) -> str:
+    """As `ratio` reads numbers."""
     if ("," in cell and mark != ",") or (mark != "." and "." in cell and _GROUPED.fullmatch(cell)):
         raise InputError(
             f"{shown(cell)} may have a thousands separator or a decimal mark;"
@@ -273,6 +279,4 @@ def _number(cell: str, mark: str | None, read: Callable[[object], Ratio]) -> Rat
             * (mark is None)
         )
     text = cell.replace(",", ".").replace("\N{MINUS SIGN}", "-")
-    if text.endswith("%"):
-        return (Fraction(*read(text[:-1])) / 100).as_integer_ratio()
-    return read(text)
+    return spelled(Fraction(*ratio(text[:-1])) / 100) if text.endswith("%") else text

@@ -9,6 +9,7 @@ from typing import TypedDict
 from verilmdp.io.tables.grids import (
     HEADER_WITHIN,
     Grid,
+    Numeric,
     Score,
     Source,
     header_of,
@@ -60,7 +61,7 @@ class Tables:
     ) -> Sheet:
         """`several` sheets of a workbook may be named. Those `besides` are read as other tables."""
         matcher = Matcher(roles, self.options)
-        grids = self.grids(source, matcher.likeness, len(roles.required), besides)
+        grids = self.grids(source, matcher.likeness, len(roles.required), besides, matcher.numeric)
         if len(grids) > 1 and not several:
             raise InputError("this table must be on one sheet; give --sheet only one of its names")
         return self._sheet(grids, matcher)
@@ -85,11 +86,16 @@ class Tables:
         return self._sheets[-1]
 
     def grids(
-        self, source: Source, score: Score, full: int, besides: Collection[str] = ()
+        self,
+        source: Source,
+        score: Score,
+        full: int,
+        besides: Collection[str] = (),
+        numeric: Numeric = lambda _: (),
     ) -> list[Grid]:
         """Empty if nothing looks like a header. A complete header scores at least `full`."""
         if not is_workbook(source):
-            return [grid] if (grid := read_grid(source, score)) else []
+            return [grid] if (grid := read_grid(source, score, numeric)) else []
         book = [own for own in self._worksheets(Path(str(source))) if own.name not in besides]
         names = [worksheet.name for worksheet in book]
         named = {text: at for text in self.options.sheets if (at := positions_of(text, names))}

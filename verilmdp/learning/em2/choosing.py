@@ -8,9 +8,9 @@ import numpy as np
 
 from verilmdp.learning.fitting.reward_mixtures import fit_reward_mixture
 from verilmdp.learning.session import Session
-from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.episodes import Episodes
 from verilmdp.model.errors import UndecidedError
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.matching import Answer, Question
 from verilmdp.model.moments import Mixture, Moments
 from verilmdp.moments.matching import matcher

@@ -6,8 +6,8 @@ and that keeps the estimates of the moments unbiased.
 
 import numpy as np
 
-from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.episodes import Episodes
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.simulation.playing import Setting
 
 

@@ -9,15 +9,14 @@ from verilmdp.learning.em2.exploring import Explorer, HigherOrderMdp, Iotas
 from verilmdp.learning.em2.sizes import highest_degree
 from verilmdp.learning.session import Session
 from verilmdp.model import limits
-from verilmdp.model.edges import Indices
 from verilmdp.model.episodes import Episodes
 from verilmdp.model.errors import InputError
+from verilmdp.model.indexing import Flags, Indices
 from verilmdp.model.labels import Labels
 from verilmdp.model.moments import Moments
 from verilmdp.moments.sources import item_labels, outcome_labels
 from verilmdp.moments.tallies import Tally, estimates
 from verilmdp.simulation.actors import uniform
-from verilmdp.simulation.simulator import Flags
 
 SCHEDULES = ("batched", "paper", "uniform")
 FIRST_BATCH = 8

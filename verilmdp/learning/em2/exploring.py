@@ -12,12 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from verilmdp.learning.em2.counts import Counts
-from verilmdp.model.edges import Floats, Indices
+from verilmdp.model.indexing import Flags, Floats, Indices
 from verilmdp.model.moments import NO_LETTER
 from verilmdp.moments.kernels.tallies import ROOT
 from verilmdp.moments.tallies import Tally
 from verilmdp.simulation.playing import Turn
-from verilmdp.simulation.simulator import Flags
 
 SKIP, APPEND, COMMIT = range(3)
 SQUARINGS = 3

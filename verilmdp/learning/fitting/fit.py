@@ -23,9 +23,9 @@ from verilmdp.learning.fitting.fitted_model import ModelBuilder, Unseen
 from verilmdp.learning.fitting.search import Found, Search
 from verilmdp.learning.fitting.tallies import Structure, Tallies, draws, tally
 from verilmdp.model import limits
-from verilmdp.model.edges import Floats
-from verilmdp.model.episodes import UNKNOWN, Episodes, numbered
+from verilmdp.model.episodes import UNKNOWN, Episodes
 from verilmdp.model.errors import InputError, shown, unknown
+from verilmdp.model.indexing import Floats, numbered
 from verilmdp.model.limits import require_amount
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import Number

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from verilmdp.learning.fitting.tallies import Family, Structure, Tallies, spread_sums
-from verilmdp.model.edges import Floats, Indices
-from verilmdp.model.episodes import UNKNOWN, Episodes, numbered
+from verilmdp.model.assembly import Rules, assemble
+from verilmdp.model.episodes import UNKNOWN, Episodes
+from verilmdp.model.indexing import Floats, Indices, numbered
 from verilmdp.model.labels import Labels
 from verilmdp.model.laws import Choice, Law
-from verilmdp.model.lmdp import LMDP, assemble
+from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import ZERO, Ratio
 from verilmdp.model.options import Options
 
@@ -54,7 +55,7 @@ class ModelBuilder:
         self.least = min((Fraction(0), *episodes.rewards[:1])).as_integer_ratio()
         self.width = len(episodes.actions)
         seen = episodes.state != UNKNOWN
-        pairs, tried, _ = numbered(
+        pairs, tried = numbered(
             (episodes.state * self.width + episodes.action)[seen], len(episodes.states) * self.width
         )
         shares = posteriors.T * episodes.episode_counts()
@@ -88,8 +89,7 @@ class ModelBuilder:
             self.contexts,
             weights=list(_chances(list(enumerate(_units(self.weights)))).values()),
             initial=list(map(_chances, self.start[0])),
-            rules=rules,
-            rules_at_step={horizon: last} if horizon and last else None,
+            rules=Rules.of(rules, {horizon: last} if horizon and last else None),
             settings=settings,
         )
 

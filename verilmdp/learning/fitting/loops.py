@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from verilmdp.learning.fitting.tallies import Bags
-from verilmdp.model.edges import Floats, Indices
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.runtime.compilation import entry, inlined, kernel
 
 LANES = 4

@@ -7,7 +7,7 @@ import numpy as np
 
 from verilmdp.learning.fitting import loops
 from verilmdp.learning.fitting.tallies import Bags, spread_sums
-from verilmdp.model.edges import Floats
+from verilmdp.model.indexing import Floats
 from verilmdp.runtime.compilation import has_to_compile
 
 # About a twentieth of a second, after which a limit or Ctrl-C is noticed.

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from verilmdp.learning.fitting.mixture import Stop, never, normalized, posteriors
 from verilmdp.learning.fitting.search import Search
 from verilmdp.learning.fitting.tallies import SHARED, Structure, tally
-from verilmdp.model.edges import Floats
 from verilmdp.model.episodes import Episodes
+from verilmdp.model.indexing import Floats
 
 # Added to each chance of a given start, as EM cannot leave a zero.
 SOFTENING = 1e-4

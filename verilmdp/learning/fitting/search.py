@@ -9,7 +9,7 @@ import numpy as np
 from verilmdp.learning.fitting.mixture import Peak, Stop, climb, never, normalized, posteriors, work
 from verilmdp.learning.fitting.starts import Starts
 from verilmdp.learning.fitting.tallies import Bags
-from verilmdp.model.edges import Floats
+from verilmdp.model.indexing import Floats
 
 # Starts go on until the best peak was reached this often, or less often where they are dear.
 CONFIRMATIONS, DEAR_CONFIRMATIONS = 16, 6

@@ -7,7 +7,7 @@ import numpy as np
 from verilmdp.learning.fitting.loops import reassign
 from verilmdp.learning.fitting.mixture import counts, normalized, posteriors, times
 from verilmdp.learning.fitting.tallies import Bags, spread_sums
-from verilmdp.model.edges import Floats
+from verilmdp.model.indexing import Floats
 
 POWER_ROUNDS = 4
 SPARE_DIRECTIONS = 2

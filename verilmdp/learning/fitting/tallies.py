@@ -13,11 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from verilmdp.model.edges import Floats, Indices
-from verilmdp.model.episodes import UNKNOWN, Episodes, numbered
+from verilmdp.model.episodes import UNKNOWN, Episodes
 from verilmdp.model.errors import InputError
-
-Flags = NDArray[np.bool_]
+from verilmdp.model.indexing import Flags, Floats, Indices, numbered, run_starts
 
 SHARED = -1
 
@@ -51,7 +49,7 @@ class Family:
     @cached_property
     def first(self) -> Indices:
         """Law i owns the cells first[i] to first[i + 1]."""
-        return _run_starts(self.key // self.shape[-1])
+        return run_starts(self.key // self.shape[-1])
 
     @cached_property
     def pooled(self) -> Floats:
@@ -170,10 +168,10 @@ def tally(episodes: Episodes, structure: Structure) -> Tallies:
     drawn = np.full((len(episodes.state), 3), SHARED, np.int32)
     families, laws = [], [np.zeros(1, np.int64)]
     for at, (shape, keys, steps) in enumerate(draws(episodes, structure)):
-        key, cell, total = numbered(keys, prod(shape))
-        if episodes.counts is not None:
-            total = np.bincount(cell, episodes.step_counts()[steps], len(key)).astype(np.int64)
-        sizes = np.diff(_run_starts(key // shape[-1]))
+        key, cell = numbered(keys, prod(shape))
+        counts = None if episodes.counts is None else episodes.step_counts()[steps]
+        total = np.bincount(cell, counts, len(key)).astype(np.int64)
+        sizes = np.diff(run_starts(key // shape[-1]))
         # A law with one outcome is the same in all contexts.
         varies = (sizes > 1) & is_mixed[at]
         has_row, rows_before = np.repeat(varies, sizes), sum(map(np.sum, laws))
@@ -207,7 +205,7 @@ def _bagged(drawn: NDArray[np.int32], episodes: Episodes, laws: Indices) -> tupl
     entries = np.repeat(np.arange(len(sizes)) * rows, sizes)
     entries += drawn[is_entry]
     entries.sort()
-    runs = _run_starts(entries)
+    runs = run_starts(entries)
     entries = entries[runs[:-1]]
     first = np.searchsorted(entries, np.arange(len(sizes) + 1) * rows)
     entries %= max(rows, 1)
@@ -219,13 +217,6 @@ def _bagged(drawn: NDArray[np.int32], episodes: Episodes, laws: Indices) -> tupl
         laws,
     )
     return bags, bag
-
-
-def _run_starts(ordered: Indices) -> Indices:
-    """Where each run of equal numbers begins, and last the length."""
-    is_start = np.ones(len(ordered) + 1, bool)
-    np.not_equal(ordered[1:], ordered[:-1], out=is_start[1:-1])
-    return np.flatnonzero(is_start)
 
 
 def spread_sums(by_cell: Floats, first: Indices) -> Floats:

@@ -10,10 +10,12 @@ import numpy as np
 
 from verilmdp.io.files import FilePath
 from verilmdp.io.models.formats import read_model
+from verilmdp.model.assembly import Rules, assemble
+from verilmdp.model.dynamics import Dynamics
 from verilmdp.model.errors import InputError, located, shown
 from verilmdp.model.labels import Labels
 from verilmdp.model.laws import Law
-from verilmdp.model.lmdp import LMDP, UNAVAILABLE, assemble
+from verilmdp.model.lmdp import LMDP, UNAVAILABLE
 from verilmdp.model.options import Options
 from verilmdp.simulation.playing import Setting
 
@@ -60,16 +62,15 @@ def _restated(model: LMDP, setting: Setting) -> LMDP:
         _positions(model.states, setting.states),
         _positions(model.actions, setting.actions),
     )
+    # A rule for each step, state and action.
+    layer, own_state, own_action = np.nonzero((menu := model.menu[model.schedule]) != UNAVAILABLE)
+    places = layer + 1, np.array(state)[own_state], np.array(action)[own_action]
     choices = [
-        tuple(Law.of((state[to], *rest) for to, *rest in zip(*law, strict=True)) for law in choice)  # type: ignore[misc]
+        tuple(
+            Law.of(zip([state[to] for to in law.next_states], *law[1:], strict=True))
+            for law in choice
+        )
         for choice in model.choices
-    ]
-    stages = [
-        {
-            (state[s], action[a]): choices[menu[s, a]]
-            for s, a in np.argwhere(menu != UNAVAILABLE).tolist()
-        }
-        for menu in model.menu
     ]
 
     def moved(rows: Iterable[Mapping[int, Fraction]]) -> list[dict[int, Fraction]]:
@@ -82,8 +83,7 @@ def _restated(model: LMDP, setting: Setting) -> LMDP:
         weights=model.weights,
         initial=moved(model.initial),
         terminal=moved(model.terminal),
-        rules={},
-        rules_at_step={step: stages[stage] for step, stage in enumerate(model.schedule, 1)},
+        rules=Rules(Dynamics.of(choices), *places, menu[menu != UNAVAILABLE]),
         settings=Options(setting.horizon, setting.discount, wanted.rewards),
     )
 

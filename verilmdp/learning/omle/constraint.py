@@ -116,7 +116,9 @@ class _Guessing:
         self.session, self.effort, self.actions = session, effort, model.actions
         contexts, stage = len(model.contexts), model.menu[model.schedule[window - 1]]
         used = np.unique(stage[stage != UNAVAILABLE])
-        choices = model.choices + tuple(model.choices[at] for at in used) * contexts
+        choices = model.choices.taken(
+            np.append(np.arange(len(model.choices)), np.tile(used, contexts))
+        )
         copies = len(model.choices) + np.searchsorted(used, stage)
         width = len(model.actions)
         menu = np.full((len(model.menu) + 1, len(model.states), contexts * width), UNAVAILABLE)

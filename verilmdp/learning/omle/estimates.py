@@ -15,8 +15,8 @@ from verilmdp.learning.fitting.search import ROUGH, Search
 from verilmdp.learning.fitting.starts import Starts
 from verilmdp.learning.fitting.tallies import Structure, draws, tally
 from verilmdp.learning.models import exact_model
-from verilmdp.model.edges import Floats
 from verilmdp.model.episodes import Episodes
+from verilmdp.model.indexing import Floats
 from verilmdp.model.lmdp import LMDP
 from verilmdp.simulation.playing import Player
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from verilmdp.model.edges import Indices
+from verilmdp.model.indexing import Indices
 from verilmdp.model.policy import Policy
 from verilmdp.simulation.actors import PolicyActor, uniform
 from verilmdp.simulation.playing import Setting, Turn

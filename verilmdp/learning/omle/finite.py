@@ -12,8 +12,8 @@ import numpy as np
 from verilmdp.learning.omle.constraint import Constraint, Effort, Plan, best_plan
 from verilmdp.learning.omle.likelihoods import Likelihoods
 from verilmdp.learning.omle.rounds import Outcome, Rounds
-from verilmdp.model.edges import Floats
 from verilmdp.model.errors import InputError, UndecidedError
+from verilmdp.model.indexing import Floats
 from verilmdp.model.lmdp import LMDP
 from verilmdp.simulation.simulator import Simulator
 
@@ -146,7 +146,7 @@ def _ranked(values: Floats) -> list[int]:
 def _support(simulator: Simulator) -> Hashable:
     """Equal for models that allow the same episodes; None if the contexts differ in that."""
     model = simulator.model
-    outcomes = [{law[:2] for law in choice} for choice in simulator.choices]
+    outcomes = [{law[:2] for law in choice} for choice in simulator.paying.choices]
     starts = {frozenset(start) for start in model.initial}
     if len(starts) > 1 or any(len(own) > 1 for own in outcomes):
         return None
@@ -160,7 +160,7 @@ def _most_surprise(simulator: Simulator) -> float:
     model = simulator.model
     step = max(
         math.log(sum(law.weights)) - math.log(min(law.weights))
-        for choice in simulator.choices
+        for choice in simulator.paying.choices
         for law in choice
     )
     start = min(chance for own in model.initial for chance in own.values())

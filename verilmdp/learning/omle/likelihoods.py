@@ -1,19 +1,19 @@
 """How likely episodes are in given models. The policy's own chances are the same in all."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
+from fractions import Fraction
 
 import numpy as np
 
-from verilmdp.model.edges import Floats
 from verilmdp.model.episodes import Episodes
-from verilmdp.model.laws import Choice
+from verilmdp.model.indexing import Floats, entries_of, sums
 from verilmdp.model.lmdp import LMDP
-from verilmdp.model.numbers import Ratio
 from verilmdp.simulation.simulator import Simulator
 
 NUMBERS_AT_ONCE = 1 << 22
 
-Event = tuple[int, int, int, int, Ratio]
+Event = tuple[int, int, int, int, Fraction]
 """The layer, state, action, next state and reward."""
 
 
@@ -31,7 +31,6 @@ class Likelihoods:
         first_alike: dict[tuple[int, ...], int] = {}
         self._alike = np.array([first_alike.setdefault(own, at) for at, own in enumerate(stages)])
         self._events: dict[Event, Floats] = {}
-        self._choices: dict[int, dict[tuple[int, Ratio], Floats]] = {}
 
     def by_episode(self, episodes: Episodes) -> Floats:
         """[episode, model] the log-likelihood, which may be minus infinity."""
@@ -54,31 +53,24 @@ class Likelihoods:
         keys, event = np.unique(np.ravel_multi_index(columns, shape), return_inverse=True)
         rows = []
         for layer, state, action, after, at in np.transpose(np.unravel_index(keys, shape)).tolist():
-            key = layer, state, action, after, episodes.rewards[at].as_integer_ratio()
+            key = layer, state, action, after, episodes.rewards[at]
             if key not in self._events:
                 self._events[key] = self._logs(*key)
             rows.append(self._events[key])
         return np.array(rows), event
 
-    def _logs(self, layer: int, state: int, action: int, after: int, paid: Ratio) -> Floats:
+    def _logs(self, layer: int, state: int, action: int, after: int, paid: Fraction) -> Floats:
         chances = np.zeros(self._first[-1])
         for simulator, begin in zip(self.simulators, self._first.tolist(), strict=False):
-            choice = simulator.choice(layer, state, action)
-            if id(choice) not in self._choices:
-                self._choices[id(choice)] = self._by_outcome(choice)
-            chances[begin : begin + len(choice)] = self._choices[id(choice)].get((after, paid), 0)
+            rows = simulator.row[simulator.menu[simulator.stage(layer), state, action]]
+            outcomes, at = simulator.outcomes, bisect_left(simulator.rewards, paid)
+            if simulator.rewards[at : at + 1] == (paid,):
+                context, own = entries_of(outcomes.first, rows)
+                fits = (outcomes.next_state[own] == after) & (outcomes.reward[own] == at)
+                chances[begin : begin + len(rows)] = sums(
+                    context, outcomes.probability[own] * fits, len(rows)
+                )
         return _logarithm(chances)
-
-    def _by_outcome(self, choice: Choice) -> dict[tuple[int, Ratio], Floats]:
-        table: dict[tuple[int, Ratio], Floats] = {}
-        for context, law in enumerate(choice):
-            total = sum(law.weights)
-            for state, reward, weight in zip(*law, strict=True):
-                key = state, reward
-                if key not in table:
-                    table[key] = np.zeros(len(choice))
-                table[key][context] += weight / total
-        return table
 
 
 def _logarithm(chances: Floats) -> Floats:

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from verilmdp.learning.omle.estimates import Estimate, Tables
-from verilmdp.model.edges import Floats
+from verilmdp.model.indexing import Floats
 from verilmdp.simulation.playing import Player
 
 SWEEPS = 3

@@ -7,7 +7,7 @@ it is the leaf's separating plane. Weights enter linearly, so only chances need 
 
 from typing import NamedTuple
 
-from verilmdp.model.edges import Floats, Indices
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.runtime.compilation import entry, inlined, kernel, pasted
 
 REFUTED, SURVIVED, PAUSED, FULL = range(4)

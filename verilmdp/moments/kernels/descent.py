@@ -8,7 +8,7 @@ import math
 
 from numba import uint64
 
-from verilmdp.model.edges import Floats, Indices
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.runtime.compilation import entry, inlined, kernel, pasted
 
 VALUE, TOLERANCE, SCALE = range(3)

@@ -3,7 +3,7 @@
 A collision can only spoil a proposal, since the checker looks up monomials for itself.
 """
 
-from verilmdp.model.edges import Indices
+from verilmdp.model.indexing import Indices
 from verilmdp.runtime.compilation import entry, inlined
 
 ABSENT = -1

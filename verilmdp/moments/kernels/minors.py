@@ -6,7 +6,7 @@ Schur complement stands highest above its own uncertainty, then improves by exch
 
 from typing import NamedTuple
 
-from verilmdp.model.edges import Floats, Indices
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.moments.kernels.hashing import ABSENT, draw_below, insert, node_of
 from verilmdp.runtime.compilation import entry, inlined, kernel, pasted
 

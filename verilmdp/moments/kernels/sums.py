@@ -1,6 +1,6 @@
 """Close the given moments under "the outcomes of an item add up", and look for a contradiction."""
 
-from verilmdp.model.edges import Floats, Indices
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.moments.kernels.hashing import ABSENT, insert, node_of
 from verilmdp.runtime.compilation import entry, inlined, pasted
 

@@ -7,7 +7,7 @@ completes it. The search can be paused after any model, or when its work runs ou
 import math
 from typing import NamedTuple
 
-from verilmdp.model.edges import Floats, Indices
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.runtime.compilation import entry, inlined, pasted
 
 EXHAUSTED, FOUND, PAUSED, FULL = range(4)

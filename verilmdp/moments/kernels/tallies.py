@@ -6,7 +6,7 @@ only for what some episode has shown. Node 0 has nothing, and node 1 is the empt
 
 from numba import uint64
 
-from verilmdp.model.edges import Floats, Indices
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.runtime.compilation import entry, pasted
 
 ROOT = 1

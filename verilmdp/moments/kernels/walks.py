@@ -4,7 +4,7 @@ Each visit takes an item of a missed moment and makes its best move: one step of
 context or in two. Where no move helps, the missed moments start to count for more.
 """
 
-from verilmdp.model.edges import Floats, Indices
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.moments.kernels.descent import SCALE, TOLERANCE, VALUE, moment_of, term_of
 from verilmdp.moments.kernels.hashing import draw_below
 from verilmdp.runtime.compilation import entry, inlined, pasted

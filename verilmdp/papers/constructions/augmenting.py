@@ -9,10 +9,11 @@ from math import comb, prod
 
 import numpy as np
 
+from verilmdp.model.assembly import ChoiceMap, Rules, assemble
 from verilmdp.model.errors import InputError
 from verilmdp.model.labels import Labels
 from verilmdp.model.laws import Choice, Law
-from verilmdp.model.lmdp import LMDP, UNAVAILABLE, Rules, assemble
+from verilmdp.model.lmdp import LMDP, UNAVAILABLE
 from verilmdp.model.numbers import ZERO, Number, common_denominator
 from verilmdp.model.options import Options
 from verilmdp.papers.constructions.building import exact, law, require_between, require_room
@@ -81,8 +82,7 @@ def augment(model: LMDP, family: Family) -> LMDP:
             }
             for m, _, _ in parts
         ],
-        rules=rules,
-        rules_at_step=by_step,
+        rules=Rules.of(rules, by_step),
         settings=Options(criterion.horizon, criterion.discount, criterion.rewards),
     )
 
@@ -147,24 +147,28 @@ def with_prefix(model: LMDP, steps: int, delta: Number, seed: int = 0) -> LMDP:
         weights=model.weights,
         initial=[{position[()]: Fraction(1)}] * len(contexts),
         terminal=model.terminal,
-        rules={
-            **rules,
-            **{(s, a): choice for s, choice in added.items() for a in range(len(model.actions))},
-        },
-        rules_at_step={step + steps: own for step, own in by_step.items()},
+        rules=Rules.of(
+            {
+                **rules,
+                **{
+                    (s, a): choice for s, choice in added.items() for a in range(len(model.actions))
+                },
+            },
+            {step + steps: own for step, own in by_step.items()},
+        ),
         settings=Options(criterion.horizon + steps, criterion.discount, criterion.rewards),
     )
 
 
 def _mapped_rules(
     model: LMDP, transform: Callable[[Choice], Choice], copies: Callable[[int], Sequence[int]]
-) -> tuple[Rules, dict[int, Rules]]:
+) -> tuple[ChoiceMap, dict[int, ChoiceMap]]:
     """The model's general rules and those of single steps, transformed, for each state's copies."""
     choices = [transform(choice) for choice in model.choices]
     usual = model.menu[model.schedule[-1 if model.criterion.horizon is None else 0]]
     usual = np.where((model.menu == UNAVAILABLE).any(axis=0), UNAVAILABLE, usual)
 
-    def rules(menu: np.ndarray) -> Rules:
+    def rules(menu: np.ndarray) -> ChoiceMap:
         pairs = np.argwhere(menu != UNAVAILABLE).tolist()
         return {(copy, a): choices[menu[s, a]] for s, a in pairs for copy in copies(s)}
 

@@ -5,10 +5,11 @@ from fractions import Fraction
 from functools import cache
 
 from verilmdp.model import limits
+from verilmdp.model.assembly import Rules, assemble
 from verilmdp.model.errors import InputError, located
 from verilmdp.model.labels import Labels
 from verilmdp.model.laws import Law
-from verilmdp.model.lmdp import LMDP, assemble
+from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import ONE, ZERO, Number, Ratio, common_denominator, ratio
 from verilmdp.model.options import parse_options
 
@@ -37,10 +38,17 @@ def require_room(outcomes: int) -> None:
         )
 
 
+def integer_row[Key: (int, tuple[int, Ratio])](
+    chances: Mapping[Key, Chance],
+) -> list[tuple[Key, int]]:
+    """The possible outcomes in order, with integers in proportion to their chances."""
+    weights, _ = common_denominator([chance.as_integer_ratio() for chance in chances.values()])
+    return sorted(pair for pair in zip(chances, weights, strict=True) if pair[1])
+
+
 def law(outcomes: Mapping[tuple[int, Ratio], Chance]) -> Law:
     """From (next state, reward) -> chance."""
-    weights, _ = common_denominator([chance.as_integer_ratio() for chance in outcomes.values()])
-    return Law.of((*key, weight) for key, weight in zip(outcomes, weights, strict=True))
+    return Law.of((*key, weight) for key, weight in integer_row(outcomes))
 
 
 def model_with_goal[State: Hashable](
@@ -77,9 +85,7 @@ def model_with_goal[State: Hashable](
         Labels("state", states),
         Labels("action", actions),
         Labels("context", contexts),
-        weights=[Fraction(1, len(contexts))] * len(contexts),
         initial=[{0: Fraction(1)}] * len(contexts),
-        rules=rules(states, ZERO),
-        rules_at_step={paying_step or horizon: rules([goal], ONE)},
+        rules=Rules.of(rules(states, ZERO), {paying_step or horizon: rules([goal], ONE)}),
         settings=parse_options(horizon, rewards="hidden"),
     )

@@ -1,16 +1,22 @@
 """Seeded random models. Probabilities are whole thousandths, and each starts in state 0."""
 
 from fractions import Fraction
+from functools import partial
 from itertools import pairwise
 from math import comb
 
 import numpy as np
 
+from verilmdp.model.assembly import Rules, assemble
+from verilmdp.model.dynamics import Dynamics
 from verilmdp.model.errors import InputError
+from verilmdp.model.indexing import Indices, offsets
 from verilmdp.model.labels import Labels
-from verilmdp.model.lmdp import LMDP, assemble
+from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import Number
 from verilmdp.model.options import parse_options
+from verilmdp.model.rationals import Rationals
+from verilmdp.model.rows import Rows
 from verilmdp.papers.constructions.building import Chance, exact, law, require_between, require_room
 from verilmdp.papers.constructions.reward_mixing import reward_mixing_model
 
@@ -60,6 +66,59 @@ def _separated(
     return [laws[at] for at in random.permutation(contexts)]
 
 
+def _separated_dynamics(
+    random: np.random.Generator,
+    choices: int,
+    contexts: int,
+    states: int,
+    reach: int,
+    delta: Fraction,
+) -> Dynamics:
+    listed = []
+    for _ in range(choices):
+        targets = random.choice(states, reach, replace=False).tolist()
+        reward = Fraction(int(random.integers(GRID + 1)), GRID).as_integer_ratio()
+        keys = [(to, reward) for to in targets]
+        rows = _separated(random, contexts, reach, delta)
+        listed.append(tuple(law(dict(zip(keys, row, strict=True))) for row in rows))
+    return Dynamics.of(listed)
+
+
+def _any_dynamics(
+    random: np.random.Generator, choices: int, contexts: int, states: int, reach: int
+) -> Dynamics:
+    """All draws at once: for each choice its next states, its reward, and each context's cuts."""
+    bounds = [
+        _sample_bounds(states, reach),
+        [GRID + 1],
+        _sample_bounds(GRID - 1, reach - 1) * contexts,
+    ]
+    draws = random.integers(
+        np.concatenate(bounds).astype(np.int64), size=(choices, sum(map(len, bounds)))
+    )
+    for_targets, reward, for_cuts = np.hsplit(draws, offsets(list(map(len, bounds)))[1:-1])
+    targets = _samples(for_targets, states, reach).repeat(contexts, axis=0)
+    cuts = np.sort(_samples(for_cuts.reshape(len(targets), -1), GRID - 1, reach - 1))
+    chances = Rationals.shortest(np.diff(cuts, prepend=-1, append=GRID - 1).ravel() / GRID)
+    moves = Rows(np.arange(len(targets) + 1) * reach, targets.ravel(), chances)
+    rewards = Rationals.shortest(reward.repeat(contexts * reach) / GRID)
+    return Dynamics.paying(moves, rewards, np.arange(len(moves)).reshape(choices, contexts))
+
+
+def _sample_bounds(population: int, size: int) -> list[int]:
+    return [*range(population - size + 1, population + 1), *range(size, 1, -1)]
+
+
+def _samples(draws: Indices, population: int, size: int) -> Indices:
+    """[row] what `Generator.choice` makes of these draws: Floyd's algorithm, and a shuffle."""
+    chosen, rows = draws[:, :size].copy(), np.arange(len(draws))
+    for at in range(1, size):
+        chosen[(chosen[:, :at] == chosen[:, at, None]).any(axis=1), at] = population - size + at
+    for at, other in zip(range(size - 1, 0, -1), draws[:, size:].T, strict=True):
+        chosen[rows, other], chosen[:, at] = chosen[:, at].copy(), chosen[rows, other]
+    return chosen
+
+
 def random_lmdp(
     contexts: int,
     states: int,
@@ -75,25 +134,14 @@ def random_lmdp(
     random, reach = _prepare(contexts, states, actions, successors, seed)
     delta = None if separation is None else exact("the separation", separation)
     require_between("the separation", delta or 0, 0, 1)
-    rules = {}
-    for state, action in np.ndindex(states, actions):
-        targets = random.choice(states, reach, replace=False).tolist()
-        reward = Fraction(int(random.integers(GRID + 1)), GRID).as_integer_ratio()
-        laws = (
-            [_thousandths(random, reach) for _ in range(contexts)]
-            if delta is None
-            else _separated(random, contexts, reach, delta)
-        )
-        rules[state, action] = tuple(
-            law({(to, reward): p for to, p in zip(targets, own, strict=True)}) for own in laws
-        )
+    draw = _any_dynamics if delta is None else partial(_separated_dynamics, delta=delta)
+    dynamics = draw(random, states * actions, contexts, states, reach)
     return assemble(
         Labels("state", range(states)),
         Labels("action", range(actions)),
         Labels("context", range(contexts)),
-        weights=[Fraction(1, contexts)] * contexts,
         initial=[{0: Fraction(1)}] * contexts,
-        rules=rules,
+        rules=Rules.at_all_steps(dynamics, *np.divmod(np.arange(len(dynamics)), actions)),
         settings=settings,
     )
 

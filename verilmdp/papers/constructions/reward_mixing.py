@@ -5,12 +5,25 @@ from fractions import Fraction
 from math import comb, factorial
 from typing import NamedTuple
 
+import numpy as np
+
+from verilmdp.model.assembly import Rules, assemble
+from verilmdp.model.dynamics import Dynamics
 from verilmdp.model.errors import InputError
+from verilmdp.model.indexing import looked_up, numbering
 from verilmdp.model.labels import Labels
-from verilmdp.model.lmdp import LMDP, assemble
+from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import ONE, ZERO, Number
 from verilmdp.model.options import parse_options
-from verilmdp.papers.constructions.building import Chance, exact, law, require_between, require_room
+from verilmdp.model.rationals import Rationals
+from verilmdp.model.rows import Rows
+from verilmdp.papers.constructions.building import (
+    Chance,
+    exact,
+    integer_row,
+    require_between,
+    require_room,
+)
 from verilmdp.papers.constructions.families import parity_family
 
 
@@ -23,30 +36,27 @@ def reward_mixing_model(
     mean: Callable[[int, int, int], Fraction],
 ) -> LMDP:
     """`move` takes the state and action; `mean` takes the context first. State 0 is the start."""
-    rules = {}
-    for state in range(states):
-        for action in range(actions):
-            moves, means = (
-                move(state, action),
-                [mean(m, state, action) for m in range(len(weights))],
-            )
-            rules[state, action] = tuple(
-                law(
-                    {
-                        (to, r): p * q
-                        for to, p in moves.items()
-                        for r, q in ((ONE, win), (ZERO, 1 - win))
-                    }
-                )
-                for win in means
-            )
+    pairs = list(np.ndindex(states, actions))
+    moves = [integer_row(move(state, action)) for state, action in pairs]
+    wins = numbering()
+    pairing = looked_up((mean(m, *pair) for pair in pairs for m in range(len(weights))), wins)
+    rewards = Rows.of([integer_row({0: 1 - win, 1: win}) for win in wins])
+    pairing = pairing.reshape(len(pairs), -1)
+    dynamics = Dynamics(
+        Rows.of(moves),
+        rewards,
+        Rationals.of([ZERO, ONE]),
+        Rows.single(np.arange(len(wins))),
+        np.broadcast_to(np.arange(len(pairs))[:, None], pairing.shape),
+        pairing,
+    )
     return assemble(
         Labels("state", range(states)),
         Labels("action", range(actions)),
         Labels("context", range(len(weights))),
         weights=weights,
         initial=[{0: Fraction(1)}] * len(weights),
-        rules=rules,
+        rules=Rules.at_all_steps(dynamics, *np.array(pairs).T),
         settings=parse_options(horizon, rewards="observed"),
     )
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verilmdp.model.edges import Floats, Indices
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.policy import Policy
 from verilmdp.planning.layered.known_context import KnownContext, Moves, Table, with_room
 

@@ -6,10 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from verilmdp.checking.common import edges_of, sums
 from verilmdp.checking.rounding import SMALLEST, shares
 from verilmdp.model.certificate import Certificate, Covers, Opening, Points
-from verilmdp.model.edges import Floats, Indices
+from verilmdp.model.indexing import Floats, Indices, sums
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
 from verilmdp.planning.job import MARGIN
@@ -54,7 +53,7 @@ class Level:
     def after(self, pairs: Indices) -> Level:
         """The histories that can follow these pairs."""
         edges, (history, _, choice) = self.model.edges, self.pairs
-        owner, edge = edges_of(self.model, choice[pairs])
+        owner, edge = self.model.edges.of(choice[pairs])
         parent = pairs[owner]
         belief = self.belief.take(history[parent], axis=1)
         belief *= edges.probability.take(edge, axis=1)

@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verilmdp.checking.common import edges_of
 from verilmdp.checking.rounding import TINY, shares
 from verilmdp.model.certificate import Ceilings
-from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.errors import InputError
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.lmdp import LMDP
 from verilmdp.planning.job import MARGIN
 
@@ -27,7 +26,7 @@ class Moves(NamedTuple):
 
     @staticmethod
     def of(model: LMDP, choice: Indices) -> Moves:
-        owner, edge = edges_of(model, choice)
+        owner, edge = model.edges.of(choice)
         counts = model.edges.first[choice + 1] - model.edges.first[choice]
         return Moves(choice, np.cumsum(counts) - counts, owner, edge)
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from verilmdp.model.edges import Floats
+from verilmdp.model.indexing import Floats
 from verilmdp.planning.layered.known_context import KnownContext, Moves, Table
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from verilmdp.checking.rounding import TINY
-from verilmdp.model.edges import Floats, Indices
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.planning.search.tables import NONE, Records, Unrolled
 from verilmdp.runtime.compilation import entry, inlined
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from verilmdp.model.certificate import Ceilings, Certificate, Covers, Opening, Points
-from verilmdp.model.edges import Floats, Indices
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.policy import Policy
 from verilmdp.planning.search.policies import link_count
 from verilmdp.planning.search.tables import (

@@ -7,7 +7,7 @@ successor becomes a point; elsewhere its mass goes on to those points, merging w
 
 import numpy as np
 
-from verilmdp.model.edges import Floats, Indices
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.planning.search.ceilings import successor
 from verilmdp.planning.search.packing import pack
 from verilmdp.planning.search.policies import best_node, link_count, mark_needed

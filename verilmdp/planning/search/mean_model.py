@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from verilmdp.model.edges import Floats, Indices
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.planning.search.ceilings import has_settled, successor
 from verilmdp.planning.search.tables import NONE, Records, Unrolled
 from verilmdp.planning.search.workspace import Workspace

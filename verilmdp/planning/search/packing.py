@@ -10,7 +10,7 @@ rows that have been tight, and pricing reads only the rows that are tight now.
 
 import numpy as np
 
-from verilmdp.model.edges import Floats
+from verilmdp.model.indexing import Floats
 from verilmdp.planning.search.shelves import BLOCK, column_sum, least_column
 from verilmdp.planning.search.tables import (
     BARRED,

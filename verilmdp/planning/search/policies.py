@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from verilmdp.model.edges import Floats, Indices
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.planning.search.ceilings import has_settled, outward, successor
 from verilmdp.planning.search.shelves import BLOCK, least_column, make_slot, rows_of, take
 from verilmdp.planning.search.tables import (

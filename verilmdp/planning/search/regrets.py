@@ -3,7 +3,7 @@
 import numpy as np
 
 from verilmdp.checking.rounding import SMALLEST
-from verilmdp.model.edges import Floats, Indices
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.planning.search.ceilings import successor
 from verilmdp.planning.search.packing import pack
 from verilmdp.planning.search.policies import link_count

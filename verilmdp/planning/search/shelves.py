@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from verilmdp.model.edges import Floats
+from verilmdp.model.indexing import Floats
 from verilmdp.planning.search.tables import NONE, PRICE, PRICED, SCORES, Records, Scratch, Shelves
 from verilmdp.runtime.compilation import inlined, kernel, lesser, matrix_at, pasted
 

@@ -10,7 +10,7 @@ import numpy as np
 from verilmdp.checking.rounding import TINY
 from verilmdp.model.arrays import from_arrays
 from verilmdp.model.certificate import Certificate
-from verilmdp.model.edges import Floats, Indices
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.lmdp import LMDP
 from verilmdp.planning.job import Draft, Job
 from verilmdp.planning.search.extract import extract_certificate

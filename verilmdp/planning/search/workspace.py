@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verilmdp.checking.rounding import TINY, shares
-from verilmdp.model.edges import Floats, Indices
 from verilmdp.model.errors import InputError
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.lmdp import LMDP
 from verilmdp.planning.job import MARGIN
 from verilmdp.planning.search import tables

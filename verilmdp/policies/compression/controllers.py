@@ -13,10 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verilmdp.checking.common import edges_of
 from verilmdp.model import limits
-from verilmdp.model.edges import Floats, Indices
-from verilmdp.model.following import Flags
+from verilmdp.model.indexing import Flags, Floats, Indices
 from verilmdp.model.lmdp import LMDP, UNAVAILABLE
 from verilmdp.model.policy import Policy
 from verilmdp.policies.compression.loops import back_up, mark_reached, step_back, step_forward
@@ -61,7 +59,7 @@ class Board:
         taken = np.where(menu == UNAVAILABLE, usual, menu)
         stage, state, action = np.nonzero(taken != UNAVAILABLE)
         choice = taken[stage, state, action]
-        owner, edge = edges_of(model, choice)
+        owner, edge = model.edges.of(choice)
         pair, count = (state * actions + action)[owner], len(edges.observations)
         keys, position = np.unique(pair * count + edges.observation[edge], return_inverse=True)
         move = position - np.searchsorted(keys, pair * count)

@@ -9,8 +9,7 @@ import math
 
 import numpy as np
 
-from verilmdp.model.edges import Floats, Indices
-from verilmdp.model.following import Flags
+from verilmdp.model.indexing import Flags, Floats, Indices
 from verilmdp.runtime.compilation import entry, inlined
 
 _at = np.uint64

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from verilmdp.model.edges import Floats, Indices
-from verilmdp.model.following import Flags
+from verilmdp.model.indexing import Flags, Floats, Indices
 from verilmdp.policies.completion import Completed
 from verilmdp.policies.compression.controllers import Board, Controller, Trial
 

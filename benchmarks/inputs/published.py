@@ -3,22 +3,28 @@
 Each builder returns keyword arguments for `verilmdp.from_arrays`, or rows for a table.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.special import roots_jacobi
 from scipy.stats import lognorm
 
+from verilmdp.model.indexing import Floats
 
-def normal_nodes(count):
+Arrays = dict[str, Any]
+
+
+def normal_nodes(count: int) -> tuple[Floats, Floats]:
     nodes, weights = np.polynomial.hermite_e.hermegauss(count)
     return nodes, weights / weights.sum()
 
 
-def beta_nodes(a, b, count=5):
+def beta_nodes(a: float, b: float, count: int = 5) -> tuple[Floats, Floats]:
     nodes, weights = roots_jacobi(count, b - 1, a - 1)
     return (nodes + 1) / 2, weights / weights.sum()
 
 
-def onto_grid(grid, points, weights):
+def onto_grid(grid: Any, points: Any, weights: Any) -> Any:
     """Share each point's weight between its two neighbours on an even grid."""
     at = (np.clip(points, grid[0], grid[-1]).ravel() - grid[0]) / (grid[1] - grid[0])
     left = np.minimum(at.astype(int), len(grid) - 2)
@@ -28,7 +34,7 @@ def onto_grid(grid, points, weights):
     )
 
 
-def mallard(step=0.5, ponds_now=4, birds_now=8):
+def mallard(step: float = 0.5, ponds_now: float = 4, birds_now: float = 8) -> Arrays:
     """Mallards: weak or strong density dependence, and compensatory or additive mortality."""
     ponds, birds = np.arange(0.5, 8.01, step), np.arange(0.5, 18.01, step)
     z, w = normal_nodes(21)
@@ -40,7 +46,7 @@ def mallard(step=0.5, ponds_now=4, birds_now=8):
     for model, (strong, additive) in enumerate([(0, 0), (0, 1), (1, 0), (1, 1)]):
         male_base, hen_base = (0.7896, 0.6886) if additive else (0.6467, 0.5965)
 
-        def survive(kill, base, additive=additive):
+        def survive(kill: Any, base: float, additive: int = additive) -> Any:
             spared = np.maximum(0, 1 - kill)
             return base * spared if additive else np.minimum(base, spared)
 
@@ -84,7 +90,7 @@ def mallard(step=0.5, ponds_now=4, birds_now=8):
     }
 
 
-def ptarmigan():
+def ptarmigan() -> Arrays:
     """Two models of how hunting days turn into a harvest rate."""
     (survival, a), (winter, b), (z, c) = (
         beta_nodes(21.86, 3.97),
@@ -113,7 +119,7 @@ def ptarmigan():
     }
 
 
-def fishery(capacities=(15, 10), size=21):
+def fishery(capacities: tuple[int, ...] = (15, 10), size: int = 21) -> Arrays:
     """Ricker growth with an unknown carrying capacity; the action is the quota."""
     stock = np.arange(size)
     moves = np.zeros((len(capacities), size, size, size))
@@ -133,7 +139,7 @@ def fishery(capacities=(15, 10), size=21):
     }
 
 
-def buses(discount=0.9999, size=90):
+def buses(discount: float = 0.9999, size: int = 90) -> Arrays:
     """Rust's engine replacement, with two types of bus that differ in monthly mileage."""
     mileage = [[0.374234, 0.615032, 0.010734], [0.659107, 0.339872, 0.001021]]
     moves = np.zeros((2, size, 2, size))
@@ -151,10 +157,10 @@ def buses(discount=0.9999, size=90):
     }
 
 
-def cardiovascular(drugs=6, year=0):
+def cardiovascular(drugs: int = 6, year: int = 0) -> Arrays:
     """Steimle, Kaufman and Denton's shape with invented numbers. Risk grows with `year`."""
 
-    def drift(up, down):
+    def drift(up: float, down: float) -> Any:
         i, j = np.indices((4, 4))
         chain = np.exp(-abs(i - j) * np.where(j > i, up, down))
         return chain / chain.sum(axis=1, keepdims=True)
@@ -196,7 +202,9 @@ def cardiovascular(drugs=6, year=0):
     }
 
 
-def sampled_table(states, actions, contexts, successors=3, seed=0):
+def sampled_table(
+    states: int, actions: int, contexts: int, successors: int = 3, seed: int = 0
+) -> Arrays:
     """Columns of a random sparse table, for measuring growth along each axis."""
     rng, stride = np.random.default_rng(seed), states // successors
     target = (

@@ -1,0 +1,152 @@
+"""A table's column, in which work is done once for each distinct text."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verilmdp.model import limits
+from verilmdp.model.indexing import Floats, distinct_rows, numbering
+from verilmdp.model.labels import Labels
+from verilmdp.model.rationals import LARGEST, SAFE_DIGITS, SMALLEST, Rationals, listing
+
+Codes = NDArray[np.int32]
+
+# What bears on the decimal mark of a table: a point that may group thousands, or three digits.
+GROUPED, HUNDREDS = r"[+-]?[1-9]\d{0,2}[.,]\d{3}", r"[+-]?\d{3}"
+_TEXTS_AT_ONCE = 1 << 16
+
+
+class Column(NamedTuple):
+    """Row i holds texts[codes[i]]. Work on a column is done once for each text."""
+
+    texts: list[str]
+    codes: Codes
+    numbers: Rationals | None = None
+    """For a long column of numbers. Where this is not NaN, the text is only one of its kind."""
+
+    @staticmethod
+    def blank(height: int) -> Column:
+        return Column([""], np.zeros(height, np.int32))
+
+    @staticmethod
+    def joined(parts: Sequence[Column]) -> Column:
+        if len(parts) == 1:
+            return parts[0]
+        number = numbering()
+        codes = np.concatenate([coded(part.texts, number)[part.codes] for part in parts])
+        return Column(list(number), codes)
+
+    def where(self, test: Callable[[str], object]) -> NDArray[np.bool_]:
+        return np.fromiter(map(test, self.texts), bool, len(self.texts))[self.codes]
+
+    def positions(self, labels: Labels) -> Codes:
+        """[row] its text's position in `labels`, which has them all."""
+        return labels.positions(self.texts, str).astype(np.int32)[self.codes]
+
+    def cell(self, row: int) -> str:
+        return self.texts[int(self.codes[row])]
+
+    def cells(self) -> list[str]:
+        return list(map(self.texts.__getitem__, self.codes.tolist()))
+
+    def respelled(self, spell: Callable[[str], str]) -> Column:
+        """With each text changed, and those that become equal merged."""
+        spelled = list(map(spell, self.texts))
+        if spelled == self.texts:
+            return self
+        number = numbering()
+        codes = coded(spelled, number)[self.codes]
+        return Column(list(number), codes, self.numbers)
+
+    def rows(self, kept: NDArray[Any] | slice) -> Column:
+        """These rows, and only the texts that they use."""
+        codes, is_used = self.codes[kept], np.zeros(len(self.texts), bool)
+        is_used[codes], numbers = True, self.numbers and self.numbers[kept]
+        if is_used.all():
+            return Column(self.texts, codes, numbers)
+        texts = [text for text, used in zip(self.texts, is_used.tolist(), strict=True) if used]
+        return Column(texts, (is_used.cumsum(dtype=np.int32) - 1)[codes], numbers)
+
+
+def coded(cells: Sequence[str], number: dict[str, int]) -> Codes:
+    return np.fromiter(map(number.__getitem__, cells), np.int32, len(cells))
+
+
+def pandas_column(series: Any, is_numeric: bool) -> Column:
+    if is_numeric and series.dtype == np.float64 and (found := _of_floats(series.to_numpy())):
+        return found
+    codes, values = series.astype(str if series.dtype == object else series.dtype).factorize()
+    number = numbering()
+    position = coded([*map(str, np.asarray(values)), ""], number)
+    codes = position[np.where(series.isna().to_numpy(), len(values), codes)]
+    return Column(list(number), codes).rows(slice(None))
+
+
+def polars_column(series: Any, is_numeric: bool) -> Column:
+    import polars as pl
+
+    if is_numeric and series.dtype == pl.Float64 and (found := _of_floats(series.to_numpy())):
+        return found
+    if series.dtype.is_nested() or series.dtype in (pl.Object, pl.Duration, pl.Binary):
+        series = pl.Series([None if own is None else str(own) for own in series], dtype=pl.String)
+    if isinstance(series.dtype, pl.Categorical):
+        series = series.fill_null("")
+        return _of_keys(series, series.to_physical().to_numpy())
+    if (
+        series.dtype.is_integer()
+        and not series.has_nulls()
+        and 0 <= (series.min() or 0) <= (series.max() or 0) < 2**31
+    ):
+        return _of_keys(series, series.to_numpy())
+    series = (series.fill_nan(None) if series.dtype.is_float() else series).cast(pl.String)
+    if is_numeric:
+        return _of_numerals(series.fill_null(""))
+    return polars_column(series.cast(pl.Categorical(pl.Categories.random())), is_numeric=False)
+
+
+def _of_keys(series: Any, keys: NDArray[Any]) -> Column:
+    """Rows with equal keys have equal texts, which are listed as they first appear."""
+    example, position = distinct_rows(keys)
+    order = example.argsort()
+    return Column(
+        series.gather(example[order]).cast(str).to_list(),
+        order.argsort().astype(np.int32)[position],
+    )
+
+
+def _of_floats(floats: Floats) -> Column | None:
+    """None if some are missing or too large, which their texts will say."""
+    if not (len(floats) and np.abs(floats).max() < LARGEST):
+        return None
+    return Column([str(floats[0])], np.zeros(len(floats), np.int32), Rationals.shortest(floats))
+
+
+def _of_numerals(texts: Any) -> Column:
+    """Polars reads the plain decimals. Of each kind of those, the first keeps its text."""
+    import polars as pl
+
+    near, text = pl.col("near"), pl.col("text")
+    length, digits = text.str.len_bytes(), near.abs()
+    is_plain = digits.is_between(SMALLEST, LARGEST) & (length <= limits.NUMBER_CHARACTERS)
+    short = pl.when(length <= len("-123.456")).then(text)
+    kind = text.str.contains(".", literal=True).cast(pl.Int8) + 2 * short.str.contains(
+        f"^({GROUPED}|{HUNDREDS})$"
+    ).fill_null(False).cast(pl.Int8)
+    frame = pl.DataFrame({"text": texts, "near": texts.cast(pl.Float64, strict=False)}).lazy()
+    found = frame.select(
+        near=pl.when(is_plain).then(near),
+        kind=pl.when(is_plain).then(kind).otherwise(4),
+        is_listed=(is_plain & (length > SAFE_DIGITS) & (near.cast(pl.String) != text)).fill_null(
+            False
+        ),
+    ).collect(engine="in-memory")
+    keys = found["kind"].to_numpy().astype(np.int32)
+    others = np.flatnonzero(keys == 4)
+    keys[others] += polars_column(texts.gather(others), is_numeric=False).codes
+    listed = texts.filter(found["is_listed"])
+    parts = (listed.slice(at, _TEXTS_AT_ONCE) for at in range(0, len(listed) + 1, _TEXTS_AT_ONCE))
+    table = np.concatenate([np.array(part.to_list(), "T") for part in parts])
+    numbers = listing(found["near"].to_numpy(), found["is_listed"].to_numpy(), table)
+    return _of_keys(texts, keys)._replace(numbers=numbers)

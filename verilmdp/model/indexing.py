@@ -1,0 +1,101 @@
+"""Index arithmetic for ragged arrays. Row i of one owns the entries first[i] to first[i + 1]."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count, pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+Integers = NDArray[Any]
+"""Of any length: the type is int64, or object for Python's integers."""
+
+# Up to so many possible keys, a table numbers them sooner than sorting does.
+_TABLED_KEYS = 1 << 22
+# Among so few distinct values, a binary search stays in the cache.
+_SEARCHED_VALUES = 1 << 12
+
+
+def offsets(sizes: ArrayLike) -> Indices:
+    """`first` for rows of these sizes."""
+    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+
+
+def owners(first: Indices) -> Indices:
+    """[entry] its row."""
+    return np.repeat(np.arange(len(first) - 1), first[1:] - first[:-1])
+
+
+def entries_of(first: Indices, rows: Indices) -> tuple[Indices, Indices]:
+    """For all entries of these rows in turn: the position in `rows`, and the entry."""
+    begin = first[rows]
+    sizes = first[rows + 1] - begin
+    owner = np.repeat(np.arange(len(rows)), sizes)
+    return owner, np.arange(len(owner)) + (begin - np.cumsum(sizes) + sizes)[owner]
+
+
+def batches(sizes: Indices, most: int) -> Iterator[slice]:
+    """Consecutive rows that together have about `most` entries."""
+    first = run_starts(offsets(sizes)[:-1] // most)
+    return (slice(*ends) for ends in pairwise(first.tolist()))
+
+
+def run_starts(ordered: NDArray[Any]) -> Indices:
+    """`first` for the runs of equal values."""
+    is_new = np.ones(len(ordered) + 1, bool)
+    is_new[1:-1] = ordered[1:] != ordered[:-1]
+    return np.flatnonzero(is_new)
+
+
+def sums(groups: Indices, terms: Floats, count: int) -> Floats:
+    return np.bincount(groups, terms, count).astype(np.float64, copy=False)
+
+
+def distinct[Kind: np.generic](values: NDArray[Kind]) -> tuple[NDArray[Kind], Indices]:
+    """The distinct values in order, and each value's position among them."""
+    ordered = np.sort(values)
+    found = ordered[run_starts(ordered)[:-1]]
+    if len(found) > _SEARCHED_VALUES:
+        return np.unique(values, return_inverse=True)
+    return found, np.searchsorted(found, values)
+
+
+def numbered(keys: Indices, bound: int) -> tuple[Indices, Indices]:
+    """The same for keys from 0 to below `bound`."""
+    if bound > max(min(_TABLED_KEYS, 16 * len(keys)), len(keys)):
+        return distinct(keys)
+    is_used = np.zeros(bound, bool)
+    is_used[keys] = True
+    return np.flatnonzero(is_used), (is_used.cumsum() - 1)[keys]
+
+
+def combined(*columns: NDArray[Any]) -> tuple[Indices, int]:
+    """Keys that order rows of integers from -1 as their columns do, and a bound on the keys."""
+    key, bound = np.zeros(len(columns[0]), np.int64), 1
+    for column in columns:
+        size = int(column.max(initial=0)) + 2
+        if bound * size > 2**62:
+            key, bound = distinct(key)[1], len(key)
+        key, bound = key * size + column + 1, bound * size
+    return key, bound
+
+
+def distinct_rows(*columns: NDArray[Any]) -> tuple[Indices, Indices]:
+    """The first row with each combination of values, and each row's position among those."""
+    keys, position = numbered(*combined(*columns))
+    example = np.empty(len(keys), np.int64)
+    example[position[::-1]] = np.arange(len(position))[::-1]
+    return example, position
+
+
+def numbering() -> dict[Any, int]:
+    """Gives each new key the next number."""
+    return defaultdict(count().__next__)
+
+
+def looked_up(keys: Iterable[Any], numbers: dict[Any, int] | Sequence[int]) -> Indices:
+    return np.fromiter(map(numbers.__getitem__, keys), np.int64)
