@@ -21,7 +21,7 @@ import typer
 from benchmarks.inputs import published
 from verilmdp import from_arrays, read_model
 
-TABLES = {
+TABLES: dict[str, Callable[[], published.Arrays]] = {
     "5 million rows": partial(published.sampled_table, 10_000, 5, 33),
     "5 million rows, 17 digits": partial(published.sampled_table, 10_000, 5, 33),
     "cardiovascular": published.cardiovascular,

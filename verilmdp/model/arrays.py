@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from verilmdp.model import limits
 from verilmdp.model.assembly import Rules, assemble
-from verilmdp.model.dynamics import ENTRIES_AT_ONCE, Dynamics
+from verilmdp.model.dynamics import Dynamics
 from verilmdp.model.edges import ByState
 from verilmdp.model.errors import InputError
 from verilmdp.model.indexing import Indices, batches, distinct_rows
@@ -18,7 +18,7 @@ from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import ZERO, Normalizer, Number
 from verilmdp.model.options import parse_options
 from verilmdp.model.rationals import Rationals
-from verilmdp.model.rows import Rows, distributions
+from verilmdp.model.rows import ENTRIES_AT_ONCE, Rows, distributions
 
 Index = tuple[Indices, ...]
 

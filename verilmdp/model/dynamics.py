@@ -27,9 +27,8 @@ from verilmdp.model.indexing import (
 from verilmdp.model.laws import Choice, Law, rewards_tell_contexts_apart
 from verilmdp.model.numbers import Ratio
 from verilmdp.model.rationals import Rationals
-from verilmdp.model.rows import Rows
+from verilmdp.model.rows import ENTRIES_AT_ONCE, Rows
 
-ENTRIES_AT_ONCE = 1 << 17
 NORMALIZED = 1e-10
 """A row whose sum is this near to 1 may be written as it stands."""
 
@@ -66,9 +65,11 @@ class Dynamics(ReadOnly, Sequence[Choice]):
         """Each entry has one reward, and `row` is by choice and context."""
         order = transitions.order()
         transitions = Rows(transitions.first, transitions.column[order], transitions.weight[order])
+        first = transitions.first
+        if transitions.are_constant(reward.floats) and transitions.are_constant(reward.codes):
+            order, first = first[:-1], np.arange(len(first))
         values, position = reward[order].distinct()
-        rewards = Rows.single(np.arange(len(values)))
-        pairings = Rows.unweighted(transitions.first, position)
+        rewards, pairings = Rows.single(np.arange(len(values))), Rows.unweighted(first, position)
         return Dynamics(transitions, rewards, values, pairings, row, row)
 
     @staticmethod
@@ -100,7 +101,11 @@ class Dynamics(ReadOnly, Sequence[Choice]):
         values, position = self.values.distinct()
         rewards = replace(self.rewards, column=position[self.rewards.column]).in_order()
         rewards, paired = rewards.shared(self.pairings.column)
-        pairings, pairing = _collapsed(self.pairings.first, paired).shared(self.pairing)
+        pairings, pairing = _collapsed(self.pairings.first, paired), self.pairing
+        if len(pairings) == len(pairings.column):
+            pairings, pairing = Rows.single(np.arange(len(rewards))), pairings.column[pairing]
+        else:
+            pairings, pairing = pairings.shared(pairing)
         transitions, transition = self.transitions.shared(self.transition)
         both, width = np.hstack([transition, pairing]), 2 * transition.shape[1]
         choices = Rows.unweighted(np.arange(len(both) + 1) * width, both.ravel())
@@ -207,6 +212,8 @@ class Dynamics(ReadOnly, Sequence[Choice]):
 
 def _collapsed(first: Indices, column: Indices) -> Rows:
     """A pairing with the same rewards for all next states keeps one entry."""
+    if len(first) > len(column):
+        return Rows.single(column)
     sizes = np.diff(first)
     is_varied = np.minimum.reduceat(column, first[:-1]) < np.maximum.reduceat(column, first[:-1])
     is_kept = is_varied.repeat(sizes)

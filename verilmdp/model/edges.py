@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from verilmdp.model import limits
-from verilmdp.model.dynamics import ENTRIES_AT_ONCE, Dynamics
+from verilmdp.model.dynamics import Dynamics
 from verilmdp.model.immutable import ReadOnly
 from verilmdp.model.indexing import (
     Floats,
@@ -30,7 +30,7 @@ from verilmdp.model.indexing import (
 )
 from verilmdp.model.options import Criterion
 from verilmdp.model.rationals import Rationals
-from verilmdp.model.rows import Rows, accurate_sums
+from verilmdp.model.rows import ENTRIES_AT_ONCE, Rows, accurate_sums
 
 ByState = Mapping[int, Fraction]
 
@@ -135,7 +135,8 @@ def _observed(
         first, probability = rows.first, rows.probabilities()
         target, seen = numbered(rows.column, state_count)
         observations = tuple(map(Observation, target.tolist(), repeat(None), strict=False))
-    rows = Rows(first, seen, Rationals.shortest(probability)).in_order()
+    rows = Rows(first, seen, Rationals.shortest(probability))
+    rows = rows.in_order() if sees_rewards else rows
     if rows.repeats_columns():
         runs = run_starts(owners(first) * len(target) + rows.column)
         added = Rationals.shortest(accurate_sums(rows.weight.floats, runs))
@@ -150,7 +151,13 @@ def _aligned(rows: Rows, row: Indices) -> tuple[Indices, Indices, Floats]:
     for batch in batches(rows.sizes[row].sum(axis=1), ENTRIES_AT_ONCE):
         owner, entry = entries_of(rows.first, row[batch].ravel())
         choice, context = np.divmod(np.arange(row[batch].size), contexts)
-        keys, edge = numbered(choice[owner] * width + rows.column[entry], len(row[batch]) * width)
+        wanted = (choice * width)[owner] + rows.column[entry]
+        # Mostly all contexts have the first one's support, which saves sorting.
+        keys = wanted[(context == 0)[owner]]
+        shift = offsets(rows.sizes[row[batch, 0]])[choice] - rows.first[row[batch].ravel()]
+        edge = np.minimum(entry + shift[owner], len(keys) - 1)
+        if (keys[edge] != wanted).any():
+            keys, edge = numbered(wanted, len(row[batch]) * width)
         _require_room(count := count + len(keys), contexts)
         probabilities.append(np.zeros((contexts, len(keys))))
         probabilities[-1].ravel()[context[owner] * len(keys) + edge] = rows.weight.floats[entry]

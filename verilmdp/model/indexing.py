@@ -40,7 +40,10 @@ def entries_of(first: Indices, rows: Indices) -> tuple[Indices, Indices]:
 
 def batches(sizes: Indices, most: int) -> Iterator[slice]:
     """Consecutive rows that together have about `most` entries."""
-    first = run_starts(offsets(sizes)[:-1] // most)
+    ends = sizes.cumsum()
+    first = np.unique(
+        [0, *np.searchsorted(ends, range(most, int(sizes.sum()), most), "right"), len(sizes)]
+    )
     return (slice(*ends) for ends in pairwise(first.tolist()))
 
 
@@ -70,17 +73,25 @@ def numbered(keys: Indices, bound: int) -> tuple[Indices, Indices]:
         return distinct(keys)
     is_used = np.zeros(bound, bool)
     is_used[keys] = True
-    return np.flatnonzero(is_used), (is_used.cumsum() - 1)[keys]
+    found = np.flatnonzero(is_used)
+    if len(found) == bound:
+        return found, keys
+    position = np.empty(bound, np.int64)
+    position[found] = np.arange(len(found))
+    return found, position[keys]
 
 
 def combined(*columns: NDArray[Any]) -> tuple[Indices, int]:
     """Keys that order rows of integers from -1 as their columns do, and a bound on the keys."""
-    key, bound = np.zeros(len(columns[0]), np.int64), 1
-    for column in columns:
+    key, bound = np.add(columns[0], 1, dtype=np.int64), int(columns[0].max(initial=0)) + 2
+    for column in columns[1:]:
         size = int(column.max(initial=0)) + 2
         if bound * size > 2**62:
             key, bound = distinct(key)[1], len(key)
-        key, bound = key * size + column + 1, bound * size
+        key *= size
+        key += column
+        key += 1
+        bound *= size
     return key, bound
 
 

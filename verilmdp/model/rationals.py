@@ -65,7 +65,8 @@ class Rationals(ReadOnly):
         """From numbers or their text, as `ratio` reads them."""
         if not isinstance(values, np.ndarray) or values.dtype.kind not in "iuf":
             number = numbering()
-            position = looked_up(map(str, values), number)
+            are_texts = set(map(type, values)) == {str}
+            position = looked_up(values if are_texts else map(str, values), number)
         elif values.dtype == np.float64 or (
             values.dtype.kind != "f" and np.abs(values, dtype=float).max(initial=0) < 2**53
         ):
@@ -192,5 +193,7 @@ def _parsed(texts: list[str], place: Place) -> Rationals:
 
 def listing(floats: Floats, is_listed: Flags, texts: NDArray[Any]) -> Rationals:
     """`texts` has the decimals that `is_listed` marks."""
+    if not len(texts):
+        return Rationals.shortest(floats)
     table = np.concatenate([np.array([""], "T"), texts.astype("T", copy=False)])
     return Rationals(floats, is_listed.cumsum(dtype=np.int32) * is_listed, table)

@@ -19,15 +19,18 @@ from verilmdp.model.indexing import (
     Flags,
     Floats,
     Indices,
+    batches,
     distinct,
+    distinct_rows,
     entries_of,
     offsets,
-    owners,
     sums,
 )
 from verilmdp.model.numbers import Normalizer, common_denominator
 from verilmdp.model.rationals import Place, Rationals
 
+ENTRIES_AT_ONCE = 1 << 16
+"""So many stay in the cache."""
 SMALL_TOTAL = 2.0**-10
 """Dividing by a smaller sum would magnify what underflow loses, so fractions are used."""
 _ODD = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], np.uint64)
@@ -84,6 +87,9 @@ class Rows(ReadOnly):
         """For rows that are in order."""
         return bool((self._is_continued() & (self.column[1:] == self.column[:-1])).any())
 
+    def are_constant(self, by_entry: NDArray[Any]) -> bool:
+        return not (self._is_continued() & (by_entry[1:] != by_entry[:-1])).any()
+
     def _is_continued(self) -> Flags:
         """[entry - 1] whether it is in the row of the entry before."""
         is_continued = np.ones(len(self.column) + 1, bool)
@@ -94,8 +100,14 @@ class Rows(ReadOnly):
         """The entries by row, and within it by column."""
         if not (self._is_continued() & (self.column[1:] < self.column[:-1])).any():
             return slice(None)
-        keys = owners(self.first) * (int(self.column.max()) + 1) + self.column
-        return np.argsort(keys, kind="stable")
+        order, width = np.empty(len(self.column), np.int64), int(self.column.max()) + 1
+        for rows in batches(self.sizes, ENTRIES_AT_ONCE):
+            own = slice(self.first[rows.start], self.first[rows.stop])
+            keys = (np.arange(rows.stop - rows.start) * width).repeat(
+                self.sizes[rows]
+            ) + self.column[own]
+            order[own] = keys.argsort(kind="stable") + own.start
+        return order
 
     def in_order(self) -> Rows:
         order = self.order()
@@ -114,19 +126,11 @@ class Rows(ReadOnly):
         copy, begin = np.arange(len(self)), self.first[:-1]
         if len(self) < 2:
             return copy
-        bits = (np.arange(len(self.column)) - begin.repeat(self.sizes)).view(np.uint64)
-        for factor, part in zip(_ODD, (self.column, self.weight.floats, None), strict=True):
-            bits *= factor
-            bits ^= bits >> 29
-            if part is not None:
-                bits += part.view(np.uint64)
-        hashes = np.add.reduceat(bits, begin)
+        hashes = np.concatenate([self._hashes(own) for own in batches(self.sizes, ENTRIES_AT_ONCE)])
         if np.diff(np.sort(hashes)).all():
             return copy
-        found, position = distinct(hashes)
-        first = np.empty(len(found), np.int64)
-        first[position[::-1]] = copy[::-1]
-        first = first[position]
+        example, position = distinct_rows(distinct(hashes)[1])
+        first = example[position]
         later = np.flatnonzero((first != copy) & (self.sizes[first] == self.sizes))
         owner, entry = entries_of(self.first, later)
         other = entry + (begin[first[later]] - begin[later])[owner]
@@ -134,6 +138,19 @@ class Rows(ReadOnly):
         later = np.delete(later, owner[~is_same])
         copy[later] = first[later]
         return copy
+
+    def _hashes(self, rows: slice) -> NDArray[np.uint64]:
+        entries = slice(self.first[rows.start], self.first[rows.stop])
+        begin = self.first[rows] - entries.start
+        bits = (np.arange(entries.stop - entries.start) - begin.repeat(self.sizes[rows])).view(
+            np.uint64
+        )
+        for factor, part in zip(_ODD, (self.column, self.weight.floats, None), strict=True):
+            bits *= factor
+            bits ^= bits >> 29
+            if part is not None:
+                bits += part[entries].view(np.uint64)
+        return np.add.reduceat(bits, begin)
 
     def exact(self, row: int) -> list[tuple[int, int]]:
         """Each column, with an integer in proportion to its weight."""
@@ -177,10 +194,13 @@ def accurate_sums(terms: Floats, first: Indices) -> Floats:
     if len(begin) == len(terms):
         return terms
     limits.require_size("outcomes of one distribution", int(sizes.max()), limits.ROW_OUTCOMES)
-    power = np.ldexp(2.0, np.frexp(np.add.reduceat(np.abs(terms), begin))[1]).repeat(sizes)
-    high = terms + power
-    high -= power
-    return np.asarray(np.add.reduceat(high, begin) + np.add.reduceat(terms - high, begin))
+    found = np.empty(len(begin))
+    for rows in batches(sizes, ENTRIES_AT_ONCE):
+        part, own = terms[first[rows.start] : first[rows.stop]], begin[rows] - first[rows.start]
+        power = np.ldexp(2.0, np.frexp(np.add.reduceat(np.abs(part), own))[1]).repeat(sizes[rows])
+        high = (part + power) - power
+        found[rows] = np.add.reduceat(high, own) + np.add.reduceat(part - high, own)
+    return found
 
 
 def distributions(
@@ -195,11 +215,10 @@ def distributions(
     """`count` rows from a user's entries in any order, and the entries that make them up."""
     is_kept = weight.positive(entry_place)
     kept: Indices | slice = slice(None) if is_kept.all() else np.flatnonzero(is_kept)
-    keys = (row * (int(column.max(initial=0)) + 1) + column)[kept]
-    if (keys[1:] < keys[:-1]).any():
-        order = np.argsort(keys, kind="stable")
-        kept = order if isinstance(kept, slice) else kept[order]
-    row, weight = row[kept], weight[kept]
+    if ((row := row[kept])[1:] < row[:-1]).any():
+        order = row.argsort(kind="stable")
+        row, kept = row[order], order if isinstance(kept, slice) else kept[order]
     sizes = np.bincount(row, minlength=count)
+    rows = Rows(offsets(sizes), column[kept].astype(np.int64, copy=False), weight := weight[kept])
     normalizer.require_sums(sums(row, weight.floats, count), sizes == 0, row_place)
-    return Rows(offsets(sizes), column[kept].astype(np.int64, copy=False), weight), kept
+    return rows, kept

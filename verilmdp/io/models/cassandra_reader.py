@@ -33,10 +33,10 @@ def read_cassandra(path: FilePath, options: Options, normalizer: Normalizer) -> 
     states = np.arange(len(file.states)) if file.is_mdp else _reachable(file)
     given = _pairs(file, states)
     step = step_of([file.moves, file.signals], given, len(given["state"]), normalizer)
-    reward = file.rewards.numbers(step.values, len(step.weight))
+    reward = file.rewards.numbers(step.values, step.size)
     reward = reward.scaled(-1) if file.has_costs else reward
-    moves = Rows(step.first, step.values["next"], step.weight)
     if file.is_mdp:
+        moves = Rows(step.first, step.values["next"], step.weights())
         dynamics = Dynamics.paying(moves, reward, np.arange(len(moves))[:, None])
         model = assemble(
             file.states,
@@ -50,7 +50,9 @@ def read_cassandra(path: FilePath, options: Options, normalizer: Normalizer) -> 
     else:
         labels, seen = (file.states, file.actions, file.observations), step.values["observation"]
         start = {state: (0, chance) for state, chance in file.start.items()}
-        model = as_latent_mdp(FlatPomdp(*labels, start, states, moves, seen, reward), settings)
+        model = as_latent_mdp(
+            FlatPomdp(*labels, start, states, step, step.values["next"], seen, reward), settings
+        )
     if file.has_costs:
         log.warning("%s: the file's costs are read as negative rewards", path)
     return model
@@ -65,12 +67,14 @@ def _reachable(file: CassandraFile) -> Indices:
     """The states whose rows matter; the others' are not tested."""
     given = _pairs(file, np.arange(len(file.states)))
     (rows, _), row = file.moves.rows(given, len(given["state"]))
-    rows_of, first = row.reshape(len(file.states), -1).tolist(), rows.first.tolist()
-    found, is_known, is_done = list(file.start), set(file.start), set[int]()
-    for state in found:
-        for own in set(rows_of[state]) - is_done:
-            new = set(rows.column[first[own] : first[own + 1]].tolist()) - is_known
-            found += new
-            is_known |= new
-            is_done.add(own)
-    return np.sort(found)
+    # A graph in which each state leads to its rows, and each row to its next states.
+    size, width = len(file.states), len(file.actions)
+    first = np.append(np.arange(size) * width, size * width + rows.first).tolist()
+    targets, found = np.append(size + row, rows.column).tolist(), list(file.start)
+    is_found = np.isin(np.arange(len(first)), found).tolist()
+    for node in found:
+        for after in targets[first[node] : first[node + 1]]:
+            if not is_found[after]:
+                is_found[after] = True
+                found.append(after)
+    return np.flatnonzero(is_found[:size])

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import cached_property
+from itertools import chain
 from math import prod
 
 import numpy as np
@@ -38,7 +39,7 @@ class _Words:
     def _split(self, text: str) -> None:
         self._text, self._codes = text, numbering()
         # Empty words at the end save testing for it.
-        self.codes = looked_up([*text.replace(":", " : ").split(), *[""] * 12], self._codes)
+        self.codes = looked_up(chain(text.replace(":", " : ").split(), [""] * 12), self._codes)
         self.texts, self.count = list(self._codes), len(self.codes) - 12
 
     def are(self, *texts: str) -> Flags:
@@ -72,16 +73,15 @@ class _Words:
     def positions(self, words: Indices, labels: Labels) -> Indices:
         """ANY for the wildcard. A whole number is a position, from 0."""
         used, position = numbered(self.codes[words], len(self.texts))
-        found = list[int]()
-        for word in map(self.texts.__getitem__, used.tolist()):
-            if word.isdecimal() and len(word) < 10 and int(word) < len(labels):
-                found.append(int(word))
-            elif word == "*" or word in labels:
-                found.append(ANY if word == "*" else labels.position(word))
-            else:
-                at = words[(position == len(found)).argmax()]
-                raise self.refusal(at, unknown(labels.kind, word, labels))
-        return np.array(found, np.int64)[position]
+        given = list(map(self.texts.__getitem__, used.tolist()))
+        for at, word in enumerate(given):
+            if word == "*" or (word.isdecimal() and len(word) < 10 and int(word) < len(labels)):
+                given[at] = labels[0 if word == "*" else int(word)]
+        found = labels.positions(
+            given, lambda at: f"line {self.line(words[(position == at).argmax()])}"
+        )
+        found[used == self._codes.get("*")] = ANY
+        return found[position]
 
 
 class CassandraFile:

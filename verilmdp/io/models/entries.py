@@ -134,7 +134,18 @@ class Step(NamedTuple):
 
     first: Indices
     values: Values
-    weight: Rationals
+    draws: list[tuple[Rows, Indices]]
+    """For each variable that is not certain: its rows, and [outcome] the entry."""
+
+    @property
+    def size(self) -> int:
+        return int(self.first[-1])
+
+    def weights(self) -> Rationals:
+        if len(self.draws) > 1:
+            return combined_exactly([_shares(rows)[entry] for rows, entry in self.draws], prod)
+        certain = Rationals.shortest(np.ones(self.size))
+        return next((rows.weight[entry] for rows, entry in self.draws), certain)
 
 
 def step_of(factors: Sequence[Entries], given: Values, count: int, normalizer: Normalizer) -> Step:
@@ -149,12 +160,7 @@ def step_of(factors: Sequence[Entries], given: Values, count: int, normalizer: N
             values = {name: column[owner] for name, column in values.items()}
             case, draws = case[owner], [*((own, at[owner]) for own, at in draws), (rows, entry)]
         values = values | {factor.variables[-1]: rows.column[entry]}
-    first = offsets(np.bincount(case, minlength=count))
-    if len(draws) > 1:
-        shares = [_shares(rows)[entry] for rows, entry in draws]
-        return Step(first, values, combined_exactly(shares, prod))
-    certain = Rationals.shortest(np.ones(len(case)))
-    return Step(first, values, draws[0][0].weight[draws[0][1]] if draws else certain)
+    return Step(offsets(np.bincount(case, minlength=count)), values, draws)
 
 
 def _shares(rows: Rows) -> Rationals:

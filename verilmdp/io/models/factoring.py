@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from verilmdp.io.models.entries import Step
 from verilmdp.io.models.patterns import Patterns
 from verilmdp.model import limits
 from verilmdp.model.assembly import Rules, assemble
@@ -36,10 +37,11 @@ class FlatPomdp(NamedTuple):
     start: dict[int, tuple[int, Fraction]]
     """State -> a number for what the agent sees there at first, and the probability."""
     covered: Indices
-    """The states that `moves` has rows for, in order, and one for each action."""
-    moves: Rows
+    """The states that `step` has rows for, in order, and one for each action."""
+    step: Step
+    next_state: Indices
+    """[outcome]"""
     observation: Indices
-    """[entry of `moves`]"""
     reward: Rationals
 
 
@@ -67,7 +69,7 @@ class _Factoring:
         self.flat, self.actions = flat, len(flat.actions)
         self._row = dict(zip(flat.covered.tolist(), count(0, self.actions), strict=False))
         """State -> the row of its first action."""
-        row = owners(flat.moves.first)
+        row = owners(flat.step.first)
         # An action and an observation as one number.
         self._events = row % self.actions * len(flat.observations) + flat.observation
         self._outcomes: dict[int, list[tuple[int, int]]] = {}
@@ -84,8 +86,8 @@ class _Factoring:
         """Each event that can follow, with the flat state that it means."""
         if state not in self._outcomes:
             flat, row = self.flat, self._row[state]
-            own = slice(flat.moves.first[row], flat.moves.first[row + self.actions])
-            events, targets = self._events[own].tolist(), flat.moves.column[own].tolist()
+            own = slice(flat.step.first[row], flat.step.first[row + self.actions])
+            events, targets = self._events[own].tolist(), flat.next_state[own].tolist()
             self._outcomes[state], first = list(zip(events, targets, strict=True)), dict[int, int]()
             for event, to in self._outcomes[state] if len(set(events)) < len(events) else ():
                 if first.setdefault(event, to) != to:
@@ -177,7 +179,11 @@ class _Factoring:
         )
 
     def _dynamics(self, number: dict[_View, int], contexts: list[dict[int, Fraction]]) -> Dynamics:
-        flat, moves, starts = self.flat, self.flat.moves, [next(iter(own)) for own in contexts]
+        flat, moves, starts = (
+            self.flat,
+            Rows(self.flat.step.first, self.flat.next_state, self.flat.step.weights()),
+            [next(iter(own)) for own in contexts],
+        )
         # Each part is a view, a context and a flat state. Where a context cannot be, any will do.
         states = [
             [view.state_of.get(s, usual) for s in starts]

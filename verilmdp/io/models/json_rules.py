@@ -1,7 +1,8 @@
 """One list of rules in a JSON model, as columns."""
 
 from collections.abc import Callable, Mapping
-from itertools import chain
+from itertools import chain, repeat
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -26,13 +27,14 @@ class Section:
         self.name, self._keys = name, keys
         with located(name):
             self._rules = rules = as_list(document.get(name, []))
-        if not (
-            set(map(type, rules)) <= {dict}
-            and set().union(*rules) <= {field, *keys}
-            and all(field in rule for rule in rules)
-        ):
+        try:
+            self._used = set().union(*rules)
+            self._values = list(map(itemgetter(field), rules))
+            if not self._used <= {field, *keys}:
+                raise KeyError
+        except KeyError, TypeError:
             self._find_fault(lambda rule: with_keys(rule, (field,), keys))
-        self._values = [rule[field] for rule in rules]
+            raise
         self.places = np.stack([self._positions(key) for key in keys], axis=1)
         """[rule, selector]"""
         example, position = distinct_rows(*self.places.T)
@@ -56,9 +58,13 @@ class Section:
                 raise error.at(self.place(at)) from None
 
     def _positions(self, key: str) -> Indices:
+        if key not in self._used:
+            return np.full(len(self._rules), ANY)
         find, number = self._keys[key], numbering()
         try:
-            codes = looked_up([rule.get(key, ANY) for rule in self._rules], number)
+            codes = looked_up(
+                map(dict.get, self._rules, repeat(key), repeat(ANY), strict=False), number
+            )
             found = [ANY if text == ANY else find(as_label(text)) for text in number]
         except InputError, TypeError:
             self._find_fault(lambda rule: key in rule and find(as_label(rule[key])))
@@ -66,7 +72,7 @@ class Section:
         return np.array(found, np.int64)[codes]
 
     def selects(self, key: str) -> bool:
-        return bool((self.places[:, list(self._keys).index(key)] != ANY).any())
+        return key in self._used
 
     def over_states(self, states: Labels, normalizer: Normalizer) -> Rows:
         """Each rule's distribution."""
@@ -102,7 +108,9 @@ class Section:
 
         column = positions(keys, place)
         weight = Rationals.read(list(chain.from_iterable(map(dict.values, listed))), place)
-        return distributions(rule, column, weight, len(listed), normalizer, self.place, place)[0]
+        return distributions(rule, column, weight, len(listed), normalizer, self.place, place)[
+            0
+        ].in_order()
 
     def winners(self, query: Query) -> Indices:
         self._look_ups.append((query, found := self._patterns.last(query)))

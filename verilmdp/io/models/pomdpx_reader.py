@@ -158,7 +158,7 @@ class _Network:
 
     def _number(self, names: Sequence[str], step: Step) -> Indices:
         """[outcome] its position among the labels for these variables."""
-        number = np.zeros(len(step.weight), np.int64)
+        number = np.zeros(step.size, np.int64)
         for name in names:
             number = number * len(self.domains[name]) + step.values[name]
         return number
@@ -172,14 +172,14 @@ class _Network:
 
     def _starts(self, names: Sequence[str]) -> dict[int, Fraction]:
         step = self._step(self._factors("InitialStateBelief", self.before, ()), [])
-        return Rows(step.first, self._number(names, step), step.weight).shares(0)
+        return Rows(step.first, self._number(names, step), step.weights()).shares(0)
 
     def model(self, settings: Options) -> LMDP:
         seen, hidden = ([own.before for own in part] for part in (self.seen, self.hidden))
         acting, visible = self.names["ActionVar"], [own.after for own in self.seen] + self.signals
         step = self._step(self.dynamics, seen + hidden + acting)
-        parts = [factor.table.numbers(step.values, len(step.weight)) for factor in self.rewards]
-        parts = parts or [Rationals.shortest(np.zeros(len(step.weight)))]
+        parts = [factor.table.numbers(step.values, step.size) for factor in self.rewards]
+        parts = parts or [Rationals.shortest(np.zeros(step.size))]
         reward = parts[0] if len(parts) == 1 else combined_exactly(parts, sum)
         actions, contexts = self._labels("action", acting), self._size(hidden)
         for before, after in self.hidden:
@@ -191,7 +191,7 @@ class _Network:
         # The last signal has no effect on what happens next.
         signals, moves = (
             self._size(self.signals),
-            Rows(step.first, self._number(visible, step), step.weight),
+            Rows(step.first, self._number(visible, step), step.weights()),
         )
         row = np.arange(len(moves)).reshape(-1, contexts, len(actions)).swapaxes(1, 2)
         dynamics = Dynamics.paying(moves, reward, row.repeat(signals, axis=0).reshape(-1, contexts))
@@ -222,7 +222,8 @@ class _Network:
             self._labels("observation", visible),
             {state: (state // hidden, p) for state, p in self._starts(self.before).items()},
             np.arange(size),
-            Rows(step.first, after, step.weight),
+            step,
+            after,
             self._number(visible, step),
             reward,
         )

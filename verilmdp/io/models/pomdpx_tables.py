@@ -28,6 +28,9 @@ _PLAIN = re.compile(
     rb"(?:<Entry>\s*+<Instance>%b</Instance>\s*+(?:<ProbTable>%b</ProbTable>|<ValueTable>%b</ValueTable>)\s*+</Entry>\s*+)++"
     % (_TEXT, _TEXT, _TEXT)
 )
+_PARTS = re.compile(
+    r"<Instance>([^<]*+)</Instance>[^>]*+>([^<]*+)</[^>]*+>\s*+</Entry>\s*+(?:<Entry>)?"
+)
 
 
 class Element:
@@ -175,10 +178,9 @@ class Factor:
 
     def _collect(self, entry: Element) -> None:
         if entry.run:
-            # Each entry has six tags, with text before each.
-            pieces = entry.run.replace("<", ">").split(">")
-            self._instances += pieces[4::12]
-            self._tables += pieces[8::12]
+            found = _PARTS.split(entry.run)
+            self._instances += found[1::3]
+            self._tables += found[2::3]
         else:
             entry.all("Instance", *_TABLES)
             self._instances.append("".join(entry.one("Instance").text))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verilmdp.model import limits
-from verilmdp.model.indexing import Floats, distinct_rows, numbering
+from verilmdp.model.indexing import Floats, distinct, numbering
 from verilmdp.model.labels import Labels
 from verilmdp.model.rationals import LARGEST, SAFE_DIGITS, SMALLEST, Rationals, listing
 
@@ -16,6 +16,7 @@ Codes = NDArray[np.int32]
 # What bears on the decimal mark of a table: a point that may group thousands, or three digits.
 GROUPED, HUNDREDS = r"[+-]?[1-9]\d{0,2}[.,]\d{3}", r"[+-]?\d{3}"
 _TEXTS_AT_ONCE = 1 << 16
+_SAMPLE = 4000
 
 
 class Column(NamedTuple):
@@ -36,10 +37,18 @@ class Column(NamedTuple):
             return parts[0]
         number = numbering()
         codes = np.concatenate([coded(part.texts, number)[part.codes] for part in parts])
-        return Column(list(number), codes)
+        if all(part.numbers is None for part in parts):
+            return Column(list(number), codes)
+        numbers = [p.numbers or Rationals.shortest(np.full(len(p.codes), np.nan)) for p in parts]
+        return Column(list(number), codes, Rationals.joined(numbers))
 
     def where(self, test: Callable[[str], object]) -> NDArray[np.bool_]:
-        return np.fromiter(map(test, self.texts), bool, len(self.texts))[self.codes]
+        passes = np.fromiter(map(test, self.texts), bool, len(self.texts))
+        return (
+            passes[self.codes]
+            if passes.any() != passes.all()
+            else np.full(len(self.codes), passes.any())
+        )
 
     def positions(self, labels: Labels) -> Codes:
         """[row] its text's position in `labels`, which has them all."""
@@ -93,27 +102,32 @@ def polars_column(series: Any, is_numeric: bool) -> Column:
         series = pl.Series([None if own is None else str(own) for own in series], dtype=pl.String)
     if isinstance(series.dtype, pl.Categorical):
         series = series.fill_null("")
-        return _of_keys(series, series.to_physical().to_numpy())
-    if (
-        series.dtype.is_integer()
-        and not series.has_nulls()
-        and 0 <= (series.min() or 0) <= (series.max() or 0) < 2**31
-    ):
-        return _of_keys(series, series.to_numpy())
-    series = (series.fill_nan(None) if series.dtype.is_float() else series).cast(pl.String)
-    if is_numeric:
-        return _of_numerals(series.fill_null(""))
+        return _of_keys(series.to_physical().to_numpy(), series)
+    if series.dtype.is_integer() and not series.has_nulls() and (series.min() or 0) >= 0:
+        return integer_column(series.to_numpy())
+    if series.dtype != pl.String:
+        series = (series.fill_nan(None) if series.dtype.is_float() else series).cast(pl.String)
+    sample = series.gather_every(len(series) // _SAMPLE + 1)
+    if is_numeric and sample.n_unique() > _SAMPLE // 4:
+        return _of_numerals(series.fill_null("") if series.has_nulls() else series)
     return polars_column(series.cast(pl.Categorical(pl.Categories.random())), is_numeric=False)
 
 
-def _of_keys(series: Any, keys: NDArray[Any]) -> Column:
+def integer_column(numbers: NDArray[Any]) -> Column:
+    return _of_keys(numbers, None)
+
+
+def _of_keys(keys: NDArray[Any], texts: Any) -> Column:
     """Rows with equal keys have equal texts, which are listed as they first appear."""
-    example, position = distinct_rows(keys)
-    order = example.argsort()
-    return Column(
-        series.gather(example[order]).cast(str).to_list(),
-        order.argsort().astype(np.int32)[position],
-    )
+    given = keys
+    if (bound := int(keys.max(initial=0)) + 1) > len(keys):
+        keys, bound = distinct(keys)[1], len(keys)
+    first = np.full(bound, len(keys), np.int32)
+    first[keys[::-1]] = np.arange(len(keys), dtype=np.int32)[::-1]
+    example, position = np.sort(first[first < len(keys)]), np.zeros(bound, np.int32)
+    position[keys[example]] = np.arange(len(example))
+    found = given[example].tolist() if texts is None else texts.gather(example).to_list()
+    return Column(list(map(str, found)), position[keys])
 
 
 def _of_floats(floats: Floats) -> Column | None:
@@ -127,26 +141,35 @@ def _of_numerals(texts: Any) -> Column:
     """Polars reads the plain decimals. Of each kind of those, the first keeps its text."""
     import polars as pl
 
-    near, text = pl.col("near"), pl.col("text")
-    length, digits = text.str.len_bytes(), near.abs()
-    is_plain = digits.is_between(SMALLEST, LARGEST) & (length <= limits.NUMBER_CHARACTERS)
-    short = pl.when(length <= len("-123.456")).then(text)
-    kind = text.str.contains(".", literal=True).cast(pl.Int8) + 2 * short.str.contains(
-        f"^({GROUPED}|{HUNDREDS})$"
-    ).fill_null(False).cast(pl.Int8)
-    frame = pl.DataFrame({"text": texts, "near": texts.cast(pl.Float64, strict=False)}).lazy()
-    found = frame.select(
-        near=pl.when(is_plain).then(near),
-        kind=pl.when(is_plain).then(kind).otherwise(4),
-        is_listed=(is_plain & (length > SAFE_DIGITS) & (near.cast(pl.String) != text)).fill_null(
-            False
-        ),
-    ).collect(engine="in-memory")
-    keys = found["kind"].to_numpy().astype(np.int32)
-    others = np.flatnonzero(keys == 4)
-    keys[others] += polars_column(texts.gather(others), is_numeric=False).codes
-    listed = texts.filter(found["is_listed"])
+    text, near = pl.col("text"), pl.col("near")
+    found = (
+        texts.rename("text")
+        .to_frame()
+        .lazy()
+        .with_columns(near=text.cast(pl.Float64, strict=False), length=text.str.len_bytes())
+        .collect()
+    )
+    is_plain = near.abs().is_between(SMALLEST, LARGEST) & (
+        pl.col("length") <= limits.NUMBER_CHARACTERS
+    )
+    is_long = is_plain & (pl.col("length") > SAFE_DIGITS)
+    found = (
+        found.lazy()
+        .select(
+            "length",
+            near=pl.when(is_plain).then(near).otherwise(np.nan),
+            has_point=text.str.contains(".", literal=True),
+            is_listed=(is_long & (near.cast(pl.String) != text)).fill_null(False),
+        )
+        .collect()
+    )
+    keys = found["has_point"].to_numpy().astype(np.int32)
+    short = np.flatnonzero(found["length"].to_numpy() <= len("-123.456"))
+    keys[short] += 2 * texts.gather(short).str.contains(f"^({GROUPED}|{HUNDREDS})$").to_numpy()
+    others = np.flatnonzero(np.isnan(floats := found["near"].to_numpy()))
+    keys[others] = 4 + polars_column(texts.gather(others), is_numeric=False).codes
+    listed = texts.gather(np.flatnonzero(is_listed := found["is_listed"].to_numpy()))
     parts = (listed.slice(at, _TEXTS_AT_ONCE) for at in range(0, len(listed) + 1, _TEXTS_AT_ONCE))
     table = np.concatenate([np.array(part.to_list(), "T") for part in parts])
-    numbers = listing(found["near"].to_numpy(), found["is_listed"].to_numpy(), table)
-    return _of_keys(texts, keys)._replace(numbers=numbers)
+    numbers = listing(floats, is_listed, table)
+    return _of_keys(keys, texts)._replace(numbers=numbers)

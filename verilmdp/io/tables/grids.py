@@ -2,7 +2,6 @@
 
 import csv
 import io
-import multiprocessing
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import islice, takewhile, zip_longest
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from verilmdp.io.files import FilePath, decoded, read_bytes
 from verilmdp.io.tables.columns import Codes, Column, coded, pandas_column, polars_column
+from verilmdp.io.tables.large_text import count, large_columns
 from verilmdp.io.tables.workbooks import Worksheet
 from verilmdp.model import limits
 from verilmdp.model.errors import InputError, shown
@@ -24,8 +24,9 @@ HEADER_WITHIN = 50
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 # From this size on, Polars saves more time than loading it takes.
 LARGE_TEXT = 1 << 22
+# Under a header of so few columns, short rows cannot take much more memory than their text.
+NARROW = 16
 
-_IMPORTED_BY = os.getpid()
 
 Row = tuple[int, list[str]]
 """A line number and the cells there."""
@@ -105,14 +106,16 @@ def _text_grid(content: bytes, score: Score, numeric: Numeric) -> Grid | None:
     if not likeness:
         return None
     # Short rows are filled up to the header's width.
-    if len(content) * len(header[1]) > limits.TABLE_ENTRIES:
-        rows, what = max(content.count(b"\n"), content.count(b"\r")), "cells that rows leave out"
-        cells = rows * (len(header[1]) - 1) - content.count(separator.encode())
+    if len(header[1]) > NARROW:
+        rows, what = max(count(content, "\n"), count(content, "\r")), "cells that rows leave out"
+        cells = rows * (len(header[1]) - 1) - count(content, separator)
         limits.require_size(
             f"{what} under the header in line {header[0]}", cells, limits.TABLE_ENTRIES
         )
-    grid = _large_grid(content, separator, header, numeric) if len(content) > LARGE_TEXT else None
-    if grid is None:
+    shape = header[0], len(header[1]), numeric(header[1])
+    if len(content) > LARGE_TEXT and (columns := large_columns(content, separator, *shape)):
+        grid = _even_grid("line", header, columns)
+    else:
         grid = grid_of("line", header, _text_rows(content, separator))
         if b'"' in content:
             _require_closed_quotes(grid, separator)
@@ -146,47 +149,6 @@ def _text_rows(content: bytes, separator: str) -> Iterator[Row]:
     except csv.Error as error:
         hint = "; a quote above may not be closed" * ("field limit" in str(error))
         raise InputError(f"line {reader.line_num}: {error}{hint}") from None
-
-
-def _large_grid(content: bytes, separator: str, header: Row, numeric: Numeric) -> Grid | None:
-    """None unless the text has one row a line in a dialect that Polars reads as `csv` does."""
-    if (
-        separator == " "
-        or (b'"' in content and f'{separator} "'.encode() in content)
-        or _is_forked()
-    ):
-        return None
-    import polars as pl
-
-    numbers = numeric(header[1])
-    schema = {
-        str(at): pl.String if at in numbers else pl.Categorical(pl.Categories.random())
-        for at in range(len(header[1]))
-    }
-    # Polars would take some first letters, such as "x^", for a compressed stream.
-    before = b"\n" * content.startswith(b"x")
-    try:
-        frame = pl.read_csv(
-            before + content,
-            has_header=False,
-            separator=separator,
-            skip_lines=header[0] - 1 + len(before),
-            schema=schema,
-        ).slice(1)
-    except pl.exceptions.PolarsError:
-        return None
-    if header[0] + len(frame) != content.count(b"\n") + (not content.endswith(b"\n")):
-        return None
-    columns = [polars_column(frame.drop_in_place(name), int(name) in numbers) for name in schema]
-    return _even_grid("line", header, columns)
-
-
-def _is_forked() -> bool:
-    """A fork copies Polars' pool without its threads, and work that is sent there never ends."""
-    is_child = multiprocessing.parent_process() is not None
-    return os.getpid() != _IMPORTED_BY or (
-        is_child and multiprocessing.get_start_method() == "fork"
-    )
 
 
 def _frame_grid(frame: Any, numeric: Numeric) -> Grid:

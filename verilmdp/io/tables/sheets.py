@@ -79,6 +79,7 @@ class Sheet:
         least = 1 + max(at * (role not in roles.may_be_empty) for role, at in found.items())
         grid = grid._replace(columns=[column.respelled(str.strip) for column in grid.columns])
         kept = _data_rows(grid, 1 + max(found.values()), least)
+        columns = grid.columns if isinstance(kept, slice) else [c.rows(kept) for c in grid.columns]
         if len(lines := grid.lines[kept]):
             first = int(kept.argmax()) if isinstance(kept, np.ndarray) else 0
             _require_only_titles(grid, {at: grid.columns[at].cell(first) for at in found.values()})
@@ -87,8 +88,8 @@ class Sheet:
         others: dict[str, Column] = {}
         for at in sorted(set(range(len(header))) - {*found.values(), *ignored}):
             name = header[at] + f" (column {at + 1})" * (header[at] in others)
-            others[name] = grid.columns[at].rows(kept)
-        return {role: grid.columns[at].rows(kept) for role, at in found.items()}, others, lines
+            others[name] = columns[at]
+        return {role: columns[at] for role, at in found.items()}, others, lines
 
     def _require_values(self) -> None:
         for role, column in self.coded.items():
