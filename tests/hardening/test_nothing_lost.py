@@ -90,7 +90,7 @@ def python(code, **environment):
 @pytest.mark.parametrize("suffix", ["nbi", "nbc"])
 def test_a_damaged_compilation_cache_is_rebuilt(tmp_path, suffix):
     (tmp_path / "loops.py").write_text(
-        "from verilmdp.compiled import entry\n@entry\ndef twice(x):\n    return 2 * x\n"
+        "from verilmdp.runtime.compilation import entry\n@entry\ndef twice(x):\n    return 2 * x\n"
     )
     code, cache = "import loops; print(loops.twice(21))", str(tmp_path / "cache")
     assert python(code, NUMBA_CACHE_DIR=cache) == "42"

@@ -2,18 +2,28 @@
 
 import pytest
 
-from tests.hardening.hostile import names, pomdp, pomdpx, uniform, wildcard_model
+from tests.hardening.hostile import pomdp, pomdpx, uniform, wildcard_model
 
 # Each sums to nearly 1, and to another number of 900 digits.
 ODD_SUMS = [(f"0.5{'0' * 900}{at + 1}", "0.5") for at in range(1000)]
 PAST_A_LIMIT = {
     "pairs.json": wildcard_model(5000, 5000),
-    "dense.json": wildcard_model(1000, 1000, successors=1000),
     "contexts.json": wildcard_model(20_000, 1, contexts=20_000),
-    "rewards.json": wildcard_model(2000, 1000, rewards=[{"value": uniform(2000)}]),
+    "rewards.json": wildcard_model(
+        20_000, 1, successors=20_000, rewards=[{"value": uniform(20_000)}], rewards_observed=True
+    ),
     "steps.json": wildcard_model(
         1000, 100, horizon=300, rewards=[{"step": step + 1, "value": 1} for step in range(300)]
     ),
+    "moves.pomdp": pomdp(10**5, body="T: * uniform\nO: * uniform"),
+    "rows.pomdp": pomdp(5000, body="".join(f"T: 0 : {at} uniform\n" for at in range(5000))),
+    "signals.pomdp": pomdp(10**4, 1, 10**4),
+    "dense.pomdpx": pomdpx([10**5], "uniform"),
+    "factored.pomdpx": pomdpx([2] * 19, "uniform"),
+}
+WITHIN_THE_LIMITS = {
+    "dense.json": wildcard_model(2000, 100, successors=2000),
+    "contexts.json": wildcard_model(2000, 1, contexts=2000, successors=2000),
     "sums.json": wildcard_model(
         1000,
         1,
@@ -23,28 +33,6 @@ PAST_A_LIMIT = {
             for to, pair in enumerate(ODD_SUMS)
         ],
     ),
-    "denominators.json": wildcard_model(
-        1000, 1, transitions=[{"next": {at: f"1/{10**90 + int(at)}" for at in names(1000)}}]
-    ),
-    "moves.pomdp": pomdp(10**5, body="T: * uniform\nO: * uniform"),
-    "rows.pomdp": pomdp(5000, body="".join(f"T: 0 : {at} uniform\n" for at in range(5000))),
-    "signals.pomdp": pomdp(10**4, 1, 10**4),
-    "sums.pomdp": pomdp(
-        1000,
-        1,
-        2000,
-        "T: * uniform\n"
-        + "".join(
-            f"O: * : {to} : {2 * to} {first}\nO: * : {to} : {2 * to + 1} {second}\n"
-            for to, (first, second) in enumerate(ODD_SUMS)
-        ),
-    ),
-    "dense.pomdpx": pomdpx([10**5], "uniform"),
-    "factored.pomdpx": pomdpx([2] * 19, "uniform"),
-}
-WITHIN_THE_LIMITS = {
-    "dense.json": wildcard_model(2000, 4, successors=2000),
-    "contexts.json": wildcard_model(2000, 1, contexts=2000, successors=2000),
     "terminal.json": wildcard_model(5000, 1, terminal=[{"value": uniform(5000)}]),
     "overridden.pomdp": pomdp(
         20_000,

@@ -21,7 +21,9 @@ def read_bytes(path: FilePath, most: int = limits.FILE_BYTES) -> bytes:
             pieces = [file.read(size)] if size else []
             while piece := file.read(1 << 20):
                 pieces.append(piece)
-                limits.require_size("bytes", size := size + len(piece), most)
+                limits.require_size(
+                    "bytes", size := size + len(piece), min(most, limits.FILE_BYTES)
+                )
             return b"".join(pieces)
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror}") from None

@@ -151,9 +151,15 @@ class Step(NamedTuple):
 def step_of(factors: Sequence[Entries], given: Values, count: int, normalizer: Normalizer) -> Step:
     """Draw each factor's variable in turn, in each of `count` cases."""
     case, values, draws = np.arange(count), given, list[tuple[Rows, Indices]]()
+    # The factors that depend only on what is given show at once if a step has too many outcomes.
+    independent, least = dict[Entries, tuple[Table, Indices]](), np.ones(count)
+    for factor in (own for own in factors if set(own.variables[:-1]) <= given.keys()):
+        table, row = independent[factor] = factor.rows(given, count)
+        least *= table.rows.sizes[row]
+        limits.require_size("outcomes", int(least.sum()), limits.SPELLED_OUT)
     for factor in factors:
-        table, row = factor.rows(values, len(case))
-        rows = table.require_sums(normalizer)
+        table, row = independent.get(factor) or factor.rows(values, len(case))
+        rows, row = table.require_sums(normalizer), row[case] if factor in independent else row
         limits.require_size("outcomes", int(rows.sizes[row].sum()), limits.SPELLED_OUT)
         owner, entry = entries_of(rows.first, row)
         if len(owner) > len(case):

@@ -72,11 +72,12 @@ def is_workbook(source: object) -> bool:
     return isinstance(source, str | os.PathLike) and Path(source).suffix.casefold() in WORKBOOKS
 
 
-def read_grid(source: Source, score: Score, numeric: Numeric) -> Grid | None:
+def read_grid(source: Source, score: Score, numeric: Numeric | None) -> Grid | None:
     """Of a frame or a text file; None if no row near the top looks like the header."""
+    most, numeric = limits.TABLE_BYTES if numeric else limits.FILE_BYTES, numeric or (lambda _: ())
     if not isinstance(source, str | os.PathLike):
         return _frame_grid(source, numeric)
-    return _text_grid(read_bytes(source, limits.TABLE_BYTES), score, numeric)
+    return _text_grid(read_bytes(source, most), score, numeric)
 
 
 def worksheet_grid(worksheet: Worksheet, score: Score) -> Grid | None:

@@ -61,7 +61,8 @@ class Tables:
     ) -> Sheet:
         """`several` sheets of a workbook may be named. Those `besides` are read as other tables."""
         matcher = Matcher(roles, self.options)
-        grids = self.grids(source, matcher.likeness, len(roles.required), besides, matcher.numeric)
+        numeric = matcher.numeric if roles.numeric else None
+        grids = self.grids(source, matcher.likeness, len(roles.required), besides, numeric)
         if len(grids) > 1 and not several:
             raise InputError("this table must be on one sheet; give --sheet only one of its names")
         return self._sheet(grids, matcher)
@@ -91,7 +92,7 @@ class Tables:
         score: Score,
         full: int,
         besides: Collection[str] = (),
-        numeric: Numeric = lambda _: (),
+        numeric: Numeric | None = None,
     ) -> list[Grid]:
         """Empty if nothing looks like a header. A complete header scores at least `full`."""
         if not is_workbook(source):
