@@ -1,4 +1,4 @@
-"""Mutation testing of verilmdp/checking: python scripts/mutate_checker.py [TEXT ...]
+"""Mutation testing of the checker: python scripts/mutate_checker.py [TEXT ...]
 
 Each mutant runs in a fork, against the tests in tests/checking/direct that reach its line. The run
 fails if a survivor is not explained in scripts/mutation/survivors.toml, or if an entry there is no
@@ -27,7 +27,8 @@ import pytest
 from mutation.mutants import Mutant, mutants_of
 
 ROOT = Path(__file__).resolve().parent.parent
-CHECKER, TESTS = ROOT / "verilmdp" / "checking", ROOT / "tests" / "checking" / "direct"
+CHECKER = ROOT / "verilmdp" / "checking", ROOT / "verilmdp" / "conventions"
+TESTS = ROOT / "tests" / "checking" / "direct"
 EXPLAINED = ROOT / "scripts" / "mutation" / "survivors.toml"
 MEMORY_BYTES = 2**30
 SURVIVED, KILLED, STOPPED = "survived", "killed by a test", "killed by the cap on time"
@@ -56,10 +57,10 @@ def collected() -> list[Callable[[], object]]:
 
 def measured(run: Callable[[], object]) -> Test:
     """Run a test on the real checker, which it must pass."""
-    reached, folder = set[tuple[str, int]](), str(CHECKER)
+    reached, folders = set[tuple[str, int]](), tuple(map(str, CHECKER))
 
     def trace(frame: FrameType, event: str, _: object) -> Any:
-        if not frame.f_code.co_filename.startswith(folder):
+        if not frame.f_code.co_filename.startswith(folders):
             return None
         reached.add((frame.f_code.co_filename, frame.f_lineno))
         return trace
@@ -109,8 +110,9 @@ def outcome(module: ModuleType, tree: ast.Module, tests: list[Test]) -> tuple[st
 
 def fates(path: Path, texts: list[str], tests: list[Test]) -> dict[str, str]:
     """The fate of each chosen mutant of one file."""
-    prefix = ".".join(path.relative_to(CHECKER).with_suffix("").parts)
-    source, module = path.read_text(encoding="utf-8"), import_module(f"verilmdp.checking.{prefix}")
+    parts = path.relative_to(ROOT).with_suffix("").parts
+    prefix, module = ".".join(parts[2:]), import_module(".".join(parts))
+    source = path.read_text(encoding="utf-8")
     own = [test for test in tests if any(file == str(path) for file, _ in test.reached)]
 
     def reaching(mutant: Mutant) -> list[Test]:
@@ -143,7 +145,7 @@ def main() -> int:
     groups = tomllib.loads(EXPLAINED.read_text(encoding="utf-8"))
     kinds = {name: kind for kind in groups for own in groups[kind] for name in own["mutants"]}
     found: dict[str, str] = {}
-    for path in sorted(CHECKER.rglob("[!_]*.py")):
+    for path in sorted(path for folder in CHECKER for path in folder.rglob("[!_]*.py")):
         found |= fates(path, texts, tests)
     survivors = [name for name, fate in found.items() if fate == SURVIVED]
     faults = [f"unexplained: {name}" for name in survivors if name not in kinds]

@@ -14,19 +14,30 @@ import verilmdp
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "reference.md"
 HEAD = """# API reference
 
-Every public name, all in `verilmdp`. `help(verilmdp.NAME)` has the whole docstring, and the package
-ships its types. [library.md](library.md) is the guided tour. `scripts/write_reference.py` writes
+This page lists every public name. All of them are in `verilmdp`, and `help(verilmdp.NAME)` shows
+the whole docstring. The first section has the names that most users need, and the others group
+the rest by topic. [library.md](library.md) is the guided tour. `scripts/write_reference.py` writes
 this page.
 """
+MAIN_TITLE = "The main names"
+MAIN = {
+    "Get a model": "read_model from_arrays write_model convert random_lmdp LMDP",
+    "Plan, and check the plan": "solve Solution check Bounds write_certificate read_certificate",
+    "Use a policy": "Policy read_policy evaluate Evaluation advise compress report simulate",
+    "Examine a model": "inspect compare",
+    "Learn from data": "read_log fit learn_em2 learn_omle ModelEnv",
+    "Match moments": "read_moments exact_moments estimate_moments match",
+    "Run experiments": "round_trip sweep",
+    "Handle errors": "InputError CertificateError UndecidedError",
+}
 SECTIONS = {
-    "model": "Models, policies, moments and errors",
-    "io": "Files",
+    "model": "Types of data",
+    "io": "Files and certificates",
     "planning": "Planning",
-    "checking": "The checker",
     "policies": "Decisions",
     "diagnostics": "Diagnostics",
     "simulation": "Simulation",
-    "runtime": "Limits",
+    "runtime": "Planning",
     "reporting": "Reports and figures",
     "moments": "Moment matching",
     "learning": "Learning and fitting",
@@ -58,12 +69,16 @@ def entry(name: str, value: Any) -> str:
 
 
 def page() -> str:
+    listed = {name: entry(name, getattr(verilmdp, name)) for name in verilmdp.__all__}  # type: ignore[attr-defined]
+    parts = [f"## {MAIN_TITLE}"]
+    for title, names in MAIN.items():
+        parts += [f"### {title}", "\n".join(map(listed.pop, names.split()))]
     entries = defaultdict(list)
-    for name in sorted(verilmdp.__all__, key=str.casefold):  # type: ignore[attr-defined]
-        value = getattr(verilmdp, name)
-        entries[SECTIONS[value.__module__.split(".")[1]]].append(entry(name, value))
-    sections = (f"\n## {title}\n\n" + "\n".join(entries[title]) for title in SECTIONS.values())
-    return HEAD + "\n".join(sections) + "\n"
+    for name in sorted(listed, key=str.casefold):
+        entries[SECTIONS[getattr(verilmdp, name).__module__.split(".")[1]]].append(listed[name])
+    for title in dict.fromkeys(SECTIONS.values()):
+        parts += [f"## {title}", "\n".join(entries[title])]
+    return HEAD + "\n" + "\n\n".join(parts) + "\n"
 
 
 if __name__ == "__main__":

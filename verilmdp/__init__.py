@@ -6,4 +6,6 @@ starts quickly and checking never loads a solver.
 
 import lazy_loader
 
+__version__ = "0.4.0"
+
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,7 +1,4 @@
-from .checking.drup import check_formula as check_formula
-from .checking.moments.claims import check_claim as check_claim
-from .checking.plan import Bounds as Bounds
-from .checking.plan import check as check
+from .checking import Bounds as Bounds
 from .diagnostics.decoding import decodability as decodability
 from .diagnostics.decoding import decoding_error as decoding_error
 from .diagnostics.distance import Comparison as Comparison
@@ -15,14 +12,17 @@ from .experiments.results import Sweep as Sweep
 from .experiments.results import SweepProgress as SweepProgress
 from .experiments.store import read_sweep as read_sweep
 from .experiments.sweep import sweep as sweep
+from .io.certificates.moment_proofs import check_claim as check_claim
 from .io.certificates.moment_proofs import read_claims as read_claims
 from .io.certificates.moment_proofs import write_claims as write_claims
+from .io.certificates.plans import check as check
 from .io.certificates.plans import check_files as check_files
 from .io.certificates.plans import read_certificate as read_certificate
 from .io.certificates.plans import read_policy as read_policy
 from .io.certificates.plans import write_certificate as write_certificate
 from .io.certificates.plans import write_policy as write_policy
 from .io.certificates.verdicts import check_any as check_any
+from .io.certificates.verdicts import check_formula as check_formula
 from .io.dimacs import read_dimacs as read_dimacs
 from .io.dimacs import write_dimacs as write_dimacs
 from .io.logs.reader import read_log as read_log
@@ -137,7 +137,7 @@ from .reporting.figures import plot_value_against_size as plot_value_against_siz
 from .reporting.figures import plot_worth as plot_worth
 from .reporting.report import Report as Report
 from .reporting.report import report as report
-from .runtime.supervisor import Limit as Limit
+from .runtime.deadline import Limit as Limit
 from .simulation.estimates import Estimate as Estimate
 from .simulation.estimates import Simulation as Simulation
 from .simulation.estimates import simulate as simulate
@@ -151,3 +151,5 @@ from .testing.certifying import certify_instances as certify_instances
 from .testing.folders import catalogue_instance as catalogue_instance
 from .testing.folders import read_catalogue as read_catalogue
 from .testing.instance import Instance as Instance
+
+__version__: str

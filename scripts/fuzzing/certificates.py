@@ -13,9 +13,7 @@ from math import inf, prod
 from pathlib import Path
 
 from fuzzing.readers import DRUGS, INSTANCES, SAMPLES, Reader, Target, contents
-from verilmdp.checking.drup import check_formula
-from verilmdp.checking.moments.claims import check_claim
-from verilmdp.checking.plan import Bounds, check
+from verilmdp.checking import Bounds, check, check_claim, check_formula
 from verilmdp.io.certificates.moment_proofs import read_claims
 from verilmdp.io.certificates.plans import check_files, read_certificate
 from verilmdp.io.certificates.verdicts import check_distance_files, read_formula_certificate

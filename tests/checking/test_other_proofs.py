@@ -15,7 +15,7 @@ from tests.oracle import Oracle
 from tests.random_models import random_document
 from tests.tampering import SEEDS, change
 from verilmdp import CertificateError, check, read_certificate, read_model, solve
-from verilmdp.checking.rounding import down, up
+from verilmdp.conventions.rounding import down, up
 from verilmdp.model.indexing import sums
 
 KINDS = {

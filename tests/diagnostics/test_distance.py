@@ -95,7 +95,7 @@ def test_the_certificate_is_for_these_two_models(saved, tmp_path):
     assert (proved.lower, proved.upper, proved.criterion.horizon) == (found.lower, found.upper, 3)
     with pytest.raises(v.CertificateError):
         v.check_any(first, out, against=first)
-    with pytest.raises(v.InputError, match="--against is needed"):
+    with pytest.raises(v.InputError, match="`against` is needed"):
         v.check_any(first, out)
 
 

@@ -122,7 +122,7 @@ def test_a_folder_takes_one_sweep_at_a_time(run, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"workers": 0}, "--workers must be from 1"),
+        ({"workers": 0}, "`workers` must be from 1"),
         ({"workers": 2, "scheduler": "127.0.0.1:1"}, "not supported together"),
         ({"scheduler": ""}, "expected tcp://HOST:PORT"),
         ({"time_limit": -1}, "the time limit"),

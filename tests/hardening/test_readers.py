@@ -127,8 +127,8 @@ def test_a_hostile_file_is_refused_with_its_place(run, saved, name, content, pla
 @pytest.mark.parametrize("name", COMMANDS)
 def test_a_file_past_the_limit_is_not_read(run, tmp_path, name):
     with (tmp_path / name).open("wb") as sparse:
-        sparse.truncate(2**30 + 1)
-    run(*COMMANDS[name].split()).assert_refused(name, "1,073,741,825 bytes")
+        sparse.truncate(2**33 + 1)
+    run(*COMMANDS[name].split()).assert_refused(name, "8,589,934,593 bytes")
 
 
 @pytest.mark.parametrize("name", ["x.cnf", "x.toml"])

@@ -102,7 +102,7 @@ def test_refusals(table, text, message):
 
 
 def test_what_changes_the_answer_is_never_guessed(table):
-    with pytest.raises(InputError, match="--rewards observed or --rewards hidden"):
+    with pytest.raises(InputError, match="`rewards='observed'` or `rewards='hidden'`"):
         table(TABLE, rewards=None)
     with pytest.raises(InputError, match="discount 1 with no horizon"):
         table(TABLE, horizon=None)
@@ -110,7 +110,7 @@ def test_what_changes_the_answer_is_never_guessed(table):
 
 def test_files_beside_the_table(table, saved):
     assert table(TABLE).initial[0] == {0: 0.5, 1: 0.5}
-    with pytest.raises(InputError, match=r"no start: .* --initial uniform"):
+    with pytest.raises(InputError, match=r"no start: .* `initial='uniform'`"):
         table(TABLE, initial=None)
     saved("idstate;probability\n0;0,1\n1;0,9\n", "Initial.csv")
     saved("parameter;value\nDiscount;0,95\n", "parameters.csv")

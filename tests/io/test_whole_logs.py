@@ -62,7 +62,7 @@ def test_questionnaires_have_their_latent_class_likelihood(name, one, two):
 
 
 def test_skipped_questions_are_not_fitted_as_moves():
-    with pytest.raises(InputError, match="--mixing rewards"):
+    with pytest.raises(InputError, match="`mixing='rewards'`"):
         fit(LOGS / "skipped-answers.csv", 2)
 
 

@@ -48,7 +48,7 @@ def test_nothing_is_earned_after_done():
     ("name", "message"),
     [
         ("open-quote.csv", r"line \d+: the quote .* is not closed"),
-        ("sheet-per-context.xlsx", r"the sheets '\w+', '\w+' may each .* --sheet"),
+        ("sheet-per-context.xlsx", r"the sheets '\w+', '\w+' may each .* `sheet="),
         ("one-step/uncalculated.xlsx", r"row \d+.*formula"),
         ("one-step/error-row.xlsx", r"row \d+.*#N/A"),
     ],
@@ -74,7 +74,7 @@ def test_the_answer_names_the_side_files():
 
 def test_a_missing_start_is_refused(tmp_path):
     alone = shutil.copy(TABLES / "drugs.csv", tmp_path)
-    with pytest.raises(InputError, match=r"no start.*--initial uniform"):
+    with pytest.raises(InputError, match=r"no start.*`initial='uniform'`"):
         read_model(alone, horizon=4)
     half = Fraction(1, 2)
     assert read_model(alone, horizon=4, initial="uniform").initial[0] == {0: half, 1: half}
@@ -99,14 +99,14 @@ def test_the_second_versions_still_check():
 @pytest.mark.parametrize("heading", ["cost", "bonus", "x2", "available"])
 def test_another_column_of_numbers_needs_a_word(heading):
     frame = DRUGS.with_columns((pl.col("probability") * 3).alias(heading))
-    with pytest.raises(InputError, match=f"'{heading}' is not read.*--column.*--ignore"):
+    with pytest.raises(InputError, match=f"'{heading}' is not read.*`columns=.*`ignore="):
         read_model(frame, **ILL)
     assert optimum(frame, ignore=heading, **ILL) == CLEAN
 
 
 def test_a_column_is_given_its_role():
     frame = DRUGS.rename({"reward": "QALYs gained"})
-    with pytest.raises(InputError, match="--column reward=HEADING"):
+    with pytest.raises(InputError, match="`columns={reward: HEADING}`"):
         read_model(frame, **ILL)
     assert optimum(frame, columns={"reward": "qalys gained"}, **ILL) == CLEAN
 

@@ -231,7 +231,7 @@ def test_what_cannot_work_is_refused_early():
     assert world.resets < 10
     with pytest.raises(InputError, match="continuous"):
         learn_em2(gymnasium.make("CartPole-v1"), 2, 100)
-    with pytest.raises(InputError, match=r"degree 7 would not fit.*--degree 4 would work"):
+    with pytest.raises(InputError, match=r"degree 7 would not fit.*`degree=4` would work"):
         learn_em2(random_reward_mixing(4, 10, 3, 10), 4, 10**6)
     with pytest.raises(InputError, match="no reward-mixing MDP"):
         learn_em2(verilmdp.read_model(TWO_DRUGS), 2, 100)

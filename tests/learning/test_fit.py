@@ -285,7 +285,7 @@ def test_refusals(saved):
         ({"contexts": "1..1000"}, "too large"),
         ({"mixing": "reward"}, "did you mean 'rewards'"),
         ({"mixing": "rewards"}, "no rewards to mix"),
-        ({"out": path}, "--out and the log need different files"),
+        ({"out": path}, "`out` and the log need different files"),
         ({"horizon": "inf"}, "discount 1 with no horizon"),
     ]:
         with pytest.raises(InputError, match=message):

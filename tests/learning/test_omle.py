@@ -152,7 +152,7 @@ def test_an_empty_feasible_set_names_the_window():
     # Three looks of accuracy 0.8 err with chance 0.104, and one or two with 0.2.
     model = from_arrays([[[[0.8, 0.2]]] * 2, [[[0.2, 0.8]]] * 2], [[0]], [1, 0], horizon=5)
     options = {"episodes": 2000, "window": 2, "max_decoding_error": 0.15, **QUICK}
-    with pytest.raises(InputError, match=r"least error found is 0.2; --window 4 would work"):
+    with pytest.raises(InputError, match=r"least error found is 0.2; `window=4` would work"):
         learn_omle(model, candidates=[model], **options)
     with pytest.raises(InputError, match="no window up to the horizon would work"):
         learn_omle(model, candidates=[model], **{**options, "max_decoding_error": 0.01})

@@ -27,7 +27,7 @@ def test_an_irrational_solution_is_not_found_and_a_tolerance_is_offered():
     result = match(IRRATIONAL, 2)
     assert (result.status, result.model, result.stopped_by) == ("unknown", None, None)
     assert "irrational" in result.reason
-    assert "--tolerance 0.000000000001" in result.reason
+    assert "`tolerance=0.000000000001`" in result.reason
     near = match(IRRATIONAL, 2, tolerance=result.suggested_tolerance).model
     assert max(law["x"]["1"] for law in near.laws) == pytest.approx(0.5 + 0.05**0.5)
     assert match(IRRATIONAL, 2, tolerance="1e-40").status == "found"
@@ -156,7 +156,7 @@ def test_identifiability():
     assert census.models[0].atoms() == model.atoms()
     some = all_models(distinct_moments(model, 1), 2, most=3, **grids)
     assert (len(some.models), some.is_complete, some.is_identifiable) == (3, False, False)
-    with pytest.raises(InputError, match="--weight-grid"):
+    with pytest.raises(InputError, match="`weight_grid`"):
         all_models(distinct_moments(model), 2, grid=10)
 
 
@@ -185,8 +185,8 @@ def test_small_instances_of_the_hidden_moment(degree, contexts):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"contexts": 0}, "--contexts must be a whole number from 1"),
-        ({"grid": 0}, "--grid must be"),
+        ({"contexts": 0}, "`contexts` must be a whole number from 1"),
+        ({"grid": 0}, "`grid` must be"),
         ({"weights": [0.5, 0.6]}, "sum to exactly 1"),
         ({"weights": [1]}, "1 numbers for 2 contexts"),
         ({"tolerance": -1}, "cannot be negative"),

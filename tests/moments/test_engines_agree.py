@@ -100,7 +100,7 @@ def test_an_overflow_is_explained_and_the_default_engine_has_none():
     with pytest.raises(InputError, match=r"overflow 64 bits.*10000\^6"):
         match(moments, 1, grid=10_000, weight_grid=1, engine="cpsat")
     assert match(moments, 1, grid=10_000, weight_grid=1).model.laws == model.laws
-    with pytest.raises(InputError, match="needs --grid"):
+    with pytest.raises(InputError, match="needs `grid`"):
         match(moments, 1, engine="cpsat")
 
 

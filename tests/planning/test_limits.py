@@ -52,9 +52,9 @@ def test_a_memory_limit_is_kept_and_leaves_valid_bounds(bandit, megabytes, tmp_p
 
 def test_a_memory_limit_below_a_first_plan_names_one_that_works():
     model = read_model(BENCH / "wide-L4.json")
-    with pytest.raises(InputError, match=r"needs --memory-limit \d+") as refusal:
+    with pytest.raises(InputError, match=r"needs `memory_limit=\d+") as refusal:
         solve(model, memory_limit=0.01)
-    needed = int(str(refusal.value).split("--memory-limit ")[1].split()[0])
+    needed = int(str(refusal.value).split("`memory_limit=")[1].split("`")[0])
     assert solve(model, memory_limit=needed).upper >= 13.96256
 
 

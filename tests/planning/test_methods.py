@@ -95,7 +95,7 @@ def test_epsilon_picks_the_least_window_that_the_separation_guarantees():
 
 @pytest.mark.parametrize(
     ("options", "pattern"),
-    [({"method": "short-memory", "window": 8}, "--window"), ({"method": "lp"}, "--horizon")],
+    [({"method": "short-memory", "window": 8}, "`window="), ({"method": "lp"}, "`horizon=")],
 )
 def test_a_tree_that_cannot_fit_is_refused_with_a_size_that_does(options, pattern):
     def attempt(size):
@@ -103,9 +103,9 @@ def test_a_tree_that_cannot_fit_is_refused_with_a_size_that_does(options, patter
         model = read_model(BENCH / "dense-L4.json", horizon=8 if window else size)
         return solve(model, memory_limit=8, **options | window)
 
-    with pytest.raises(InputError, match=f"not fit in 8 MB.* {pattern} . or less") as refusal:
+    with pytest.raises(InputError, match=f"not fit in 8 MB.* {pattern}.` or less") as refusal:
         attempt(8)
-    size = int(str(refusal.value).split(f"{pattern} ")[1][0])
+    size = int(str(refusal.value).split(pattern)[1][0])
     assert attempt(size).assurance == "checked"
     with pytest.raises(InputError, match="not fit"):
         attempt(size + 1)
@@ -182,20 +182,20 @@ def test_a_limit_leaves_valid_bounds(options, limit):
         ({"method": "exakt"}, "did you mean 'exact'"),
         (
             {"method": "lp", "policies": "markov"},
-            "--method lp is not supported together with --policies markov",
+            "`method='lp'` is not supported together with `policies='markov'`",
         ),
         (
             {"policies": "markov", "objective": "worst"},
-            "--policies markov .* with --objective worst",
+            "`policies='markov'` .* with `objective='worst'`",
         ),
-        ({"method": "exact", "objective": "regret"}, "--method exact .* with --objective regret"),
-        ({"window": 2}, "--window is supported only with --method short-memory or lp"),
-        ({"method": "lp", "epsilon": 1}, "--epsilon is supported only with"),
+        ({"method": "exact", "objective": "regret"}, "`method='exact'` .* with `objective='regret'`"),
+        ({"window": 2}, "`window` is supported only with `method='short-memory'` or `method='lp'`"),
+        ({"method": "lp", "epsilon": 1}, "`epsilon` is supported only with"),
         ({"method": "lp", "window": 2}, "go together"),
-        ({"method": "short-memory"}, "either --window or --epsilon"),
+        ({"method": "short-memory"}, "either `window` or `epsilon`"),
         ({"method": "short-memory", "window": 5}, "from 1 to the horizon, 4; found 5"),
         ({"method": "short-memory", "window": 0}, "found 0"),
-        ({"method": "short-memory", "epsilon": -1}, "--epsilon must be"),
+        ({"method": "short-memory", "epsilon": -1}, "`epsilon` must be"),
     ],
 )
 def test_unsupported_options_are_refused_by_name(options, message):
@@ -208,7 +208,7 @@ def test_unsupported_options_are_refused_by_name(options, message):
 )
 def test_an_infinite_horizon_is_refused_by_name(options):
     with pytest.raises(
-        InputError, match=f"{next(iter(options.values()))} is not supported with an inf"
+        InputError, match=f"{next(iter(options.values()))}'` is not supported with an inf"
     ):
         solve(read_model(TWO_DRUGS, horizon="inf", discount=0.5), **options)
 

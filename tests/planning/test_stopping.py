@@ -59,5 +59,5 @@ def test_the_default_time_limit_says_how_to_go_on(monkeypatch, caplog):
     monkeypatch.setattr(stopping, "DEFAULT_SECONDS", 0)
     model = read_model(BENCH / "rmmdp-M3.json")
     assert solve(model).stopped_by == "time"
-    assert "give a longer --time-limit" in caplog.text
+    assert "give a longer `time_limit`" in caplog.text
     assert solve(model, gap=0.01).stopped_by is solve(model, time_limit=math.inf).stopped_by is None

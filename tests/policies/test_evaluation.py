@@ -110,7 +110,7 @@ def test_other_labels_and_hidden_rewards_are_refused(load):
 
     with pytest.raises(InputError, match="other labels: unknown state 'ill'"):
         evaluate(doors(True), policy)
-    with pytest.raises(InputError, match="give --rewards observed"):
+    with pytest.raises(InputError, match="give `rewards='observed'`"):
         evaluate(doors(False), solve(doors(True)).policy)
     blind = evaluate(doors(True), solve(doors(False)).policy)
     assert (blind.value, blind.unplanned) == (1.5, 0)

@@ -99,7 +99,7 @@ def test_a_policy_too_large_for_the_time_limit(monkeypatch):
     policy = solve(model).policy
     monkeypatch.setattr(evaluation, "SECONDS_PER_NUMBER", 10)
     for analyse in (compress, report):
-        with pytest.raises(UndecidedError, match="give a longer --time-limit"):
+        with pytest.raises(UndecidedError, match="give a longer `time_limit`"):
             analyse(model, policy=policy, nodes=4, time_limit=5)
     advice = advise(model, policy, time_limit=5)
     assert (advice.action, advice.policy_value) == ("new drug", None)

@@ -1,1 +1,21 @@
-"""The trusted checker. docs/certificates.md has the soundness argument that it follows."""
+"""The trusted checker. docs/certificates.md has the soundness argument that it follows.
+
+These are its entry points. Nothing outside this package imports the modules behind them.
+"""
+
+from verilmdp.checking.drup import Verdict, check_formula
+from verilmdp.checking.lower import check_policy, policy_value_bounds
+from verilmdp.checking.moments.claims import check_claim, missed
+from verilmdp.checking.plan import Bounds, check, full_information_bounds
+
+__all__ = [
+    "Bounds",
+    "Verdict",
+    "check",
+    "check_claim",
+    "check_formula",
+    "check_policy",
+    "full_information_bounds",
+    "missed",
+    "policy_value_bounds",
+]

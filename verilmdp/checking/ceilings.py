@@ -6,7 +6,7 @@ from math import fsum
 import numpy as np
 
 from verilmdp.checking.common import EDGES_AT_ONCE, next_layers, require, require_numbers
-from verilmdp.checking.rounding import down, shares, up
+from verilmdp.conventions.rounding import down, shares, up
 from verilmdp.model.certificate import Ceilings
 from verilmdp.model.indexing import Floats, sums
 from verilmdp.model.lmdp import LMDP

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from verilmdp.checking.rounding import LARGEST, SMALLEST
+from verilmdp.conventions.rounding import LARGEST, SMALLEST
 from verilmdp.model.errors import CertificateError
 from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.lmdp import LMDP

@@ -5,19 +5,20 @@ induction (or contraction, for an infinite horizon) no node claims more than it 
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from math import fsum
 
 import numpy as np
 
 from verilmdp.checking.common import EDGES_AT_ONCE, next_layers, require, require_numbers
-from verilmdp.checking.rounding import down, shares
+from verilmdp.conventions.rounding import down, shares
 from verilmdp.model.errors import CertificateError
 from verilmdp.model.indexing import Floats, Indices, sums
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
 
 
-def fitted_batches(
+def _fitted_batches(
     model: LMDP, policy: Policy
 ) -> Iterator[tuple[slice, Indices, Indices, Indices, Indices]]:
     """Require a complete policy for the model, some nodes at a time.
@@ -74,7 +75,7 @@ def prove_lower(model: LMDP, policy: Policy, values: Floats) -> Floats:
     # After the last step, the terminal rewards stand where the successors' claims would.
     claims = down(np.hstack([values, edges.terminal]), share)
     rewards, failure = down(edges.reward, share), "node {} claims too much in context {!r}"
-    for batch, choice, owner, edge, successor in fitted_batches(model, policy):
+    for batch, choice, owner, edge, successor in _fitted_batches(model, policy):
         for context, label in enumerate(model.contexts):
             later = edges.passed[context][edge] * claims[context][successor]
             earned = rewards[context][choice] + sums(owner, later, len(choice))
@@ -82,3 +83,21 @@ def prove_lower(model: LMDP, policy: Policy, values: Floats) -> Floats:
     chances = np.array([float(chance) for chance in policy.entry_chances()])
     terms = edges.initial[:, policy.state[policy.entry]] * chances * claims[:, policy.entry]
     return np.array([fsum(row) for row in terms.tolist()])
+
+
+def check_policy(model: LMDP, policy: Policy) -> Indices:
+    """Require a complete policy for the model, and return the edge of each link."""
+    batches = _fitted_batches(model, policy)
+    return np.concatenate([edge[after < len(policy)] for *_, edge, after in batches])
+
+
+def policy_value_bounds(
+    model: LMDP, policy: Policy, least: Floats, most: Floats
+) -> tuple[Floats, Floats]:
+    """[context] bounds on what the policy earns, from those claimed for each [context, node].
+
+    The upper bound is the lower one for negated rewards.
+    """
+    negated = replace(model.edges, reward=-model.edges.reward, terminal=-model.edges.terminal)
+    upper = -prove_lower(replace(model, edges=negated), policy, -most)
+    return prove_lower(model, policy, least), upper

@@ -9,8 +9,8 @@ import numpy as np
 from verilmdp.checking.ceilings import ProvedCeilings
 from verilmdp.checking.exact import prove_exact
 from verilmdp.checking.lower import prove_lower
-from verilmdp.checking.rounding import down, shares, up
 from verilmdp.checking.upper import prove_losses, prove_upper
+from verilmdp.conventions.rounding import down, shares, up
 from verilmdp.model.certificate import Certificate
 from verilmdp.model.errors import CertificateError, InputError
 from verilmdp.model.indexing import Floats, Indices
@@ -55,6 +55,12 @@ def check(model: LMDP, certificate: Certificate) -> Bounds:
         )
     options = model.options.over(model.beside)
     return Bounds(lower, upper, model.criterion, certificate.objective, exact, options)
+
+
+def full_information_bounds(model: LMDP, certificate: Certificate) -> tuple[Floats, Floats]:
+    """[context] bounds on what an agent earns who is told the context."""
+    ceilings = ProvedCeilings(model, certificate.ceilings)
+    return ceilings.at_least(), ceilings.at_most()
 
 
 def _prove(model: LMDP, certificate: Certificate) -> tuple[float, float, Fraction | None]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from verilmdp.checking.ceilings import ProvedCeilings
 from verilmdp.checking.common import require, require_masses
-from verilmdp.checking.rounding import LARGEST, down, shares, up
+from verilmdp.conventions.rounding import LARGEST, down, shares, up
 from verilmdp.model.certificate import Covers, Opening, Points
 from verilmdp.model.indexing import Floats, Indices, sums
 from verilmdp.model.lmdp import LMDP

@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+import verilmdp
 from verilmdp.cli.advise import advise
 from verilmdp.cli.check import check
 from verilmdp.cli.claims import claims
@@ -24,7 +25,7 @@ from verilmdp.cli.learn_omle import omle
 from verilmdp.cli.make import make
 from verilmdp.cli.match import match
 from verilmdp.cli.moments import moments
-from verilmdp.cli.output import naming_inputs, tell_error
+from verilmdp.cli.output import Notices, naming_inputs, tell_error
 from verilmdp.cli.report import report
 from verilmdp.cli.sat import sat
 from verilmdp.cli.simulate import simulate
@@ -66,9 +67,7 @@ app.add_typer(learn, name="learn")
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print(f"verilmdp {version('verilmdp')}")
+        print(f"verilmdp {verilmdp.__version__}")
         raise typer.Exit
 
 
@@ -84,7 +83,9 @@ def _verilmdp(
 
 
 def main() -> None:
-    logging.basicConfig(format="notice: %(message)s")
+    notices = logging.StreamHandler()
+    notices.setFormatter(Notices())
+    logging.basicConfig(handlers=[notices])
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # Then a search answers it as it does Ctrl-C, with what it has found.

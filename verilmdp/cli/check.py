@@ -12,8 +12,7 @@ from verilmdp.cli.output import bracket, print_json, print_lines, proof_fields, 
 from verilmdp.model.errors import CertificateError
 
 if TYPE_CHECKING:
-    from verilmdp.checking.drup import Verdict
-    from verilmdp.checking.plan import Bounds
+    from verilmdp.checking import Bounds, Verdict
     from verilmdp.io.certificates.moment_proofs import Proved
 
 
@@ -37,7 +36,7 @@ def check(
     as_json: options.Json = False,
 ) -> None:
     """Prove a certificate again, with no search code or solver. Exits 1 if it fails."""
-    from verilmdp.checking.drup import Verdict
+    from verilmdp.checking import Verdict
     from verilmdp.io.certificates.moment_proofs import Proved
     from verilmdp.io.certificates.verdicts import check_any
 

@@ -9,6 +9,7 @@ import typer
 
 import verilmdp
 from verilmdp.cli import learn, options
+from verilmdp.cli.output import as_flags
 from verilmdp.io.outputs import Kind
 from verilmdp.model.errors import InputError
 
@@ -133,7 +134,7 @@ def _lines(details: OmleDetails, values: dict[str, float]) -> Iterator[tuple[str
         limit = f"an error of at most {details.max_decoding_error:g} at window {details.window}"
         yield "Decoding", limit + f"; not met in {missed:,} episodes" * bool(missed)
     if details.infeasible:
-        yield "Infeasible", details.infeasible
+        yield "Infeasible", as_flags(details.infeasible)
     yield (
         "Outputs",
         f"the best policy earns {values['best_value']:.7g},"

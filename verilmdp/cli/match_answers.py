@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from verilmdp.cli.output import as_flags
 from verilmdp.model.matching import Answer
 from verilmdp.model.moments import Mixture
 from verilmdp.model.numbers import spelled
@@ -64,7 +65,7 @@ def _verdict(result: Match) -> Iterator[Line]:
         yield "Infeasible", f"no {result.refuted} fits, {assurance}"
         if result.scope == "grid":
             yield "", "this covers only the grid; a real model may fit"
-    yield "Because", result.reason or ""
+    yield "Because", as_flags(result.reason or "")
 
 
 def of_match(result: Match) -> Printed:
@@ -74,7 +75,7 @@ def of_match(result: Match) -> Printed:
         **_model_fields(result.model),
         "scope": result.scope,
         "refuted": result.refuted and result.refuted.as_json(),
-        "reason": result.reason,
+        "reason": result.reason and as_flags(result.reason),
         "suggested_tolerance": result.suggested_tolerance,
         "stopped_by": result.stopped_by,
         "seconds": result.seconds._asdict(),

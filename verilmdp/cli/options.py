@@ -1,6 +1,7 @@
 """Options that mean the same in every command."""
 
 import logging
+import math
 import os
 import sys
 import threading
@@ -187,7 +188,7 @@ def _give_up_after(context: typer.Context, seconds: float | None) -> float | Non
         print("error: undecided within the time limit", file=sys.stderr, flush=True)
         os._exit(3)
 
-    if seconds is not None:
+    if seconds is not None and seconds != math.inf:
         if seconds > 1e9:
             raise InputError(f"--time-limit may be at most 1e9 seconds, found {seconds:g}")
         timer = threading.Timer(seconds, give_up)

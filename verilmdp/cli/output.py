@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import signal
 import sys
 from collections.abc import Iterable, Iterator
@@ -71,8 +72,26 @@ def tell(progress: str) -> None:
         signal.raise_signal(signal.SIGTERM)
 
 
+def as_flags(message: str) -> str:
+    """The library's messages name its arguments, as `memory_limit=8`; a command has flags."""
+
+    def flag(found: re.Match[str]) -> str:
+        name, value = found[1].replace("_", "-"), found[2] or "True"
+        if name == "columns":
+            return "--column " + value[1:-1].replace(": ", "=", 1)
+        word = re.fullmatch(r"'([a-z-]+)'", value) if name not in ("ignore", "sheet") else None
+        return f"--{name}" + f" {word[1] if word else value}" * (value != "True")
+
+    return re.sub(r"`([a-z_]+)(?:=([^`]+))?`", flag, message)
+
+
+class Notices(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return f"notice: {as_flags(record.getMessage())}"
+
+
 def tell_error(message: str) -> None:
-    _is_delivered(f"error: {message}", sys.stderr)
+    _is_delivered(f"error: {as_flags(message)}", sys.stderr)
 
 
 def json_text(answer: dict[str, object]) -> str:

@@ -4,6 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from verilmdp.io.files import FilePath
+from verilmdp.io.models.formats import as_model
+from verilmdp.io.policies.policy_files import as_model_and_policy
+from verilmdp.io.tables.grids import Source
 from verilmdp.model.indexing import sums
 from verilmdp.model.laws import whole_weights
 from verilmdp.model.lmdp import LMDP
@@ -26,8 +30,9 @@ class Decodability(NamedTuple):
     witness: tuple[str, ...] = ()
 
 
-def decodability(model: LMDP) -> Decodability:
+def decodability(model: LMDP | Source) -> Decodability:
     """After how many steps the history shows the context, if it ever does."""
+    model = as_model(model)
     offers, edges = Offers(model), model.edges
     possible = edges.probability > 0
     if (
@@ -83,9 +88,10 @@ class DecodingError(NamedTuple):
 
 
 def decoding_error(
-    model: LMDP, window: int, policy: Policy | None = None, numbers: int = 10**7
+    model: LMDP | Source, window: int, policy: Policy | FilePath | None = None, numbers: int = 10**7
 ) -> DecodingError:
     """Over the tree of histories, at `window` or at the largest below it that fits in `numbers`."""
+    model, policy = as_model_and_policy(model, policy)
     if policy is not None:
         return _policy_decoding_error(model, window, policy, numbers)
     levels = [Level.first(model)]

@@ -1,22 +1,22 @@
 """How far apart two models are: exact equivalence, and bounds on the largest total variation."""
 
 import logging
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
-from time import perf_counter
 from typing import Literal
 
-from verilmdp.checking.guessing import guessing_model
+from verilmdp.conventions.guessing import guessing_model
 from verilmdp.diagnostics.equivalence import Witness, telling_trajectory
 from verilmdp.io.certificates.verdicts import write_distance_certificate
 from verilmdp.io.files import FilePath
+from verilmdp.io.models.formats import as_model
 from verilmdp.io.outputs import Kind, require_writable
-from verilmdp.model.limits import require_amount
+from verilmdp.io.tables.grids import Source
 from verilmdp.model.lmdp import LMDP
 from verilmdp.planning.results import Progress, Solution
 from verilmdp.planning.solve import solve
+from verilmdp.runtime.deadline import Deadline
 
 log = logging.getLogger(__name__)
 
@@ -44,8 +44,8 @@ class Comparison:
 
 
 def compare(
-    first: LMDP,
-    second: LMDP,
+    first: LMDP | Source,
+    second: LMDP | Source,
     *,
     last_state: bool = True,
     exact: bool = False,
@@ -61,22 +61,22 @@ def compare(
         exact: find the total variation as a fraction.
         out: where to write the certificate for the bounds.
     """
-    began = perf_counter()
+    first = as_model(first)
+    second = as_model(second)
+    deadline = Deadline(time_limit)
     if out is not None:
         require_writable(out, Kind.DISTANCE, first.sources + second.sources)
-    require_amount("the time limit", time_limit)
-    deadline = began + (math.inf if time_limit is None else time_limit)
     witness = telling_trajectory(first, second, last_state, deadline)
     if out is None and witness is None:
         return Comparison(None, 0, 0, Fraction(0), None)
     if out is None and witness is not None and first.criterion.horizon is None:
         log.warning(
-            "with no horizon, the lower bound is that of one trajectory; give --horizon for more"
+            "with no horizon, the lower bound is that of one trajectory; give `horizon` for more"
         )
         least = float(abs(witness.chances[0] - witness.chances[1])) * (1 - 2**-50)
         return Comparison(witness, least, 1, None, None)
     game = guessing_model(first, second, last_state)
-    left = time_limit and max(0, time_limit - (perf_counter() - began))
+    left = deadline.seconds_left()
     plan = solve(
         game, method="exact" if exact else "search", gap=gap, time_limit=left, progress=progress
     )

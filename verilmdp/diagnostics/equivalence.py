@@ -5,22 +5,21 @@ agree if the first model's entries and the second's have the same sum for every 
 linear, so in each state only trajectories whose vectors are linearly independent need extending.
 """
 
-import math
 from collections.abc import Iterator
 from fractions import Fraction
 from functools import cache
 from math import gcd, lcm
 from operator import mul
-from time import perf_counter
 from typing import NamedTuple
 
 import flint
 import numpy as np
 
-from verilmdp.checking.guessing import JointView
+from verilmdp.conventions.guessing import JointView
 from verilmdp.model.errors import UndecidedError
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import Ratio, common_denominator, lowest_terms
+from verilmdp.runtime.deadline import Deadline
 
 Vector = tuple[int, ...]
 
@@ -49,7 +48,7 @@ class _Trajectory(NamedTuple):
 
 
 def telling_trajectory(
-    first: LMDP, second: LMDP, last_state: bool = True, deadline: float = math.inf
+    first: LMDP, second: LMDP, last_state: bool = True, deadline: Deadline | None = None
 ) -> Witness | None:
     """None if the models are equivalent. Past `deadline`, raises UndecidedError."""
     pair, split, horizon = JointView(first, second), len(first.contexts), first.criterion.horizon
@@ -100,7 +99,7 @@ def telling_trajectory(
         bases = bases if layer > settled else {}
         frontier = []
         for state, trajectories in by_state.items():
-            if layer and perf_counter() > deadline:
+            if layer and deadline and not deadline.seconds_left():
                 raise UndecidedError(f"the time ran out; the models agree for {layer} step(s)")
             for vector in _extend_basis(bases.setdefault(state, []), list(trajectories)):
                 frontier += extended(layer, state, trajectories[vector])

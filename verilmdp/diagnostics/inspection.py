@@ -7,6 +7,9 @@ from fractions import Fraction
 from verilmdp.diagnostics.decoding import Decodability, DecodingError, decodability, decoding_error
 from verilmdp.diagnostics.rank import rank
 from verilmdp.diagnostics.separation import Separation, overlap_curve, separation
+from verilmdp.io.files import FilePath
+from verilmdp.io.policies.policy_files import as_model_and_policy
+from verilmdp.io.tables.grids import Source
 from verilmdp.model.errors import InputError
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
@@ -38,30 +41,31 @@ class Inspection:
 
 
 def inspect(
-    model: LMDP,
+    model: LMDP | Source,
     *,
-    policy: Policy | None = None,
+    policy: Policy | FilePath | None = None,
     steps: int | None = None,
     window: int | None = None,
     epsilon: float = 0.01,
 ) -> Inspection:
     """`steps` is the length of the curve, and `window` where the decoding error is taken."""
+    model, policy = as_model_and_policy(model, policy)
     horizon = model.criterion.horizon
     for name, given, most in (
-        ("--steps", steps, horizon if policy else None),
-        ("--window", window, horizon),
+        ("`steps`", steps, horizon if policy else None),
+        ("`window`", window, horizon),
     ):
         if given is not None and not 1 <= given <= (most or LONGEST_CURVE):
             raise InputError(f"{name} must be from 1 to {most or LONGEST_CURVE}, found {given}")
     if not 0 < epsilon < 1:
-        raise InputError(f"--epsilon must be above 0 and below 1, found {epsilon}")
+        raise InputError(f"`epsilon` must be above 0 and below 1, found {epsilon}")
     usual = min(DEFAULT_STEPS, horizon or DEFAULT_STEPS)
     error = decoding_error(
         model, window or usual, policy, ASKED_TREE_NUMBERS if window else DEFAULT_TREE_NUMBERS
     )
     if window and error.window < window:
         raise InputError(
-            f"the histories of window {window} are too many; use --window {error.window} or less"
+            f"the histories of window {window} are too many; use `window={error.window}` or less"
         )
     overlaps = overlap_curve(model, max(steps or usual, error.window), policy)
     curve = [-math.log(overlap) + 0 if overlap else math.inf for overlap in overlaps.tolist()]

@@ -9,6 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from verilmdp.io.files import FilePath
+from verilmdp.io.models.formats import as_model
+from verilmdp.io.policies.policy_files import as_model_and_policy
+from verilmdp.io.tables.grids import Source
 from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.laws import whole_weights
 from verilmdp.model.lmdp import LMDP
@@ -29,8 +33,9 @@ class Separation(NamedTuple):
     action: str | None = None
 
 
-def separation(model: LMDP) -> Separation:
+def separation(model: LMDP | Source) -> Separation:
     """Exact. With one context there is nothing to tell apart, and delta is 1."""
+    model = as_model(model)
     edges, least = model.edges, np.inf
     close: list[tuple[Floats, Indices, Indices, Indices]] = []
     for pairs in Pairs.batches(model, len(edges.target)):
@@ -64,11 +69,14 @@ def separation(model: LMDP) -> Separation:
     return Separation(best, pair_labels, model.states[state], model.actions[action])
 
 
-def overlap_curve(model: LMDP, steps: int, policy: Policy | None = None) -> Floats:
+def overlap_curve(
+    model: LMDP | Source, steps: int, policy: Policy | FilePath | None = None
+) -> Floats:
     """exp(-curve(h)) for h = 1 ... steps: the largest Bhattacharyya coefficient of two contexts.
 
     It is the worst over all policies and first states or, for `policy`, over its first states.
     """
+    model, policy = as_model_and_policy(model, policy)
     roots, curve = np.sqrt(model.edges.probability), np.zeros(steps)
     if policy is not None:
         return _policy_overlap_curve(model, roots, steps, policy)

@@ -30,19 +30,15 @@ def pool_for(workers: int | None, scheduler: str | None) -> AbstractContextManag
     sweep = secrets.token_hex(8)
     if scheduler is None:
         if workers is not None and workers not in range(1, limits.SWEEP_WORKERS + 1):
-            raise InputError(f"--workers must be from 1 to {limits.SWEEP_WORKERS}, found {workers}")
-        return _local(sweep, workers or _cores())
+            raise InputError(f"`workers` must be from 1 to {limits.SWEEP_WORKERS}, found {workers}")
+        return _local(sweep, workers or os.process_cpu_count() or 1)
     if workers is not None:
-        raise InputError("--workers is not supported together with --scheduler")
+        raise InputError("`workers` is not supported together with `scheduler`")
     # Without a host, Dask would start a cluster of its own or guess an address.
     host, _, port = scheduler.rpartition("://")[2].rpartition(":")
     if not (host and port.isdecimal()):
-        raise InputError(f"--scheduler: expected tcp://HOST:PORT, found {shown(scheduler)}")
+        raise InputError(f"`scheduler`: expected tcp://HOST:PORT, found {shown(scheduler)}")
     return _dask(sweep, scheduler)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextmanager
@@ -81,8 +77,8 @@ def _connect(address: str) -> Any:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError("--scheduler needs Dask: pip install 'verilmdp[dask]'") from None
+        raise InputError("`scheduler` needs Dask: pip install 'verilmdp[dask]'") from None
     try:
         return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
-        raise InputError(f"--scheduler: cannot connect to {address}: {error}") from None
+        raise InputError(f"`scheduler`: cannot connect to {address}: {error}") from None

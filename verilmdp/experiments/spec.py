@@ -52,8 +52,9 @@ def read_spec(spec: FilePath | Mapping[str, Any], seed: int = 0) -> Spec:
         return _spec(spec, Path.cwd(), seed)
     with located(spec):
         require_shallow_toml(content := read_bytes(path := Path(spec), limits.SPEC_BYTES))
+        text = decoded(content)
         try:
-            document = tomllib.loads(decoded(content), parse_float=Decimal)
+            document = tomllib.loads(text, parse_float=Decimal)
         except (ValueError, ArithmeticError) as error:
             raise InputError(f"not valid TOML: {error}") from None
         read = _spec(document, path.absolute().parent, seed)

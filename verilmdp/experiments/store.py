@@ -14,9 +14,8 @@ from typing import Any
 from verilmdp.experiments.cells import NUMBERS, Cell, Outcome
 from verilmdp.experiments.results import Sweep
 from verilmdp.io.files import FilePath, decoded, read_bytes, write_bytes, write_together
-from verilmdp.io.json_values import require_format, with_keys
+from verilmdp.io.json_values import parsed, require_format, with_keys
 from verilmdp.io.models.table_writer import csv_text
-from verilmdp.io.nesting import require_shallow_json
 from verilmdp.io.outputs import require_writable
 from verilmdp.io.tables.cells import as_text
 from verilmdp.model.errors import InputError, located
@@ -30,7 +29,7 @@ log = logging.getLogger(__name__)
 def read_sweep(folder: FilePath) -> Sweep:
     """The table that a sweep last wrote in this folder."""
     with located(path := Path(folder, TABLE)):
-        document = _parsed(path)
+        document = parsed(read_bytes(path), _with_infinity)
         require_format(document, TABLE_FORMAT)
         with_keys(document, ("format", "columns", "rows", "plots"))
         match document:
@@ -41,6 +40,11 @@ def read_sweep(folder: FilePath) -> Sweep:
                 plots = [Path(folder, PLOTS, name) for name in map(str, names) if _is_plot(name)]
                 return Sweep(columns, rows, plots)
         raise InputError("its columns, rows and plots must be lists")
+
+
+def _with_infinity(content: bytes) -> Any:
+    """A factor may be infinite, which orjson does not read."""
+    return json.loads(decoded(content), parse_int=lambda digits: int(digits[:400]))
 
 
 def _is_plot(name: str) -> bool:
@@ -59,14 +63,6 @@ def _is_row(row: object) -> bool:
     )
 
 
-def _parsed(path: Path) -> Any:
-    require_shallow_json(content := read_bytes(path))
-    try:
-        return json.loads(decoded(content))
-    except ValueError:
-        raise InputError("not valid JSON") from None
-
-
 class Store:
     def __init__(self, folder: Path, old_plots: Collection[Path] = ()) -> None:
         self.folder, self._old_plots = folder, old_plots
@@ -78,7 +74,7 @@ class Store:
         if not (path := self._path(cell)).exists():
             return None
         try:
-            document = _parsed(path)
+            document = parsed(read_bytes(path), _with_infinity)
         except InputError:
             document = None
         match document:

@@ -1,6 +1,5 @@
 """Run the cells that a folder does not hold yet, keep each as it ends, and write the table."""
 
-import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -18,7 +17,7 @@ from verilmdp.experiments.store import PLOTS, Store, opened
 from verilmdp.experiments.vocabulary import Settings
 from verilmdp.io.files import FilePath
 from verilmdp.model.errors import InputError
-from verilmdp.model.limits import require_amount
+from verilmdp.runtime.seeds import Seed, as_seed
 from verilmdp.runtime.supervisor import Supervisor
 
 POLL_SECONDS = 0.2
@@ -34,7 +33,7 @@ def sweep(
     workers: int | None = None,
     scheduler: str | None = None,
     retry: bool = False,
-    seed: int = 0,
+    seed: Seed = 0,
     time_limit: float | None = None,
     progress: Callable[[SweepProgress], object] | None = None,
 ) -> Sweep:
@@ -52,15 +51,14 @@ def sweep(
         time_limit: seconds for the whole sweep, apart from drawing the plots.
         progress: called after each cell.
     """
-    require_amount("the time limit", time_limit)
-    deadline = perf_counter() + (math.inf if time_limit is None else time_limit)
+    seed = as_seed(seed)
+    supervisor = Supervisor(time_limit)
     starting = pool_for(workers, scheduler)
     grid = read_spec(spec, seed)
     with opened(Path(out), grid.sources) as store:
         run = _Run(grid, store, retry)
         run.write_table()
-        with Supervisor() as supervisor:
-            supervisor.deadline = deadline
+        with supervisor:
             if run.missing:
                 try:
                     with starting as pool:

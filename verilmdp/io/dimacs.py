@@ -92,8 +92,13 @@ def _parse(text: str) -> Formula:
     return Formula(variables, tuple(clauses))
 
 
-def write_dimacs(formula: Formula, path: FilePath) -> None:
+def write_dimacs(formula: Formula | FilePath, path: FilePath) -> None:
     """Store a formula as DIMACS CNF."""
+    formula = as_formula(formula)
     lines = [f"p cnf {formula.variables} {len(formula.clauses)}\n"]
     lines += [" ".join(map(str, (*clause, 0))) + "\n" for clause in formula.clauses]
     write_bytes(path, "".join(lines).encode())
+
+
+def as_formula(formula: Formula | FilePath) -> Formula:
+    return formula if isinstance(formula, Formula) else read_dimacs(formula)

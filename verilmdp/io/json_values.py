@@ -1,9 +1,12 @@
 """Typed access to parsed JSON, with messages that say what was expected."""
 
 import json
+from codecs import BOM_UTF8
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
+
+import orjson
 
 from verilmdp.io.files import FilePath, decoded, read_bytes
 from verilmdp.io.nesting import require_shallow_json
@@ -11,21 +14,31 @@ from verilmdp.model.errors import InputError, shown, unknown
 
 
 def read_document(path: FilePath) -> Any:
-    """A JSON file that a person may have written."""
-    require_shallow_json(content := read_bytes(path))
+    """A JSON file that a person may have written.
+
+    Numbers stay text: as numbers they are read exactly, and as labels they are names.
+    """
+    return parsed(read_bytes(path), _with_numbers_as_text)
+
+
+def _with_doubles(content: bytes) -> Any:
+    return orjson.loads(content.removeprefix(BOM_UTF8))
+
+
+def parsed(content: bytes, loads: Callable[[bytes], Any] = _with_doubles) -> Any:
+    """All JSON is read through this."""
+    require_shallow_json(content)
     try:
-        # Numbers stay text: as numbers they are read exactly, and as labels they are names.
-        return json.loads(
-            decoded(content),
-            parse_float=str,
-            parse_int=str,
-            parse_constant=str,
-            object_pairs_hook=_without_repeats,
-        )
+        return loads(content)
     except json.JSONDecodeError as error:
         raise InputError(
             f"line {error.lineno}, column {error.colno}: not valid JSON: {error.msg}"
         ) from None
+
+
+def _with_numbers_as_text(content: bytes) -> Any:
+    as_text: dict[str, Any] = dict.fromkeys(("parse_float", "parse_int", "parse_constant"), str)
+    return json.loads(decoded(content), object_pairs_hook=_without_repeats, **as_text)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

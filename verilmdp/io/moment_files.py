@@ -45,8 +45,9 @@ def _moments(entries: list[object]) -> Iterator[tuple[object, object, object]]:
         yield fields["of"], fields["value"], fields.get("tolerance", 0)
 
 
-def write_moments(moments: Moments, path: FilePath) -> None:
+def write_moments(moments: Moments | FilePath, path: FilePath) -> None:
     """One moment to a line."""
+    moments = as_moments(moments)
     text = json.JSONEncoder(ensure_ascii=False).encode
     head = {"format": FORMAT, "outcomes": moments.outcomes, "items": moments.items}
     pairs = [text([item, outcome]) for item in moments.items for outcome in moments.outcomes]
@@ -61,3 +62,7 @@ def write_moments(moments: Moments, path: FilePath) -> None:
     )
     body = f'{text(head)[:-1]}, "moments": [\n{lines[:-2]}\n]}}\n'
     write_bytes(path, body.encode())
+
+
+def as_moments(moments: Moments | FilePath) -> Moments:
+    return moments if isinstance(moments, Moments) else read_moments(moments)

@@ -2,6 +2,9 @@
 
 import sys
 
+from verilmdp.io.files import FilePath
+from verilmdp.io.policies.policy_files import as_model_and_policy
+from verilmdp.io.tables.grids import Source
 from verilmdp.learning.results import Truth
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
@@ -9,14 +12,18 @@ from verilmdp.planning.layered import markov_starts
 from verilmdp.planning.layered.known_context import KnownContext
 from verilmdp.planning.solve import solve
 from verilmdp.policies.evaluation import evaluate
+from verilmdp.runtime.deadline import Deadline
 
 GAP = 1e-5
 SECONDS = 2.0
 
 
-def judge(model: LMDP, policy: Policy, *, time_limit: float = SECONDS) -> Truth:
+def judge(
+    model: LMDP | Source, policy: Policy | FilePath, *, time_limit: float | None = None
+) -> Truth:
     """The policy's value, and checked bounds on the optimum from a search of at most this long."""
-    best = solve(model, gap=GAP, time_limit=time_limit)
+    model, policy = as_model_and_policy(model, policy)
+    best = solve(model, gap=GAP, time_limit=Deadline(time_limit, SECONDS).time_limit)
     return Truth(evaluate(model, policy).value, best.lower, best.upper, mean_model_value(model))
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
-from verilmdp.runtime.supervisor import Limit
+from verilmdp.runtime.deadline import Limit
 from verilmdp.simulation.estimates import Estimate
 
 

@@ -17,13 +17,13 @@ from verilmdp.learning.results import Learned, LearningProgress
 from verilmdp.model import limits
 from verilmdp.model.episodes import Episodes
 from verilmdp.model.errors import InputError
-from verilmdp.model.limits import require_amount
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import Number
 from verilmdp.model.policy import Policy
 from verilmdp.planning.results import Solution
 from verilmdp.planning.search import sweeps
 from verilmdp.planning.solve import solve
+from verilmdp.runtime.seeds import Seed, as_seed
 from verilmdp.runtime.supervisor import Supervisor
 from verilmdp.simulation import simulator
 from verilmdp.simulation.actors import PolicyActor
@@ -45,7 +45,7 @@ class RunOptions(TypedDict, total=False):
     reward_range: tuple[Number, Number] | None
     discount: Number | None
     rewards_observed: bool | None
-    seed: int
+    seed: Seed
     time_limit: float | None
     test_episodes: int | None
     judge: bool
@@ -71,11 +71,10 @@ class Session:
         self._tests = min(max(episodes // 10, 100), 100_000) if tests is None else tests
         require_episodes(self._tests, "test episodes")
         limits.require_size("test episodes", self._tests, limits.EPISODES)
-        require_amount("the time limit", options.get("time_limit"))
         self.budget, self.used, self._options = episodes, 0, options
         self._true_model = model_of(environment)
         if self._true_model and not (self._true_model.criterion.horizon or options.get("horizon")):
-            raise InputError("learners need episodes that end; give a horizon (--horizon H)")
+            raise InputError("learners need episodes that end; give a horizon (`horizon=H`)")
         if (out := options.get("out")) is not None:
             require_writable(out, Kind.POLICY, self._true_model.sources if self._true_model else ())
         self.player = Player(
@@ -85,32 +84,19 @@ class Session:
             reward_range=options.get("reward_range"),
             discount=options.get("discount"),
             rewards_observed=options.get("rewards_observed"),
-            seed=options.get("seed", 0),
+            seed=as_seed(options.get("seed", 0)),
         )
         self.setting, self.random = self.player.setting, self.player.random
-        self.supervisor, self._closing_share = Supervisor(), closing_share
+        self.supervisor, self._reported = Supervisor(options.get("time_limit")), 0.0
+        self.supervisor.reserve_share(closing_share)
 
     def __enter__(self) -> Self:
-        self.supervisor.__enter__()
-        self._began = self._reported = perf_counter()
-        limit = self._options.get("time_limit")
-        limit = math.inf if limit is None else limit
-        self._deadline = self._began + limit
-        self.supervisor.deadline = self._began + (1 - self._closing_share) * limit
-        self.load(sweeps.load)
-        self.load(simulator.load)
+        self.supervisor.__enter__().load(sweeps.load)
+        self.supervisor.load(simulator.load)
         return self
 
     def __exit__(self, *error: object) -> None:
         self.supervisor.__exit__(*error)
-
-    def load(self, compile_loops: Callable[[], bool]) -> None:
-        """Call a function that says whether it compiled anything; that time does not count."""
-        called = perf_counter()
-        if compile_loops():
-            spent = perf_counter() - called
-            self._began, self._deadline = self._began + spent, self._deadline + spent
-            self.supervisor.deadline += spent
 
     @property
     def left(self) -> int:
@@ -131,16 +117,17 @@ class Session:
 
     def report(self, note: str) -> None:
         """Pass progress on, unless that was done a moment ago."""
-        progress, now = self._options.get("progress"), perf_counter()
+        progress, now = self._options.get("progress"), self.supervisor.elapsed()
         if progress is not None and now >= self._reported + PROGRESS_SECONDS:
             self._reported = now
-            progress(LearningProgress(now - self._began, self.used, note))
+            progress(LearningProgress(now, self.used, note))
 
     def seconds_for(self, wanted: float, share: float = 0.5) -> float:
         """What a task may take: at most this share of the time left, and little after Ctrl-C."""
         if self.supervisor.stopped_by == "interrupt":
             return min(wanted, GRACE_SECONDS)
-        return min(wanted, max(share * (self._deadline - perf_counter()), GRACE_SECONDS / 5))
+        left = self.supervisor.time_limit - self.supervisor.elapsed()
+        return min(wanted, max(share * left, GRACE_SECONDS / 5))
 
     def is_overdue(self, began: float) -> bool:
         """For a closing task that began at this `perf_counter`, and can stop early."""
@@ -160,7 +147,7 @@ class Session:
         actor = PolicyActor(policy, self.setting, self._tests, self.random)
         parts = self.player.in_parts(actor, self._tests, lambda: self.is_overdue(began))
         returns = np.concatenate([part.returns(self.setting.discount) for part in parts])
-        found, seconds, truth = estimate(self.player, returns), perf_counter() - self._began, None
+        found, seconds, truth = estimate(self.player, returns), self.supervisor.elapsed(), None
         if self._true_model and self._options.get("judge", True) and self._is_as_modelled():
             self.report("judging the policy in the true model")
             limit = self.seconds_for(judging.SECONDS, 0.7)

@@ -73,7 +73,8 @@ def assemble(
         raise InputError(
             f"rewards differ between contexts ({states.named(state)}, {actions.named(action)}),"
             " so the answer depends on whether the agent sees them:"
-            ' give --rewards observed or --rewards hidden (in JSON, "rewards_observed")'
+            " give `rewards='observed'` or `rewards='hidden'` (in JSON and with arrays,"
+            ' "rewards_observed")'
         )
     if horizon is None and any(any(row.values()) for row in terminal or ()):
         log.warning("the horizon is infinite, so the terminal rewards are never paid")
@@ -93,12 +94,12 @@ def _starts(
     if settings.initial == "uniform":
         return [dict.fromkeys(range(len(states)), Fraction(1, len(states)))] * contexts
     if isinstance(settings.initial, Mapping):
-        with located("the start in --initial or initial.csv"):
+        with located("the start in `initial` or initial.csv"):
             return [{states.position(s): p for s, p in settings.initial.items() if p}] * contexts
     if initial is None:
         raise InputError(
-            "the model has no start: give --initial FILE, a table of states and probabilities"
-            " (or put it beside a table as initial.csv), or --initial uniform"
+            "the model has no start: give `initial=FILE`, a table of states and probabilities"
+            " (or put it beside a table as initial.csv), or `initial='uniform'`"
         )
     return initial
 

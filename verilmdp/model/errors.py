@@ -1,4 +1,8 @@
-"""Every error that verilmdp raises on purpose, and how a message gets its place."""
+"""Every error that verilmdp raises on purpose, and how a message gets its place.
+
+A message names an argument in backticks, as `horizon` or `window=3`. The command line shows these
+as its flags.
+"""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -10,7 +14,7 @@ class VerilmdpError(Exception):
     """The root of verilmdp's errors."""
 
 
-class InputError(VerilmdpError):
+class InputError(VerilmdpError, ValueError):
     """A file, array or option breaks a rule. The message names the place and the value."""
 
     def at(self, place: object) -> InputError:

@@ -100,7 +100,7 @@ class Follower:
         if hidden[0] and uses_rewards:
             raise InputError(
                 "the policy acts on the rewards that it sees, and the model hides them;"
-                " give --rewards observed"
+                " give `rewards='observed'`"
             )
         self._compares_rewards = not any(hidden)
 

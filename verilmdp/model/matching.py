@@ -51,23 +51,23 @@ class Question:
     ) -> Question:
         """From a user's values."""
         sizes = (
-            require_whole("--contexts", contexts, limits.MATCHED_CONTEXTS),
-            require_whole("--grid", grid, limits.GRID),
-            require_whole("--weight-grid", weight_grid, limits.GRID),
+            require_whole("`contexts`", contexts, limits.MATCHED_CONTEXTS),
+            require_whole("`grid`", grid, limits.GRID),
+            require_whole("`weight_grid`", weight_grid, limits.GRID),
         )
-        with located("--tolerance"):
+        with located("`tolerance`"):
             least = Fraction(*ratio(tolerance)) if tolerance else Fraction(0)
         if least < 0:
-            raise InputError(f"--tolerance cannot be negative, found {tolerance}")
+            raise InputError(f"`tolerance` cannot be negative, found {tolerance}")
         if weights is None:
             return Question(*sizes, None, least)
-        with located("--weights"):
+        with located("`weights`"):
             fixed = tuple(Fraction(*ratio(weight)) for weight in weights)
-        require_distribution("--weights", fixed)
+        require_distribution("`weights`", fixed)
         if len(fixed) != contexts:
-            raise InputError(f"--weights has {len(fixed)} numbers for {contexts} contexts")
+            raise InputError(f"`weights` has {len(fixed)} numbers for {contexts} contexts")
         if weight_grid is not None:
-            raise InputError("--weights fixes the weights, so leave out --weight-grid")
+            raise InputError("`weights` fixes the weights, so leave out `weight_grid`")
         return Question(*sizes, fixed, least)
 
     @property

@@ -136,7 +136,7 @@ class Normalizer:
         for row in np.flatnonzero(is_empty if self._always else miss > ALLOWED_MISS).tolist():
             if is_empty[row]:
                 raise InputError(f"{found(row)}; at least one must be positive")
-            raise InputError(f"{found(row)}, not 1 (--normalize divides them by their sum)")
+            raise InputError(f"{found(row)}, not 1 (`normalize=True` divides them by their sum)")
         self._first = self._first or found(int(repaired[0]))
         self._repaired += len(repaired)
 
@@ -160,3 +160,15 @@ class Normalizer:
                 self._repaired,
                 self._first,
             )
+
+
+def matching_reward(
+    rewards: Sequence[Fraction], seen: Fraction | float, tolerance: float = 1e-6
+) -> int | None:
+    """Which of the rewards was seen: the nearest, if it is within a relative `tolerance`.
+
+    Spreadsheets, single precision and sums such as 0.1 + 0.2 all round a reward a little.
+    """
+    misses = [abs(reward - Fraction(seen)) for reward in rewards]
+    allowed = tolerance * abs(Fraction(seen)) + 1e-15 * isinstance(seen, float)
+    return misses.index(min(misses)) if misses and min(misses) <= allowed else None

@@ -55,13 +55,14 @@ class TableOptions:
     def require_applied(self, applied: TableOptions) -> None:
         """An option that met no table is a slip, and the answer would be for something else."""
         for name in set(self.sheets) - set(applied.sheets):
-            raise InputError(f"--sheet {shown(name)}: no workbook that was read has this sheet")
+            raise InputError(f"`sheet={shown(name)}`: no workbook that was read has this sheet")
         for role, heading in set(self.columns) - set(applied.columns):
             raise InputError(
-                f"--column {role}={heading}: no table that was read has this role and this heading"
+                f"`columns={{{role}: {heading}}}`: no table that was read has this role and this"
+                " heading"
             )
         for heading in set(self.ignored) - set(applied.ignored):
-            raise InputError(f"--ignore {shown(heading)}: no table that was read has this heading")
+            raise InputError(f"`ignore={shown(heading)}`: no table that was read has this heading")
 
 
 def parse_table_options(
@@ -180,8 +181,8 @@ class Criterion:
     def __post_init__(self) -> None:
         if self.horizon is None and self.discount > Fraction(limits.ENDLESS_DISCOUNT):
             raise InputError(
-                f"discount {spelled(self.discount)} with no horizon: give a horizon (--horizon H),"
-                f" or a discount of at most {limits.ENDLESS_DISCOUNT} (--discount G)"
+                f"discount {spelled(self.discount)} with no horizon: give a horizon (`horizon=H`),"
+                f" or a discount of at most {limits.ENDLESS_DISCOUNT} (`discount=G`)"
             )
 
     def __str__(self) -> str:

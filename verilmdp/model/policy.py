@@ -16,7 +16,7 @@ from verilmdp.model.errors import InputError
 from verilmdp.model.following import Follower
 from verilmdp.model.indexing import Indices
 from verilmdp.model.labels import Labels
-from verilmdp.model.numbers import Number, ratio, spelled
+from verilmdp.model.numbers import Number, matching_reward, ratio, spelled
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -216,10 +216,8 @@ class Run:
         if not nodes:
             raise InputError(f"{self._event(state)} is impossible in every context")
         exact = self._exact(state, reward)
-        for paid, node in nodes.items():
-            # A float stands for any exact reward that rounds to it, such as 1/3.
-            if paid == exact or (isinstance(reward, float) and float(paid or 0) == reward):
-                return node
+        if (at := matching_reward([paid or Fraction(0) for paid in nodes], exact)) is not None:
+            return list(nodes.values())[at]
         raise InputError(
             f"{self._event(state)} with reward {spelled(exact)} is impossible in every context"
         )

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from verilmdp.checking.moments.boxes import HIGHEST_POWER, weight_range, weight_unit
+from verilmdp.conventions.weight_grids import HIGHEST_POWER, weight_range, weight_unit
 from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.matching import REAL_UNIT, Question, Refutation, Tree
 from verilmdp.moments.closure import Closure

@@ -24,7 +24,7 @@ class CpSatEncoding(Encoding[cp_model.IntVar]):
         super().__init__(problem, fineness)
         question, contexts = problem.question, range(problem.contexts)
         if question.grid is None:
-            raise InputError("--engine cpsat needs --grid; over the reals, use auto or milp")
+            raise InputError("`engine='cpsat'` needs `grid`; over the reals, use auto or milp")
         self.grid, self.unit = question.grid, question.weight_unit or 60 * 16**fineness
         self.slack = Fraction(0 if question.weight_unit else len(contexts), 2 * self.unit)
         self._require_room()
@@ -53,7 +53,7 @@ class CpSatEncoding(Encoding[cp_model.IntVar]):
             raise InputError(
                 f"CP-SAT would overflow 64 bits: a moment of degree {len(counts) - 1} is counted in"
                 f" units of 1 / ({self.unit} * {self.grid}^{len(counts) - 1}); use coarser grids,"
-                " a lower degree or --engine auto"
+                " a lower degree or `engine='auto'`"
             )
 
     def weights(self) -> list[cp_model.IntVar]:

@@ -4,11 +4,10 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from fractions import Fraction
-from time import perf_counter
 
 import numpy as np
 
-from verilmdp.checking.moments.claims import missed
+from verilmdp.checking import missed
 from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.moments import Mixture, Monomial, as_monomials
 from verilmdp.moments.finding import Finder
@@ -68,7 +67,7 @@ class Encoding[Term](ABC):
         return (m for m in pairs if weights is None or weights[m] == weights[m + 1])
 
     def seconds_left(self) -> float:
-        return min(max(self.problem.supervisor.deadline - perf_counter(), 1e-3), 1e8)
+        return min(max(self.problem.supervisor.seconds_left(), 1e-3), 1e8)
 
 
 def whole_ends(low: Fraction, high: Fraction, scale: int) -> tuple[int, int]:

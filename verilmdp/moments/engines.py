@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
-from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from verilmdp.io.files import FilePath, write_bytes
+from verilmdp.io.moment_files import as_moments
 from verilmdp.model import limits
 from verilmdp.model.errors import InputError
 from verilmdp.model.matching import Question
@@ -18,7 +18,8 @@ from verilmdp.model.moments import Mixture, Moments
 from verilmdp.model.numbers import Number
 from verilmdp.moments.encoding import Encoding, NoModelError, solve_lazily
 from verilmdp.moments.problem import Problem
-from verilmdp.runtime.supervisor import Limit, Supervisor
+from verilmdp.runtime.deadline import Limit
+from verilmdp.runtime.supervisor import Supervisor
 
 SOLVERS = {"cpsat": "CP-SAT", "milp": "the MILP solver"}
 SUFFIXES = {".pbtxt": "cpsat", ".mps": "milp"}
@@ -54,12 +55,10 @@ class Fallback:
 
     def __init__(self, problem: Problem) -> None:
         self.engine = "cpsat" if problem.question.grid else "milp"
-        self._supervisor, self._word = Supervisor(), Future[Word]()
+        seconds = min(MILP_SECONDS, problem.supervisor.seconds_left())
+        self._supervisor = Supervisor(seconds if self.engine == "milp" else None)
         self._problem = Problem(problem.moments, problem.question, self._supervisor, problem.seed)
-        if self.engine == "milp":
-            self._supervisor.deadline = min(
-                perf_counter() + MILP_SECONDS, problem.supervisor.deadline
-            )
+        self._word = Future[Word]()
         self._thread = threading.Thread(target=self._run, name="verilmdp-fallback")
         self._thread.start()
 
@@ -87,7 +86,7 @@ class Fallback:
 
 
 def export_encoding(
-    moments: Moments,
+    moments: Moments | FilePath,
     contexts: int,
     path: FilePath,
     *,
@@ -100,6 +99,7 @@ def export_encoding(
 
     Returns whether the encoding is exact, and not a relaxation.
     """
+    moments = as_moments(moments)
     question = Question.of(contexts, grid, weight_grid, weights, tolerance)
     engine = SUFFIXES.get(Path(path).suffix.casefold())
     if engine is None:

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from fractions import Fraction
-from time import perf_counter
 
 import numpy as np
 
-from verilmdp.checking.moments.claims import check_claim
+from verilmdp.checking import check_claim
 from verilmdp.io.certificates.moment_proofs import write_claims
 from verilmdp.io.files import FilePath
+from verilmdp.io.moment_files import as_moments
 from verilmdp.io.outputs import Kind, require_writable
 from verilmdp.model.errors import CertificateError, InputError, unknown
 from verilmdp.model.indexing import Floats
@@ -26,7 +26,9 @@ from verilmdp.moments.rounding import rounded
 from verilmdp.moments.search import Search
 from verilmdp.planning.results import Seconds
 from verilmdp.runtime.compilation import watched
-from verilmdp.runtime.supervisor import Limit, Supervisor
+from verilmdp.runtime.deadline import Limit
+from verilmdp.runtime.seeds import Seed, as_seed
+from verilmdp.runtime.supervisor import Supervisor
 
 ENGINES = ("auto", *engines.SOLVERS)
 TIME_LIMIT = 20.0
@@ -37,7 +39,7 @@ NEAR = Fraction(1, 10**12)
 
 
 def match(
-    moments: Moments,
+    moments: Moments | FilePath,
     contexts: int,
     *,
     grid: int | None = None,
@@ -47,7 +49,7 @@ def match(
     engine: str = "auto",
     start: Mixture | None = None,
     time_limit: float | None = None,
-    seed: int = 0,
+    seed: Seed = 0,
     out: FilePath | None = None,
 ) -> Match:
     """A rational mixture with these moments, or a proof that there is none.
@@ -63,6 +65,8 @@ def match(
         time_limit: seconds, 20 by default; compilation is not counted.
         out: where to write the certificate, if there is one.
     """
+    moments = as_moments(moments)
+    seed = as_seed(seed)
     question = Question.of(contexts, grid, weight_grid, weights, tolerance)
     with matcher(engine, time_limit, seed, out) as own:
         result = own.decide(moments, question, start)
@@ -75,16 +79,15 @@ def matcher(
     engine: str, time_limit: float | None, seed: int, out: FilePath | None
 ) -> Iterator[Matcher]:
     if engine not in ENGINES:
-        raise unknown("--engine", engine, ENGINES)
-    require_amount("the time limit", time_limit)
+        raise unknown("`engine`", engine, ENGINES)
     require_amount("the seed", seed)
     if out is not None:
         require_writable(out, Kind.MATCH)
-    with Supervisor() as supervisor:
-        own = Matcher(supervisor, engine, seed, out)
-        supervisor.deadline = perf_counter() + (TIME_LIMIT if time_limit is None else time_limit)
-        with watched("the moment search", own.excuse):
-            yield own
+    with (
+        Supervisor(time_limit, TIME_LIMIT) as supervisor,
+        watched("the moment search", supervisor.excuse),
+    ):
+        yield Matcher(supervisor, engine, seed, out)
 
 
 class Matcher:
@@ -94,15 +97,6 @@ class Matcher:
         self, supervisor: Supervisor, engine: str, seed: int, out: FilePath | None
     ) -> None:
         self.supervisor, self.engine, self.seed, self._out = supervisor, engine, seed, out
-        self._excused = 0.0
-
-    def excuse(self, seconds: float) -> None:
-        self.supervisor.deadline += seconds
-        self._excused += seconds
-
-    def clock(self) -> float:
-        """Seconds, not counting compilation."""
-        return perf_counter() - self._excused
 
     def write(self, moments: Moments, claims: Sequence[Claim | None]) -> None:
         if self._out is not None and any(claims):
@@ -123,8 +117,8 @@ class _Decision:
     def __init__(self, own: Matcher, moments: Moments, question: Question, seconds: float) -> None:
         if question.contexts is None:
             raise InputError("give the number of contexts")
-        self.moments, self.question, self.clock = moments, question, own.clock
-        self.began, self.checking = own.clock(), 0.0
+        self.moments, self.question, self.clock = moments, question, own.supervisor.elapsed
+        self.began, self.checking = self.clock(), 0.0
         self.until, self.engine = self.began + seconds, own.engine
         self.problem = Problem(moments, question, own.supervisor, own.seed)
         self.word: engines.Word = False

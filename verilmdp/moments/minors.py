@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from verilmdp.checking.moments.facts import Facts
+from verilmdp.conventions.facts import Facts
 from verilmdp.model.matching import Minor, Refutation
 from verilmdp.model.moments import Monomial, whole_numbers
 from verilmdp.moments.closure import Closure, new_table

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from verilmdp.checking.moments.claims import missed
+from verilmdp.checking import missed
 from verilmdp.model import limits
 from verilmdp.model.indexing import Floats, Indices, Integers
 from verilmdp.model.matching import Question

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verilmdp.checking.moments.claims import check_claim
+from verilmdp.checking import check_claim
 from verilmdp.io.files import FilePath
+from verilmdp.io.moment_files import as_moments
 from verilmdp.model import limits
 from verilmdp.model.errors import InputError
 from verilmdp.model.matching import Answer, Claim, Listing, Question, require_whole
@@ -20,6 +21,7 @@ from verilmdp.moments.matching import NEAR, Matcher, matcher
 from verilmdp.moments.problem import Problem
 from verilmdp.moments.results import Match
 from verilmdp.moments.sweeping import Sweeper
+from verilmdp.runtime.seeds import Seed, as_seed
 
 FIRST_SECONDS = 0.02
 
@@ -36,7 +38,7 @@ class Bracket(NamedTuple):
 
 
 def fewest_contexts(
-    moments: Moments,
+    moments: Moments | FilePath,
     most: int,
     *,
     grid: int | None = None,
@@ -44,10 +46,12 @@ def fewest_contexts(
     tolerance: Number = 0,
     engine: str = "auto",
     time_limit: float | None = None,
-    seed: int = 0,
+    seed: Seed = 0,
     out: FilePath | None = None,
 ) -> Bracket:
     """The fewest contexts that fit, if `most` or fewer do, and the refutation of one fewer."""
+    moments = as_moments(moments)
+    seed = as_seed(seed)
     question = Question.of(most, grid, weight_grid, None, tolerance)
     fit, refutation, low, high, hopeless = None, None, 0, most + 1, set[int]()
     with matcher(engine, time_limit, seed, out) as own:
@@ -74,7 +78,7 @@ def fewest_contexts(
 
 
 def least_tolerance(
-    moments: Moments,
+    moments: Moments | FilePath,
     contexts: int,
     *,
     grid: int | None = None,
@@ -83,12 +87,14 @@ def least_tolerance(
     gap: float = 0.01,
     engine: str = "auto",
     time_limit: float | None = None,
-    seed: int = 0,
+    seed: Seed = 0,
     out: FilePath | None = None,
 ) -> Bracket:
     """The least `tolerance` for which `match` has a model, to within a relative `gap`."""
+    moments = as_moments(moments)
+    seed = as_seed(seed)
     if not 1e-6 <= gap < 1:
-        raise InputError(f"--gap must be from 0.000001 to below 1, found {gap}")
+        raise InputError(f"`gap` must be from 0.000001 to below 1, found {gap}")
     question = Question.of(contexts, grid, weight_grid, weights)
     with matcher(engine, time_limit, seed, out) as own:
         bisection = _Bisection(own, moments, question, gap)
@@ -161,7 +167,7 @@ class Census:
 
 
 def all_models(
-    moments: Moments,
+    moments: Moments | FilePath,
     contexts: int,
     *,
     grid: int | None,
@@ -173,10 +179,11 @@ def all_models(
     out: FilePath | None = None,
 ) -> Census:
     """Every model on the grid, up to `most`. Equal contexts count as one, and order not at all."""
+    moments = as_moments(moments)
     question = Question.of(contexts, grid, weight_grid, weights, tolerance)
-    require_whole("--most", most, limits.MOMENTS)
+    require_whole("`most`", most, limits.MOMENTS)
     if not (question.grid and question.weight_unit):
-        raise InputError("to list all models, give --grid, and --weight-grid or --weights")
+        raise InputError("to list all models, give `grid`, and `weight_grid` or `weights`")
     with matcher("auto", time_limit, 0, out) as own:
         problem = Problem(moments, question, own.supervisor, 0)
         sweeper = Sweeper.of(Closure(problem), question, np.ones(problem.items), every_letter=True)

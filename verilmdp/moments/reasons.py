@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from fractions import Fraction
 
-from verilmdp.checking.moments.facts import Facts
+from verilmdp.conventions.facts import Facts
 from verilmdp.model.matching import Combination, Minor, Question, Refutation, Sum, Sweep
 from verilmdp.model.moments import Moments, Monomial
 

@@ -10,7 +10,7 @@ from verilmdp.model.moments import Mixture, Moments
 from verilmdp.model.numbers import spelled
 from verilmdp.moments.reasons import reason_for
 from verilmdp.planning.results import Seconds
-from verilmdp.runtime.supervisor import Limit
+from verilmdp.runtime.deadline import Limit
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +73,7 @@ class Match:
         else:
             text = "the solver's precision ran out"
         if self.suggested_tolerance:
-            return f"{text}; a model fits with --tolerance {spelled(self.suggested_tolerance)}"
+            return f"{text}; a model fits with `tolerance={spelled(self.suggested_tolerance)}`"
         return text
 
     def __repr__(self) -> str:

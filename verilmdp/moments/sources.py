@@ -7,6 +7,9 @@ from typing import NoReturn
 
 import numpy as np
 
+from verilmdp.io.logs.reader import as_log
+from verilmdp.io.models.formats import as_model
+from verilmdp.io.tables.grids import Source
 from verilmdp.model import limits
 from verilmdp.model.dynamics import Dynamics
 from verilmdp.model.episodes import UNKNOWN, Episodes
@@ -45,7 +48,7 @@ def require_reward_mixing(model: LMDP) -> None:
     """Moves must be the same in all contexts, and rewards drawn apart from them, at every step."""
 
     def refuse(why: str) -> NoReturn:
-        raise InputError(f"this is no reward-mixing MDP: {why}; `learn omle` and `fit` allow that")
+        raise InputError(f"this is no reward-mixing MDP: {why}; OMLE and fitting allow that")
 
     def place(at: int) -> str:
         return f"{model.states.named(state[at])}, {model.actions.named(action[at])}"
@@ -72,8 +75,9 @@ def require_reward_mixing(model: LMDP) -> None:
         raise InputError("moments need the same laws at every step, which a terminal reward breaks")
 
 
-def reward_mixture(model: LMDP) -> Mixture:
+def reward_mixture(model: LMDP | Source) -> Mixture:
     """The law of the reward for each context, state and action of a reward-mixing MDP."""
+    model = as_model(model)
     require_reward_mixing(model)
     state, action, dynamics = _offered(model)
     items = item_labels(
@@ -91,7 +95,7 @@ def reward_mixture(model: LMDP) -> Mixture:
 
 def monomials(items: int, outcomes: int, degree: int, repeats: bool, minimal: bool) -> Indices:
     """Rows of letters of degree 1 to `degree`, the lowest first."""
-    require_whole("--degree", degree, limits.DEGREE)
+    require_whole("`degree`", degree, limits.DEGREE)
     kinds, degree = outcomes - (minimal and outcomes > 1), degree if repeats else min(degree, items)
     require_room(
         math.comb(items * kinds + degree, degree) - 1
@@ -111,7 +115,7 @@ def monomials(items: int, outcomes: int, degree: int, repeats: bool, minimal: bo
 
 
 def exact_moments(
-    model: LMDP | Mixture, degree: int, *, repeats: bool = True, minimal: bool = False
+    model: LMDP | Mixture | Source, degree: int, *, repeats: bool = True, minimal: bool = False
 ) -> Moments:
     """All moments up to this degree, of a mixture or of a reward-mixing MDP's rewards.
 
@@ -119,24 +123,27 @@ def exact_moments(
         repeats: include moments that draw an item more than once.
         minimal: leave out the first outcome, whose moments follow from the others.
     """
-    own = reward_mixture(model) if isinstance(model, LMDP) else model
+    own = model if isinstance(model, Mixture) else reward_mixture(model)
     letters = monomials(len(own.items), len(own.outcomes), degree, repeats, minimal)
     none = Ratios.over(np.zeros(len(letters), np.int64), 1)
     return Moments(own.items, own.outcomes, letters, own.moments_at(letters), none)
 
 
-def estimate_moments(episodes: Episodes, degree: int, *, confidence: float = 0.95) -> Moments:
+def estimate_moments(
+    episodes: Episodes | Source, degree: int, *, confidence: float = 0.95
+) -> Moments:
     """The moments of all states and actions that some episode has together, up to this degree.
 
     With this confidence all true moments are within their tolerances, provided that neither the
     actions, the moves nor the episode's length depended on its context or rewards.
     """
+    episodes = as_log(episodes)
     from verilmdp.moments.tallies import Tally, estimates, load
 
-    require_whole("--degree", degree, limits.DEGREE)
+    require_whole("`degree`", degree, limits.DEGREE)
     require_confidence(confidence)
     if not episodes.rewards:
-        raise InputError("moments are of rewards, and the log has none; `fit` can mix transitions")
+        raise InputError("moments are of rewards, and the log has none; a fit can mix transitions")
     actions, outcomes = len(episodes.actions), len(episodes.rewards)
     is_seen = episodes.state != UNKNOWN
     first = np.append(0, is_seen.cumsum())[episodes.first]
@@ -153,4 +160,4 @@ def estimate_moments(episodes: Episodes, degree: int, *, confidence: float = 0.9
 
 def require_confidence(confidence: float) -> None:
     if not 0 < confidence < 1:
-        raise InputError(f"--confidence must be between 0 and 1, found {confidence}")
+        raise InputError(f"`confidence` must be between 0 and 1, found {confidence}")

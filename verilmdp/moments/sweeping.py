@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from verilmdp.checking.moments.sweeps import all_weights, can_sweep
+from verilmdp.conventions.weight_grids import all_weights, can_sweep
 from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.matching import Question, Refutation, Sweep
 from verilmdp.model.moments import Mixture

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from verilmdp.io.files import FilePath
+from verilmdp.io.moment_files import as_moments
 from verilmdp.model.errors import InputError
 from verilmdp.model.indexing import Indices
 from verilmdp.model.matching import Claim, Question
@@ -17,6 +18,7 @@ from verilmdp.model.numbers import Number
 from verilmdp.moments.matching import Matcher, matcher
 from verilmdp.moments.results import Match
 from verilmdp.moments.sources import exact_moments
+from verilmdp.runtime.seeds import Seed, as_seed
 
 FIRST_SECONDS = 0.01
 GAPS = 8
@@ -46,19 +48,20 @@ def twin_of(
     weight_grid: int | None = None,
     weights: Sequence[Number] | None = None,
     time_limit: float | None = None,
-    seed: int = 0,
+    seed: Seed = 0,
 ) -> Twins | None:
     """A model with this one's moments to `degree`, but not to the next. None says nothing.
 
     Without `repeats`, only moments of distinct items count.
     """
+    seed = as_seed(seed)
     question = Question.of(contexts, grid, weight_grid, weights)
     with matcher("auto", time_limit, seed, None) as own:
         return _twin(own, model, question, degree, repeats)
 
 
 def twins(
-    moments: Moments,
+    moments: Moments | FilePath,
     contexts: int,
     *,
     grid: int | None = None,
@@ -66,10 +69,12 @@ def twins(
     weights: Sequence[Number] | None = None,
     tolerance: Number = 0,
     time_limit: float | None = None,
-    seed: int = 0,
+    seed: Seed = 0,
     out: FilePath | None = None,
 ) -> tuple[Match, Twins | None]:
     """A match, and a twin of its model at the moments' degree. Items repeat if theirs do."""
+    moments = as_moments(moments)
+    seed = as_seed(seed)
     question = Question.of(contexts, grid, weight_grid, weights, tolerance)
     items = np.where(moments.letters == NO_LETTER, np.nan, moments.letters // len(moments.outcomes))
     repeats = bool((np.diff(items) == 0).any()) or len(moments.items) <= moments.degree

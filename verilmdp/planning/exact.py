@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verilmdp.checking.exact import Beliefs, Step, bounds_by_points, node_values
-from verilmdp.checking.integers import IntegerModel
-from verilmdp.checking.rounding import SMALLEST
+from verilmdp.conventions.exact_beliefs import Beliefs, Step, bounds_by_points
+from verilmdp.conventions.integers import IntegerModel, node_values
+from verilmdp.conventions.rounding import SMALLEST
 from verilmdp.model.certificate import Certificate, Expansion
 from verilmdp.model.indexing import Indices, Integers
 from verilmdp.planning.job import Draft, Job
@@ -23,7 +23,7 @@ from verilmdp.planning.search.policies import add_node
 from verilmdp.planning.search.sweeps import Search, trivial_search
 from verilmdp.planning.search.tables import NONE
 from verilmdp.runtime.compilation import has_to_compile
-from verilmdp.runtime.supervisor import Limit
+from verilmdp.runtime.deadline import Limit
 
 # Measured costs of one whole number in a belief's tables: bytes beyond its digits, and seconds.
 BYTES_PER_NUMBER = 120
@@ -145,7 +145,7 @@ class _ExactPlanner:
         self.search.owed_seconds = (
             SECONDS_PER_NUMBER * self.numbers + SECONDS_PER_PRODUCT * self.whole.work
         )
-        self.job.hold_back(self.search.proof_seconds())
+        self.job.supervisor.reserve = self.search.proof_seconds()
         return not supervisor.has_stopped()
 
     def _adopt_better_actions(

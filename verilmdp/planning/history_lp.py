@@ -37,7 +37,7 @@ def plan(job: Job, request: Request) -> Draft:
     errors = None if request.window is None else levels[request.window - 1].decoding_errors()
     safest = None if request.window is None else tree.safest(request.window, limit or 0)
     program = tree.program(request.window, limit)
-    job.hold_back(SECONDS_PER_VARIABLE * len(program.gains) / 2)
+    job.supervisor.reserve = SECONDS_PER_VARIABLE * len(program.gains) / 2
     optimum = None if job.supervisor.has_stopped() else program.solve(job.supervisor)
 
     policies = TreePolicies(known, levels)
@@ -87,8 +87,8 @@ def whole_tree(model: LMDP, memory: int) -> list[Level]:
         if each * (count + levels[-1].edge_count()) > memory:
             raise InputError(
                 f"the history tree of horizon {len(model.schedule)} does not fit in"
-                f" {memory / 2**20:g} MB; --method lp needs --horizon {len(levels)} or less,"
-                " or a higher --memory-limit"
+                f" {memory / 2**20:g} MB; `method='lp'` needs `horizon={len(levels)}` or less,"
+                " or a higher `memory_limit`"
             )
         levels.append(levels[-1].after(np.arange(len(levels[-1].pairs[0]))))
     return levels

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from time import perf_counter
 
-from verilmdp.checking.plan import check
+from verilmdp.checking import check
 from verilmdp.model.certificate import Certificate
 from verilmdp.model.lmdp import LMDP
 from verilmdp.planning.results import Details, Progress
 from verilmdp.planning.stopping import StoppingRule
-from verilmdp.runtime.supervisor import Limit, Supervisor
+from verilmdp.runtime.deadline import Limit
+from verilmdp.runtime.supervisor import Supervisor
 
 # Planners leave room for the checker's allowance and for the rounding of both.
 MARGIN = 4
@@ -44,7 +45,7 @@ class Job:
         writes: bool = False,
     ) -> None:
         self.model, self.rule, self.memory, self.supervisor = model, rule, memory, supervisor
-        self.writes, self._progress, self._deadline = writes, progress, supervisor.deadline
+        self.writes, self._progress = writes, progress
         self.began = perf_counter()
         self.stake = 0.0
         """The planner sets it if the rule needs it."""
@@ -54,10 +55,6 @@ class Job:
 
     def allowed_gap(self, lower: float, upper: float) -> float:
         return self.rule.allowed_gap(max(abs(lower), abs(upper)), self.stake)
-
-    def hold_back(self, seconds: float) -> None:
-        """Stop this long before the time limit, which leaves time for the proof."""
-        self.supervisor.deadline = self._deadline - seconds
 
     def report(self, certificate: Callable[[], Certificate]) -> None:
         """Check the bounds so far and show them, if a report is due."""

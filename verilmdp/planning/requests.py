@@ -27,31 +27,32 @@ class Request:
             ("objective", [*OBJECTIVES]),
         ):
             if (value := getattr(self, name)) not in known:
-                raise unknown(f"--{name}", value, known)
+                raise unknown(f"`{name}`", value, known)
             if value != known[0]:
-                unusual.append(f"--{name} {value}")
+                unusual.append(f"`{name}={value!r}`")
         if len(unusual) > 1:
             raise InputError(f"{unusual[0]} is not supported together with {unusual[1]}")
         if criterion.horizon is None and unusual and self.objective == "mean":
             raise InputError(
-                f"{unusual[0]} is not supported with an infinite horizon; give --horizon"
+                f"{unusual[0]} is not supported with an infinite horizon; give `horizon`"
             )
         self._require_window(criterion.horizon or 0)
 
     def _require_window(self, horizon: int) -> None:
         for name, value, methods in (
-            ("--window", self.window, ("short-memory", "lp")),
-            ("--epsilon", self.epsilon, ("short-memory",)),
-            ("--max-decoding-error", self.max_decoding_error, ("lp",)),
+            ("`window`", self.window, ("short-memory", "lp")),
+            ("`epsilon`", self.epsilon, ("short-memory",)),
+            ("`max_decoding_error`", self.max_decoding_error, ("lp",)),
         ):
             if value is not None and self.method not in methods:
-                raise InputError(f"{name} is supported only with --method {' or '.join(methods)}")
+                allowed = " or ".join(f"`method={method!r}`" for method in methods)
+                raise InputError(f"{name} is supported only with {allowed}")
             require_amount(name, value)
         if self.method == "short-memory" and (self.window is None) == (self.epsilon is None):
-            raise InputError("--method short-memory needs either --window or --epsilon")
+            raise InputError("`method='short-memory'` needs either `window` or `epsilon`")
         if self.method == "lp" and (self.window is None) != (self.max_decoding_error is None):
-            raise InputError("with --method lp, --window and --max-decoding-error go together")
+            raise InputError("with `method='lp'`, `window` and `max_decoding_error` go together")
         if self.window is not None and self.window not in range(1, horizon + 1):
             raise InputError(
-                f"--window must be from 1 to the horizon, {horizon}; found {self.window}"
+                f"`window` must be from 1 to the horizon, {horizon}; found {self.window}"
             )

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from verilmdp.model.certificate import Certificate
 from verilmdp.model.display import html_table, interval
 from verilmdp.model.policy import Policy
-from verilmdp.runtime.supervisor import Limit
+from verilmdp.runtime.deadline import Limit
 
 
 class Status(StrEnum):

@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verilmdp.checking.plan import as_prior
 from verilmdp.model.certificate import Certificate
 from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.options import Objective
@@ -22,7 +21,7 @@ from verilmdp.planning.results import RobustDetails
 from verilmdp.planning.search.extract import extract_certificate
 from verilmdp.planning.search.sweeps import Search
 from verilmdp.planning.search.workspace import Roots
-from verilmdp.runtime.supervisor import Limit
+from verilmdp.runtime.deadline import Limit
 
 # Each prior is solved to this share of the gap that is left, or of the gap that is wanted.
 INNER_SHARE = 0.4
@@ -53,6 +52,11 @@ class _Mixture(NamedTuple):
     shares: Indices
 
 
+def _as_prior(weights: Indices) -> Floats:
+    prior: Floats = weights / weights.sum()
+    return prior
+
+
 def plan(job: Job, is_regret: bool) -> Draft:
     game = _Game(job, is_regret)
     game.play()
@@ -70,7 +74,7 @@ class _Game:
         model, edges = job.model, job.model.edges
         self.job, self.is_regret = job, is_regret
         self.weights = np.ones(len(model.contexts), np.int64)
-        self.search = search = Search(job, as_prior(model, self.weights))
+        self.search = search = Search(job, _as_prior(self.weights))
         self.initial = edges.initial.T[edges.opening]
         told, sizes = (
             (self.initial * table[: len(self.initial)]).sum(axis=0)
@@ -94,7 +98,7 @@ class _Game:
     @property
     def rounding(self) -> float:
         # Shares and priors are rounded to 12 digits, on top of the search's own margins.
-        size = float(self.sizes @ as_prior(self.job.model, self.adversary.weights))
+        size = float(self.sizes @ _as_prior(self.adversary.weights))
         return 4 * self.search.rounding + 1e-10 * size
 
     def _wanted(self) -> float:
@@ -117,9 +121,9 @@ class _Game:
             if proposal is None or not finished or self.job.supervisor.has_stopped():
                 return
             steady = STEADINESS * (self.mixture.worth - worth > PROGRESS * before or idle % 2)
-            best = as_prior(self.job.model, self.adversary.weights)
+            best = _as_prior(self.adversary.weights)
             self.weights = whole_shares(steady * best + (1 - steady) * proposal)
-            if not search.focus(search.work.add_starts(as_prior(self.job.model, self.weights))):
+            if not search.focus(search.work.add_starts(_as_prior(self.weights))):
                 return
             self.job.report(self.certificate)
 
@@ -127,7 +131,7 @@ class _Game:
         return self.search.refine(lambda *_: allowed, self.certificate)
 
     def _note_prior(self) -> None:
-        bound = self.search.upper - float(self.offset @ as_prior(self.job.model, self.weights))
+        bound = self.search.upper - float(self.offset @ _as_prior(self.weights))
         if bound < self.adversary.bound:
             self.adversary = _Adversary(bound, self.weights, self.search.roots)
 

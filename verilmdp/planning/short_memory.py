@@ -25,7 +25,7 @@ from verilmdp.planning.layered.markov_starts import mean_model_value
 from verilmdp.planning.layered.overlaps import window_for
 from verilmdp.planning.requests import Request
 from verilmdp.planning.results import ShortMemoryDetails
-from verilmdp.runtime.supervisor import Limit
+from verilmdp.runtime.deadline import Limit
 
 # Measured, for each number of a stored history or pair: what the tree and its proof need.
 BYTES_PER_NUMBER = 28
@@ -80,7 +80,7 @@ def _grow(job: Job, known: KnownContext, window: int) -> list[Level]:
         coming = count + levels[-1].edge_count()
         if not _fits(job, coming):
             raise _refusal(job, window, len(levels) + 1)
-        job.hold_back(SECONDS_PER_NUMBER * _numbers(job, coming))
+        job.supervisor.reserve = SECONDS_PER_NUMBER * _numbers(job, coming)
         if job.supervisor.has_stopped():
             break
         levels.append(levels[-1].after(np.arange(len(levels[-1].pairs[0]))))
@@ -98,7 +98,7 @@ def _fits(job: Job, histories: int) -> bool:
 def _refusal(job: Job, window: int, fitting: int) -> InputError:
     return InputError(
         f"the histories of window {window} do not fit in {job.memory / 2**20:g} MB;"
-        f" use --window {fitting} or less, or raise --memory-limit"
+        f" use `window={fitting}` or less, or raise `memory_limit`"
     )
 
 

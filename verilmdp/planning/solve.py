@@ -1,16 +1,17 @@
 """Run the planner that was asked for, and have the checker prove its bounds."""
 
 import logging
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from time import perf_counter
 
-from verilmdp.checking.plan import Bounds, check
+from verilmdp.checking import Bounds, check
 from verilmdp.io.certificates.plans import write_certificate
 from verilmdp.io.files import FilePath
+from verilmdp.io.models.formats import as_model
 from verilmdp.io.outputs import Kind, require_writable
+from verilmdp.io.tables.grids import Source
 from verilmdp.model.limits import require_amount
 from verilmdp.model.lmdp import LMDP
 from verilmdp.planning import stopping
@@ -18,13 +19,15 @@ from verilmdp.planning.job import Draft, Job
 from verilmdp.planning.requests import Request
 from verilmdp.planning.results import Progress, Seconds, Solution, Status
 from verilmdp.planning.stopping import StoppingRule
-from verilmdp.runtime.supervisor import Limit, Supervisor
+from verilmdp.runtime.deadline import Limit
+from verilmdp.runtime.seeds import Seed
+from verilmdp.runtime.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
 
 
 def solve(
-    model: LMDP,
+    model: LMDP | Source,
     *,
     gap: float | None = None,
     abs_gap: float | None = None,
@@ -36,7 +39,7 @@ def solve(
     max_decoding_error: float | None = None,
     time_limit: float | None = None,
     memory_limit: float = 1024,
-    seed: int = 0,
+    seed: Seed = 0,
     out: FilePath | None = None,
     progress: Callable[[Progress], object] | None = None,
 ) -> Solution:
@@ -61,22 +64,20 @@ def solve(
         out: where to write the certificate.
         progress: called now and then with bounds that have been checked.
     """
+    model = as_model(model)
     request = Request(method, policies, objective, window, epsilon, max_decoding_error)
     request.require_supported(model.criterion)
     rule = StoppingRule(gap, abs_gap)
     require_amount("the memory limit", memory_limit)
-    if time_limit != math.inf:
-        require_amount("the time limit", time_limit)
     if is_capped := time_limit is None and rule.is_default and method == "search":
         time_limit = stopping.DEFAULT_SECONDS
     if out is not None:
         require_writable(out, Kind.PLAN, model.sources)
 
-    with Supervisor() as supervisor:
-        called = perf_counter()
-        planner, compiled = _load_planner(request)
-        if time_limit is not None:
-            supervisor.deadline = (perf_counter() if compiled else called) + time_limit
+    with Supervisor(time_limit) as supervisor:
+        planner, loaders = _planner(request)
+        for load in loaders:
+            supervisor.load(load)
         job = Job(model, rule, int(memory_limit * 2**20), supervisor, progress, out is not None)
         draft = planner(job)
         searched = perf_counter()
@@ -90,38 +91,37 @@ def solve(
     if is_capped and solution.stopped_by == Limit.TIME:
         log.warning(
             "stopped after %g s, before the decision was settled; the bounds hold. To go on, give"
-            " a longer --time-limit, or the --gap or --abs-gap that is enough",
+            " a longer `time_limit`, or the `gap` or `abs_gap` that is enough",
             time_limit,
         )
     return solution
 
 
-def _load_planner(request: Request) -> tuple[Callable[[Job], Draft], bool]:
-    """The planner, and whether it had to be compiled. Each loads its own heavy libraries."""
+def _planner(request: Request) -> tuple[Callable[[Job], Draft], list[Callable[[], bool]]]:
+    """The planner, and what loads its compiled loops. Each imports its own heavy libraries."""
     if request.method == "short-memory":
         from verilmdp.planning import short_memory
 
-        return partial(short_memory.plan, request=request), False
+        return partial(short_memory.plan, request=request), []
     if request.method == "lp":
         from verilmdp.planning import history_lp
 
-        return partial(history_lp.plan, request=request), False
+        return partial(history_lp.plan, request=request), []
     from verilmdp.planning.search import sweeps
 
-    compiled = sweeps.load()
     if request.method == "exact":
         from verilmdp.planning import exact
 
-        return exact.plan, exact.load() or compiled
+        return exact.plan, [sweeps.load, exact.load]
     if request.policies == "markov":
         from verilmdp.planning import markov
 
-        return markov.plan, markov.load() or compiled
+        return markov.plan, [sweeps.load, markov.load]
     if request.objective != "mean":
         from verilmdp.planning import robust
 
-        return partial(robust.plan, is_regret=request.objective == "regret"), compiled
-    return sweeps.plan, compiled
+        return partial(robust.plan, is_regret=request.objective == "regret"), [sweeps.load]
+    return sweeps.plan, [sweeps.load]
 
 
 def _solution(job: Job, draft: Draft, proved: Bounds, seconds: Seconds) -> Solution:

@@ -4,19 +4,19 @@ import logging
 import math
 from contextlib import nullcontext
 from dataclasses import dataclass
-from time import perf_counter
 from typing import NamedTuple, Unpack
 
 import numpy as np
 
+from verilmdp.io.files import FilePath
 from verilmdp.io.logs.histories import History, read_history
-from verilmdp.io.tables.grids import is_file
+from verilmdp.io.policies.policy_files import as_model_and_policy
+from verilmdp.io.tables.grids import Source, is_file
 from verilmdp.io.tables.sources import TableKeywords, Tables
 from verilmdp.model.display import html_table, interval
 from verilmdp.model.errors import located
 from verilmdp.model.following import Follower
 from verilmdp.model.laws import rewards_tell_contexts_apart
-from verilmdp.model.limits import require_amount
 from verilmdp.model.lmdp import LMDP, UNAVAILABLE
 from verilmdp.model.policy import Policy
 from verilmdp.planning.results import Status
@@ -25,6 +25,7 @@ from verilmdp.policies.completion import complete
 from verilmdp.policies.evaluation import seconds_to_evaluate, values_at
 from verilmdp.policies.posterior import Past
 from verilmdp.policies.variations import from_step, with_prior
+from verilmdp.runtime.seeds import Seed, as_seed
 from verilmdp.runtime.supervisor import Supervisor
 
 SECONDS = 10.0
@@ -81,13 +82,13 @@ class Advice:
 
 
 def advise(
-    model: LMDP,
-    policy: Policy,
+    model: LMDP | Source,
+    policy: Policy | FilePath,
     history: History = (),
     *,
     gap: float | None = None,
     time_limit: float | None = None,
-    seed: int = 0,
+    seed: Seed = 0,
     **table: Unpack[TableKeywords],
 ) -> Advice:
     """The policy's next action, the posterior, and what each action is worth.
@@ -99,8 +100,9 @@ def advise(
         seed: draws one policy of a mixture, among those that agree with the history.
         table: `sheet`, `columns` and `ignore` for the history, as in `read_model`.
     """
-    require_amount("the time limit", time_limit)
-    began = perf_counter()
+    model, policy = as_model_and_policy(model, policy)
+    seed = as_seed(seed)
+    supervisor = Supervisor(time_limit, SECONDS)
     tables = Tables.of(table)
     with located(history) if is_file(history) else nullcontext():
         rows = read_history(history, model, tables)
@@ -113,8 +115,7 @@ def advise(
     ):
         log.warning("rewards are hidden in this model, so the history's rewards are not used")
     posterior, layer = past.posterior(), len(past.moves)
-    with Supervisor() as supervisor:
-        supervisor.deadline = began + (SECONDS if time_limit is None else time_limit)
+    with supervisor:
         node, left_at = _follow(past, policy, seed)
         action = policy_value = None
         if node is not None:

@@ -5,8 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from verilmdp.checking.ceilings import ProvedCeilings
+from verilmdp.checking import full_information_bounds
+from verilmdp.io.models.formats import as_model
 from verilmdp.io.policies.markov_table import markov_policy
+from verilmdp.io.tables.grids import Source
 from verilmdp.model.errors import InputError
 from verilmdp.model.labels import Labels
 from verilmdp.model.lmdp import LMDP
@@ -16,10 +18,11 @@ from verilmdp.planning.layered.known_context import KnownContext
 from verilmdp.planning.solve import solve
 
 
-def markov_heuristics(model: LMDP) -> dict[str, Policy]:
+def markov_heuristics(model: LMDP | Source) -> dict[str, Policy]:
     """The policies of `mean_model`, `weight_select_update` and `coordinate_ascent`."""
+    model = as_model(model)
     if model.criterion.horizon is None:
-        raise InputError("the Markov heuristics need a finite horizon; give --horizon")
+        raise InputError("the Markov heuristics need a finite horizon; give `horizon`")
     known = KnownContext(model, sys.maxsize)
     selected, _ = markov_starts.weight_select_update(known)
     tables = {
@@ -39,11 +42,12 @@ def mean_model_policy(model: LMDP) -> Policy:
     return solve(replace(model, contexts=Labels("context", ["mean"]), edges=averaged), gap=2).policy
 
 
-def context_known(model: LMDP) -> dict[str, float]:
+def context_known(model: LMDP | Source) -> dict[str, float]:
     """Each context's own optimum: what an agent that is told the context earns."""
+    model = as_model(model)
     if model.criterion.horizon is None:
         # Any bounds are within this gap, and the first plan already has the ceilings.
-        values = ProvedCeilings(model, solve(model, gap=2).certificate.ceilings).at_most()
+        values = full_information_bounds(model, solve(model, gap=2).certificate)[1]
     else:
         values = (model.edges.initial * KnownContext(model, sys.maxsize).ceiling[0]).sum(axis=1)
     return dict(zip(model.contexts, values.tolist(), strict=True))

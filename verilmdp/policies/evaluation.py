@@ -1,7 +1,7 @@
 """What a policy earns in a model, by context, with no sampling.
 
 Values come from backward induction, or from a linear system where the horizon is infinite. The
-checker then proves a bound on each side: the upper one is the lower one for negated rewards.
+checker then proves a bound on each side.
 """
 
 from collections.abc import Iterator
@@ -12,8 +12,11 @@ from math import fsum
 
 import numpy as np
 
-from verilmdp.checking.lower import prove_lower
-from verilmdp.checking.rounding import TINY, down, shares, up
+from verilmdp.checking import policy_value_bounds
+from verilmdp.conventions.rounding import TINY, down, shares, up
+from verilmdp.io.files import FilePath
+from verilmdp.io.policies.policy_files import as_model_and_policy
+from verilmdp.io.tables.grids import Source
 from verilmdp.model.display import html_table
 from verilmdp.model.errors import InputError, UndecidedError, located
 from verilmdp.model.indexing import Floats
@@ -97,19 +100,17 @@ def as_level(level: Number) -> Fraction:
     return share
 
 
-def evaluate(model: LMDP, policy: Policy) -> Evaluation:
+def evaluate(model: LMDP | Source, policy: Policy | FilePath) -> Evaluation:
     """The value of any policy whose states and actions have the model's labels.
 
     docs/decisions.md says what it does on an observation that it has no plan for.
     """
+    model, policy = as_model_and_policy(model, policy)
     run = complete(model, policy)
     parts = []
     for part in _by_contexts(run):
         values, slack = node_values(part)
-        edges = part.model.edges
-        negated = replace(edges, reward=-edges.reward, terminal=-edges.terminal)
-        lower = prove_lower(part.model, run.policy, values - slack)
-        upper = -prove_lower(replace(part.model, edges=negated), run.policy, -values - slack)
+        lower, upper = policy_value_bounds(part.model, run.policy, values - slack, values + slack)
         value = (part.start_chances() * values[:, run.policy.entry]).sum(axis=1)
         parts.append((value, lower, upper, _unplanned(part)))
     value, lower, upper, unplanned = map(np.concatenate, zip(*parts, strict=True))
@@ -135,7 +136,7 @@ def require_time_to_evaluate(model: LMDP, policy: Policy, seconds: float) -> Non
     if (needed := seconds_to_evaluate(model, policy)) > seconds:
         raise UndecidedError(
             f"the policy has {len(policy):,} nodes, and evaluating it would take about"
-            f" {needed + GRACE_SECONDS:.0f} s; give a longer --time-limit, or a smaller policy"
+            f" {needed + GRACE_SECONDS:.0f} s; give a longer `time_limit`, or a smaller policy"
         )
 
 

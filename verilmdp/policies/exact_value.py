@@ -4,8 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from verilmdp.checking.exact import node_values
-from verilmdp.checking.integers import IntegerModel
+from verilmdp.conventions.integers import IntegerModel, node_values
 from verilmdp.model.errors import InputError
 from verilmdp.model.laws import whole_weights
 from verilmdp.model.numbers import common_denominator

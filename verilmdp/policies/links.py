@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from verilmdp.checking.lower import fitted_batches
+from verilmdp.checking import check_policy
 from verilmdp.model.errors import CertificateError, InputError
 from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.lmdp import LMDP
@@ -12,8 +12,7 @@ from verilmdp.model.policy import Policy
 def edges_of_links(model: LMDP, policy: Policy) -> Indices:
     """Require that the policy is one for this model, and return each link's edge."""
     try:
-        batches = fitted_batches(model, policy)
-        return np.concatenate([edge[after < len(policy)] for *_, edge, after in batches])
+        return check_policy(model, policy)
     except CertificateError as error:
         raise InputError(f"the policy does not fit the model: {error}") from None
 

@@ -12,10 +12,7 @@ from verilmdp.model.errors import InputError, located
 from verilmdp.model.indexing import Floats
 from verilmdp.model.laws import edge_keys, edge_weights
 from verilmdp.model.lmdp import LMDP, UNAVAILABLE
-from verilmdp.model.numbers import spelled
-
-REWARD_TOLERANCE = Fraction(1, 10**6)
-"""A spreadsheet rounds a reward such as 1/3, so one this near, relatively, counts as it."""
+from verilmdp.model.numbers import matching_reward, spelled
 
 
 class Past:
@@ -99,9 +96,9 @@ def _fitting(
     edges = [at for at, (to, _) in enumerate(keys) if state in (None, to)]
     if reward is None or not edges:
         return edges
-    misses = [abs(Fraction(*keys[at][1]) - reward) for at in edges]
-    nearest = min(*misses, REWARD_TOLERANCE * abs(reward))
-    return [at for at, miss in zip(edges, misses, strict=True) if miss == nearest]
+    paid = [Fraction(*keys[at][1]) for at in edges]
+    match = matching_reward(paid, reward)
+    return [] if match is None else [at for at in edges if keys[at][1] == keys[edges[match]][1]]
 
 
 def _logs(chances: Sequence[Fraction]) -> Floats:

@@ -1,18 +1,22 @@
 """What a wrong prior would cost: one context's weight varies, and the others keep their ratios."""
 
-from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
 
+from verilmdp.io.files import FilePath
+from verilmdp.io.policies.policy_files import as_model_and_policy
+from verilmdp.io.tables.grids import Source
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
 from verilmdp.planning.solve import solve
 from verilmdp.policies.baselines import context_known
 from verilmdp.policies.evaluation import GRACE_SECONDS, evaluate
 from verilmdp.policies.variations import with_prior
+from verilmdp.runtime.deadline import Deadline
 from verilmdp.runtime.supervisor import Supervisor
 
+SECONDS = 15.0
 CONTEXTS = 5
 WEIGHTS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
 
@@ -28,15 +32,20 @@ class AtWeight(NamedTuple):
 
 
 def prior_sensitivity(
-    model: LMDP, policy: Policy, *, gap: float | None = None, time_limit: float = 15
+    model: LMDP | Source,
+    policy: Policy | FilePath,
+    *,
+    gap: float | None = None,
+    time_limit: float | None = None,
 ) -> dict[str, list[AtWeight]]:
     """For up to five contexts: those in which the policy is furthest from their own optimum.
 
-    Priors for which no time is left are missing.
+    The time limit is 15 seconds by default. Priors for which no time is left are missing.
     """
-    began = perf_counter()
+    model, policy = as_model_and_policy(model, policy)
+    deadline = Deadline(time_limit, SECONDS)
     earned, known = evaluate(model, policy).by_context, context_known(model)
-    return sensitivity_of(model, earned, known, gap, max(began + time_limit - perf_counter(), 0))
+    return sensitivity_of(model, earned, known, gap, deadline.seconds_left())
 
 
 def sensitivity_of(
@@ -57,16 +66,14 @@ def sensitivity_of(
     asked = [(m, weight) for m in chosen for weight in sorted({*WEIGHTS, float(prior[m])})]
     found: dict[str, list[AtWeight]] = {}
     bounds: dict[bytes, tuple[float, float]] = {}
-    with Supervisor() as supervisor:
-        began = perf_counter()
-        supervisor.deadline = began + seconds
+    with Supervisor(seconds) as supervisor:
         for done, (context, weight) in enumerate(asked):
             is_prior, others = bool(weight == prior[context]), np.delete(prior, context)
             others = others / others.sum() if others.any() else np.ones(len(others)) / len(others)
             weights = prior if is_prior else np.insert(others * (1 - weight), context, weight)
             if (key := weights.tobytes()) not in bounds:
                 left = supervisor.seconds_left()
-                if not left and perf_counter() > began + seconds + GRACE_SECONDS:
+                if not left and supervisor.elapsed() > seconds + GRACE_SECONDS:
                     break
                 best = solve(
                     with_prior(model, weights), gap=gap, time_limit=left / (len(asked) - done)

@@ -1,14 +1,21 @@
 """How fast a policy learns the context, estimated from simulated episodes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from verilmdp.io.files import FilePath
+from verilmdp.io.policies.policy_files import as_model_and_policy
+from verilmdp.io.tables.grids import Source
 from verilmdp.model.errors import InputError
-from verilmdp.model.indexing import Floats, Indices
+from verilmdp.model.indexing import Floats
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
 from verilmdp.policies.completion import Completed, complete
+from verilmdp.policies.links import entry_chances
+from verilmdp.runtime.seeds import Seed, as_seed
+from verilmdp.simulation.filtering import BayesFilter
+from verilmdp.simulation.simulator import Simulator
 
 MOST_STEPS = 200
 ENDLESS_STEPS = 60
@@ -32,9 +39,16 @@ class Settling:
 
 
 def settling(
-    model: LMDP, policy: Policy, *, steps: int | None = None, episodes: int = 2000, seed: int = 0
+    model: LMDP | Source,
+    policy: Policy | FilePath,
+    *,
+    steps: int | None = None,
+    episodes: int = 2000,
+    seed: Seed = 0,
 ) -> Settling:
     """By default over the horizon, up to 200 steps, or over 60 steps if there is none."""
+    model, policy = as_model_and_policy(model, policy)
+    seed = as_seed(seed)
     return settling_of(complete(model, policy), steps, episodes, seed)
 
 
@@ -43,31 +57,28 @@ def settling_of(
 ) -> Settling:
     if episodes < 2:
         raise InputError(f"at least 2 episodes are needed, found {episodes}")
-    model, edges, random = run.model, run.model.edges, np.random.default_rng(abs(seed))
-    horizon, whole, at = model.criterion.horizon, run.policy, np.arange(episodes)
+    horizon, policy, random = (
+        run.model.criterion.horizon,
+        run.policy,
+        np.random.default_rng(abs(seed)),
+    )
     steps = steps or (MOST_STEPS if horizon else ENDLESS_STEPS)
-    steps = min(steps, horizon or steps)
-
-    def draw(chances: Floats) -> Indices:
-        ends = chances.cumsum(axis=1)
-        drawn: Indices = (ends > random.random((episodes, 1)) * ends[:, -1:]).argmax(axis=1)
-        return drawn
-
-    context = draw(np.tile(edges.weights, (episodes, 1)))
-    node = whole.entry[draw(run.start_chances()[context])]
-    posterior = edges.weights * edges.initial.T[whole.state[node]]
-    true, offsets = [], np.arange(edges.widest)
-    for step in range(steps + 1):
-        posterior /= posterior.sum(axis=1, keepdims=True)
-        true.append(posterior[at, context])
-        if step == steps:
-            break
-        first, end = (edges.first[run.choice[node] + shift, None] for shift in (0, 1))
-        own = np.minimum(first + offsets, end - 1)
-        move = draw(edges.probability[context[:, None], own] * (first + offsets < end))
-        posterior *= edges.probability.T[own[at, move]]
-        if step + 1 != horizon:
-            node = whole.link_node[whole.first_link[node] + move]
+    # The terminal reward is not seen before the episode is over.
+    model = replace(run.model, terminal=())
+    simulator, bayes = Simulator(model), BayesFilter(model)
+    context, state = simulator.start(episodes, random)
+    ends = np.cumsum(entry_chances(policy) * (policy.state[policy.entry] == state[:, None]), axis=1)
+    node = policy.entry[(ends > random.random((episodes, 1)) * ends[:, -1:]).argmax(axis=1)]
+    posterior, episode = bayes.start(state), np.arange(episodes)
+    true = [posterior[episode, context]]
+    for layer in range(min(steps, horizon or steps)):
+        state, reward = simulator.step(layer, context, state, policy.action[node], random)
+        edge = bayes.edge(run.choice[node], state, reward, simulator.rewards)
+        posterior = bayes.update(posterior, edge)
+        true.append(posterior[episode, context])
+        if layer + 1 != horizon:
+            outcome = edge - model.edges.first[run.choice[node]]
+            node = policy.link_node[policy.first_link[node] + outcome]
     found = np.array(true)
     return Settling(
         episodes=episodes,

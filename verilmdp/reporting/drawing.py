@@ -2,14 +2,17 @@
 
 from collections import deque
 from functools import partial
-from math import ceil, exp, sqrt
+from math import ceil, sqrt
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
 from matplotlib.path import Path
+from scipy.optimize import quadratic_assignment
 
+from verilmdp.io.certificates.plans import as_policy
+from verilmdp.io.files import FilePath
 from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.policy import Policy
 from verilmdp.reporting.canvas import COLOURS, axes, plain
@@ -18,7 +21,7 @@ MOST_DRAWN = 48
 CELL = (1.85, 1.05)
 """Inches from one node to the next."""
 BOX = (1.3, 0.46)
-SWAPS_PER_NODE = 150
+LAYOUTS_TRIED = 10
 LOOP = np.array([(0.25, 0.23), (0.15, 0.62), (0.7, 0.62), (0.55, 0.24)])
 ARROW_TEXT = 12
 """Longer lists of rewards would hide the graph."""
@@ -47,7 +50,7 @@ def drawing_size(policy: Policy) -> tuple[float, float]:
 
 
 def _places(count: int, pairs: Indices) -> Floats:
-    """[node, 2] by simulated annealing, with the first node at the top left."""
+    """[node, 2] by quadratic assignment, with the first node at the top left."""
     columns, rows = _grid(count)
     spots: Floats = np.array([(x, -y) for y in range(rows) for x in range(columns)]) * CELL
     if count < 3 or not len(pairs):
@@ -57,20 +60,11 @@ def _places(count: int, pairs: Indices) -> Floats:
     path = spots[:, None] * (1 - along) + spots * along
     crosses = (np.abs(path[..., None, :] - spots) < np.array(BOX) / 2).all(axis=-1).any(axis=0)
     length = np.linalg.norm(spots[:, None] - spots, axis=2)
-    cost = length + 2.5 * (crosses.sum(axis=2) - 2)
-    random, spot = np.random.default_rng(0), np.arange(len(spots))
-    swaps = SWAPS_PER_NODE * max(count, 40)
-    current = cost[spot[pairs[:, 0]], spot[pairs[:, 1]]].sum()
-    for done, swap in enumerate(random.integers(1, len(spots), (swaps, 2))):
-        spot[swap] = spot[swap[::-1]]
-        changed = cost[spot[pairs[:, 0]], spot[pairs[:, 1]]].sum()
-        if changed <= current or random.random() < exp(
-            (current - changed) / (2 - 2 * done / swaps)
-        ):
-            current = changed
-        else:
-            spot[swap] = spot[swap[::-1]]
-    places: Floats = spots[spot[:count]]
+    cost, arrows = length + 2.5 * (crosses.sum(axis=2) - 2).clip(0), np.zeros_like(length)
+    np.add.at(arrows, tuple(pairs.T), 1)
+    options = {"partial_match": [[0, 0]], "P0": "randomized", "rng": np.random.default_rng(0)}
+    tries = (quadratic_assignment(arrows, cost, options=options) for _ in range(LAYOUTS_TRIED))
+    places: Floats = spots[min(tries, key=lambda found: found.fun).col_ind[:count]]
     return places
 
 
@@ -89,11 +83,12 @@ def _arc(start: Floats, end: Floats) -> Floats:
     return blend(outside[[0, 0, -1]], outside[[0, -1, -1]])
 
 
-def plot_policy(policy: Policy, ax: Axes | None = None) -> Axes:
+def plot_policy(policy: Policy | FilePath, ax: Axes | None = None) -> Axes:
     """Each box is a node: its number and state, above its action. First nodes have a thick edge.
 
     Of a large policy, the 48 nodes nearest to the start are drawn.
     """
+    policy = as_policy(policy)
     ax, nodes = axes(ax, drawing_size(policy)), drawn_nodes(policy)
     number = {node: at for at, node in enumerate(nodes)}
     links = [

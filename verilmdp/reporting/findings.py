@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from math import fsum, inf, nextafter
 
-from verilmdp.checking.ceilings import ProvedCeilings
-from verilmdp.checking.rounding import down, shares, up
+from verilmdp.checking import full_information_bounds
+from verilmdp.conventions.rounding import down, shares, up
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
 from verilmdp.planning.results import Solution
@@ -101,8 +101,7 @@ def gather(
         size = max(12, len(model.states) + 6) if nodes is None else nodes
         limit = share(0.2) + seconds_to_evaluate(model, subject)
         small = compress(model, size, subject, solution=solution, time_limit=limit, seed=seed)
-        ceilings = ProvedCeilings(model, solution.certificate.ceilings)
-        least, most = ceilings.at_least(), ceilings.at_most()
+        least, most = full_information_bounds(model, solution.certificate)
         known = dict(zip(model.contexts, most.tolist(), strict=True))
         earned = small.original.by_context
         sensitivity = sensitivity_of(model, earned, known, gap and 5 * gap, share(0.2))

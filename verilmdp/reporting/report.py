@@ -5,11 +5,14 @@ from functools import cached_property
 
 from verilmdp.io.files import FilePath, write_bytes
 from verilmdp.io.outputs import Kind, require_writable
-from verilmdp.model.limits import require_amount
+from verilmdp.io.policies.policy_files import as_model_and_policy
+from verilmdp.io.tables.grids import Source
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
 from verilmdp.reporting.findings import Findings, gather
 from verilmdp.reporting.page import article, document
+from verilmdp.runtime.deadline import Deadline
+from verilmdp.runtime.seeds import Seed, as_seed
 
 SECONDS = 60.0
 
@@ -36,14 +39,14 @@ class Report(Findings):
 
 
 def report(
-    model: LMDP,
-    policy: Policy | None = None,
+    model: LMDP | Source,
+    policy: Policy | FilePath | None = None,
     *,
     nodes: int | None = None,
     gap: float | None = None,
     title: str | None = None,
     time_limit: float | None = None,
-    seed: int = 0,
+    seed: Seed = 0,
     out: FilePath | None = None,
 ) -> Report:
     """Solve the model, and say what adapting is worth and how far the answer can be relied on.
@@ -56,10 +59,11 @@ def report(
         seed: for the simulation and the search for a small policy.
         out: where to write the HTML page.
     """
-    require_amount("the time limit", time_limit)
+    model, policy = as_model_and_policy(model, policy)
+    seed = as_seed(seed)
     if out is not None:
         require_writable(out, Kind.REPORT, model.sources)
-    found = gather(model, policy, nodes, gap, SECONDS if time_limit is None else time_limit, seed)
+    found = gather(model, policy, nodes, gap, Deadline(time_limit, SECONDS).time_limit, seed)
     name = model.sources[0].name if model.sources else "A latent MDP"
     result = Report(**vars(found), title=title or name)
     if out is not None:

@@ -97,7 +97,7 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 @cache
 def _source_digest(folder: Path) -> str:
     here = Path(__file__)
-    sources = [*sorted(folder.glob("*.py")), here, here.parents[1] / "checking" / "rounding.py"]
+    sources = [*sorted(folder.glob("*.py")), here, here.parents[1] / "conventions" / "rounding.py"]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
 
 

@@ -11,11 +11,14 @@ from verilmdp.model import limits
 from verilmdp.model.errors import InputError, shown
 from verilmdp.model.indexing import Flags, Indices
 from verilmdp.model.labels import Labels
-from verilmdp.model.numbers import ratio, spelled
+from verilmdp.model.numbers import matching_reward, ratio, spelled
 from verilmdp.simulation.simulator import Simulator
 
 if TYPE_CHECKING:
     from verilmdp.simulation.spaces import Numbering
+
+
+SINGLE_PRECISION = 2e-7
 
 
 class Seen(NamedTuple):
@@ -62,10 +65,9 @@ class Support:
     def _place(self, paid: float) -> int:
         if not math.isfinite(paid):
             raise InputError(f"the environment paid the reward {paid}")
-        for at, value in enumerate(self.values):
-            # Allows for single precision, and for sums such as 0.1 + 0.2.
-            if math.isclose(paid, value, rel_tol=2e-7, abs_tol=1e-15):
-                return at
+        # Among rewards that are still being collected, a near one may well be another.
+        if (at := matching_reward(self.values, paid, SINGLE_PRECISION)) is not None:
+            return at
         if self.is_declared:
             listed = ", ".join(map(spelled, self.values[:8])) + ", ..." * (len(self.values) > 8)
             raise InputError(
@@ -74,7 +76,8 @@ class Support:
                 " gymnasium.wrappers.TransformReward"
             )
         if self.range and not any(
-            self.range[0] <= paid * (1 + error) <= self.range[1] for error in (-2e-7, 0, 2e-7)
+            self.range[0] <= paid * (1 + error) <= self.range[1]
+            for error in (-SINGLE_PRECISION, 0, SINGLE_PRECISION)
         ):
             raise InputError(
                 f"the environment paid the reward {paid!r}, outside the declared reward_range"

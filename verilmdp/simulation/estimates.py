@@ -2,22 +2,26 @@
 
 import math
 from collections.abc import Iterator
-from time import perf_counter
+from os import PathLike
 from typing import NamedTuple
 
 import numpy as np
 
+from verilmdp.io.certificates.plans import as_policy
 from verilmdp.io.files import FilePath
 from verilmdp.io.logs.writer import write_log
 from verilmdp.io.outputs import Kind, require_writable
+from verilmdp.io.policies.policy_files import as_model_and_policy
 from verilmdp.model import limits
 from verilmdp.model.episodes import Episodes
 from verilmdp.model.errors import InputError
 from verilmdp.model.indexing import Floats
-from verilmdp.model.limits import require_amount
+from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import Number
 from verilmdp.model.policy import Policy
-from verilmdp.runtime.supervisor import Limit, Supervisor
+from verilmdp.runtime.deadline import Limit
+from verilmdp.runtime.seeds import Seed, as_seed
+from verilmdp.runtime.supervisor import Supervisor
 from verilmdp.simulation.actors import PolicyActor, uniform
 from verilmdp.simulation.playing import Environment, Player, model_of
 
@@ -69,13 +73,13 @@ def estimate(player: Player, returns: Floats) -> Estimate:
 
 
 def simulate(
-    environment: Environment,
-    policy: Policy | None = None,
+    environment: Environment | FilePath,
+    policy: Policy | FilePath | None = None,
     *,
     episodes: int,
     horizon: int | None = None,
     reward_range: tuple[Number, Number] | None = None,
-    seed: int = 0,
+    seed: Seed = 0,
     time_limit: float | None = None,
     out: FilePath | None = None,
     keep: bool = False,
@@ -91,13 +95,17 @@ def simulate(
         out: where to write the episodes as a log.
         keep: also return the episodes.
     """
+    if isinstance(environment, str | PathLike | LMDP):
+        environment, policy = as_model_and_policy(environment, policy)
+    elif policy is not None:
+        policy = as_policy(policy)
+    seed = as_seed(seed)
     require_episodes(episodes)
     limits.require_size("episodes", episodes, limits.EPISODES)
-    require_amount("the time limit", time_limit)
     if out is not None:
         model = model_of(environment)
         require_writable(out, Kind.LOG, model.sources if model else ())
-    started = perf_counter()
+    supervisor = Supervisor(time_limit)
     player = Player(environment, horizon=horizon, reward_range=reward_range, seed=seed)
     if keep or out is not None:
         limits.require_size("steps to keep", episodes * player.setting.horizon, limits.KEPT_STEPS)
@@ -117,8 +125,7 @@ def simulate(
             kept.extend([part] * keep)
             yield part
 
-    with Supervisor() as supervisor:
-        supervisor.deadline = math.inf if time_limit is None else started + time_limit
+    with supervisor:
         if out is None:
             for _ in parts():
                 pass

@@ -9,6 +9,8 @@ from gymnasium.spaces import Discrete
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from verilmdp.io.models.formats import as_model
+from verilmdp.io.tables.grids import Source
 from verilmdp.model.errors import InputError
 from verilmdp.model.indexing import Flags, Floats, Indices
 from verilmdp.model.lmdp import LMDP
@@ -47,7 +49,8 @@ class ModelEnv(gymnasium.Env[Any, Any]):
     If some action is unavailable, `info["action_mask"]` marks those that can be taken.
     """
 
-    def __init__(self, model: LMDP) -> None:
+    def __init__(self, model: LMDP | Source) -> None:
+        model = as_model(model)
         self.simulator = Simulator(model)
         self.observation_space = Discrete(len(model.states))
         self.action_space = Discrete(len(model.actions))
@@ -76,7 +79,8 @@ class ModelEnv(gymnasium.Env[Any, Any]):
 class ModelVectorEnv(VectorEnv[Indices, Indices, np.ndarray]):
     """`num_envs` copies of `ModelEnv`. They end together, and the next step resets them all."""
 
-    def __init__(self, model: LMDP, num_envs: int) -> None:
+    def __init__(self, model: LMDP | Source, num_envs: int) -> None:
+        model = as_model(model)
         if num_envs < 1:
             raise InputError(f"num_envs must be at least 1, found {num_envs}")
         self.simulator, self.num_envs = Simulator(model), num_envs

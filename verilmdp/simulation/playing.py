@@ -4,10 +4,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from math import ceil, log
+from os import PathLike
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from verilmdp.io.files import FilePath
+from verilmdp.io.models.formats import read_model
 from verilmdp.model.episodes import Episodes
 from verilmdp.model.errors import InputError, located, shown
 from verilmdp.model.indexing import Flags, Indices
@@ -228,6 +231,10 @@ def any_of(offered: Flags, random: np.random.Generator) -> Indices:
     """[episode] a uniform choice among its actions."""
     choice: Indices = ((1 + random.random(offered.shape)) * offered).argmax(axis=1)
     return choice
+
+
+def as_environment(environment: Environment | FilePath) -> Environment:
+    return read_model(environment) if isinstance(environment, str | PathLike) else environment
 
 
 def model_of(environment: Environment) -> LMDP | None:

@@ -17,6 +17,7 @@ from verilmdp.model.lmdp import LMDP, UNAVAILABLE
 from verilmdp.model.policy import Policy
 from verilmdp.planning.solve import solve
 from verilmdp.policies.evaluation import evaluate
+from verilmdp.runtime.seeds import Seed, as_seed
 from verilmdp.testing.folders import catalogue_instance
 from verilmdp.testing.instance import Instance, Span
 from verilmdp.testing.routes import SEARCH_GAP, rounding
@@ -70,7 +71,7 @@ def assert_learner(
     *,
     episodes: int,
     share: float = 0.9,
-    seed: int = 0,
+    seed: Seed = 0,
 ) -> float:
     """Require a good policy from `learner(environment, task)`, and return its true value.
 
@@ -82,6 +83,7 @@ def assert_learner(
         share: of the way from uniformly random actions to the optimum, which it must win.
         seed: for the environment, until the learner resets it with a seed of its own.
     """
+    seed = as_seed(seed)
     __tracebackhide__ = True
     from verilmdp.testing.sealed import SealedEnv
 

@@ -14,7 +14,8 @@ from verilmdp.io.outputs import require_writable
 from verilmdp.model import limits
 from verilmdp.model.errors import CertificateError, InputError, UndecidedError
 from verilmdp.model.limits import require_amount
-from verilmdp.runtime.supervisor import Limit, Supervisor
+from verilmdp.runtime.deadline import Limit
+from verilmdp.runtime.supervisor import Supervisor
 from verilmdp.testing.folders import (
     INDEX,
     add_to_index,
@@ -81,7 +82,7 @@ def certify(
         route_seconds: for each route; compilation is not counted.
     """
     require_amount("the gap", gap)
-    require_amount("--route-seconds", route_seconds)
+    require_amount("`route_seconds`", route_seconds)
     began = perf_counter()
     try:
         _ = getattr(instance, instance.kind)
@@ -117,8 +118,7 @@ def certify(
 
 
 def _run(route: Route, instance: Instance, seconds: float) -> Finding:
-    with Supervisor() as supervisor:
-        supervisor.deadline = perf_counter() + seconds
+    with Supervisor(seconds) as supervisor:
         try:
             return route(instance, supervisor)
         finally:

@@ -9,15 +9,17 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from fractions import Fraction
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from verilmdp.io.files import FilePath, decoded, read_bytes, write_bytes
+from verilmdp.io.files import FilePath, read_bytes, write_bytes
 from verilmdp.io.json_values import (
     as_flag,
     as_label,
     as_list,
     as_object,
+    parsed,
     read_document,
     require_format,
     with_keys,
@@ -250,7 +252,7 @@ def add_to_index(root: Path, entries: Mapping[str, Mapping[str, Any]]) -> None:
     document: dict[str, Any] = {"format": FORMAT, "instances": {}}
     if (root / INDEX).exists():
         # As a float, a long decimal would lose digits.
-        document = json.loads(decoded(read_bytes(root / INDEX)), parse_float=str)
+        document = parsed(read_bytes(root / INDEX), partial(json.loads, parse_float=str))
     for name, fields in entries.items():
         entry = document["instances"].setdefault(name, {})
         entry |= {key: value for key, value in fields.items() if key not in entry}

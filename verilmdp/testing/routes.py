@@ -8,9 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verilmdp.checking.drup import check_formula
-from verilmdp.checking.moments.claims import check_claim
-from verilmdp.checking.plan import check
+from verilmdp.checking import check, check_claim, check_formula
 from verilmdp.io.certificates.moment_proofs import read_claims, write_claims
 from verilmdp.io.certificates.plans import read_certificate, write_certificate
 from verilmdp.io.certificates.verdicts import read_formula_certificate, write_formula_certificate

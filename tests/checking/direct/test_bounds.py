@@ -13,7 +13,7 @@ from tests.files import CASES, OPTIMA
 from tests.oracle import Oracle
 from verilmdp import CertificateError, InputError, check, from_arrays
 from verilmdp.checking import ceilings, lower
-from verilmdp.checking.integers import IntegerModel
+from verilmdp.conventions.integers import IntegerModel
 from verilmdp.model import limits
 from verilmdp.model.certificate import Ceilings, Expansion, Points
 from verilmdp.model.moments import whole_numbers

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from verilmdp import InputError, from_arrays
-from verilmdp.checking.guessing import JointView, guessing_model
+from verilmdp.conventions.guessing import JointView, guessing_model
 
 
 def best(masses, horizon, worth, last_state=True):

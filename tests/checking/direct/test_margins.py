@@ -11,9 +11,9 @@ import pytest
 from tests.checking.direct.forging import floats, forged, ints, one_step_plan, refused, stored
 from verilmdp import check, from_arrays
 from verilmdp.checking.ceilings import ProvedCeilings
-from verilmdp.checking.exact import bounds_by_points
-from verilmdp.checking.integers import IntegerModel
-from verilmdp.checking.rounding import down, shares, up
+from verilmdp.conventions.exact_beliefs import bounds_by_points
+from verilmdp.conventions.integers import IntegerModel
+from verilmdp.conventions.rounding import down, shares, up
 from verilmdp.model.certificate import Covers, Expansion, Opening, Points
 
 # As if an action had 2^32 edges: then an allowance stands far above the rounding itself.

@@ -11,7 +11,7 @@ from tests.files import SAMPLES
 from tests.moment_oracle import ones
 from verilmdp import Claim, Mixture, Moments, Question, check_any, check_claim
 from verilmdp.checking.moments import claims
-from verilmdp.checking.moments.facts import Facts
+from verilmdp.conventions.facts import Facts
 from verilmdp.model.matching import Combination, Minor, Refutation, Square, Sum
 
 HAIR = Fraction(1, 10**40)

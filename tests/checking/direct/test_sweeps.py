@@ -11,7 +11,7 @@ from tests.checking.direct.forging import holds, ints, refused, setting
 from tests.moment_oracle import as_measure, distributions, grid_models, moment, ones
 from verilmdp import Claim, InputError, Mixture, Moments, Question, check_claim, exact_moments
 from verilmdp.checking.moments import sweeps
-from verilmdp.checking.moments.facts import Facts
+from verilmdp.conventions.facts import Facts
 from verilmdp.model import limits
 from verilmdp.model.matching import Listing, Refutation, Sum, Sweep
 

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from verilmdp.checking.moments.facts import Facts
+from verilmdp.conventions.facts import Facts
 from verilmdp.model.errors import CertificateError
 from verilmdp.model.matching import Combination, Minor, Question
 from verilmdp.model.moments import Monomial

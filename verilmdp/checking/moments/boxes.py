@@ -11,8 +11,9 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from verilmdp.checking.common import require, require_numbers
-from verilmdp.checking.moments.facts import Facts
-from verilmdp.checking.rounding import TINY
+from verilmdp.conventions.facts import Facts
+from verilmdp.conventions.rounding import TINY
+from verilmdp.conventions.weight_grids import HIGHEST_POWER, weight_range, weight_unit
 from verilmdp.model import limits
 from verilmdp.model.errors import CertificateError
 from verilmdp.model.indexing import Floats, Indices
@@ -20,20 +21,6 @@ from verilmdp.model.matching import REAL_UNIT, Question, Tree
 from verilmdp.model.policy import require_indices, require_offsets
 
 NUMBERS_AT_ONCE = 1 << 19
-HIGHEST_POWER = 12
-
-
-def weight_unit(question: Question) -> int:
-    return question.weight_grid or REAL_UNIT
-
-
-def weight_range(question: Question) -> tuple[list[int], list[int]]:
-    """Each context's least and greatest weight, in that unit."""
-    unit, contexts = weight_unit(question), question.contexts or 1
-    if question.weights is None:
-        return [0] * contexts, [unit] * contexts
-    scaled = [weight * unit for weight in question.weights]
-    return list(map(math.floor, scaled)), list(map(math.ceil, scaled))
 
 
 def refute_by_tree(facts: Facts, question: Question, tree: Tree) -> None:

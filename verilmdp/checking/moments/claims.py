@@ -7,8 +7,8 @@ import numpy as np
 
 from verilmdp.checking.moments.algebra import refute_by_combination, refute_by_minor
 from verilmdp.checking.moments.boxes import refute_by_tree
-from verilmdp.checking.moments.facts import Facts
 from verilmdp.checking.moments.sweeps import survivors
+from verilmdp.conventions.facts import Facts
 from verilmdp.model.errors import CertificateError, InputError
 from verilmdp.model.indexing import Indices
 from verilmdp.model.matching import Claim, Combination, Listing, Minor, Question, Refutation, Sweep

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from verilmdp.checking.moments.claims import check_claim
+from verilmdp import checking
 from verilmdp.io.certificates.plans import floats_from, integers_from, read_proof, write_document
 from verilmdp.io.files import FilePath
 from verilmdp.io.json_values import as_label, as_list, as_object, with_keys
-from verilmdp.io.moment_files import read_moments
+from verilmdp.io.moment_files import as_moments, read_moments
 from verilmdp.model import limits
 from verilmdp.model.errors import CertificateError, InputError, located, shown, unknown
 from verilmdp.model.indexing import Integers
@@ -46,6 +46,11 @@ class Proved(NamedTuple):
     claims: tuple[Claim, ...]
 
 
+def check_claim(moments: Moments | FilePath, claim: Claim) -> None:
+    """Raise CertificateError unless the claim's evidence proves it about these moments."""
+    checking.check_claim(as_moments(moments), claim)
+
+
 def check_match_files(moments: FilePath, certificate: FilePath) -> Proved:
     """The claims of a certificate file, once each is proved about the moments in a file."""
     given = read_moments(moments)
@@ -58,8 +63,9 @@ def check_match_files(moments: FilePath, certificate: FilePath) -> Proved:
     return Proved(claims)
 
 
-def write_claims(moments: Moments, claims: Sequence[Claim], path: FilePath) -> None:
+def write_claims(moments: Moments | FilePath, claims: Sequence[Claim], path: FilePath) -> None:
     """Store claims about these moments as a certificate."""
+    moments = as_moments(moments)
     labels = {"items": list(moments.items), "outcomes": list(moments.outcomes)}
     write_document(
         path, {"format": MATCH_FORMAT, **labels, "claims": list(map(_claim_fields, claims))}
@@ -104,8 +110,9 @@ def _plain(value: Any) -> Any:
     return as_fraction_text(value) if isinstance(value, Fraction) else value
 
 
-def read_claims(path: FilePath, moments: Moments) -> tuple[Claim, ...]:
+def read_claims(path: FilePath, moments: Moments | FilePath) -> tuple[Claim, ...]:
     """Load the claims about these moments, unchecked. A damaged file raises CertificateError."""
+    moments = as_moments(moments)
 
     def read(document: dict[str, Any]) -> tuple[Claim, ...]:
         with_keys(document, ("format", "items", "outcomes", "claims"))

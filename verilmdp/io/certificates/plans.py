@@ -9,16 +9,25 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from verilmdp.checking.plan import Bounds, check
+from verilmdp import checking
+from verilmdp.checking import Bounds
 from verilmdp.io.files import FilePath, read_bytes, write_together
-from verilmdp.io.json_values import as_flag, as_label, as_list, as_object, require_format, with_keys
+from verilmdp.io.json_values import (
+    as_flag,
+    as_label,
+    as_list,
+    as_object,
+    parsed,
+    require_format,
+    with_keys,
+)
 from verilmdp.io.models.formats import read_model_as_solved
-from verilmdp.io.nesting import require_shallow_json
 from verilmdp.model import limits
 from verilmdp.model.certificate import Ceilings, Certificate, Covers, Expansion, Opening, Points
 from verilmdp.model.edges import Observation
 from verilmdp.model.errors import CertificateError, InputError, located, shown, unknown
 from verilmdp.model.labels import Labels
+from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import Normalizer, probability, ratio, spelled
 from verilmdp.model.options import (
     OBJECTIVES,
@@ -56,19 +65,39 @@ _PROOF_PARTS = {
 _FLOAT_FIELDS = ("value", "belief", "regret", "weight")
 
 
+def as_certificate(certificate: Certificate | FilePath) -> Certificate:
+    return certificate if isinstance(certificate, Certificate) else read_certificate(certificate)
+
+
+def as_policy(policy: Policy | FilePath) -> Policy:
+    return policy if isinstance(policy, Policy) else read_policy(policy)
+
+
+def check(model: LMDP | FilePath, certificate: Certificate | FilePath) -> Bounds:
+    """The bounds that `certificate` proves for `model`. Raises CertificateError if it fails.
+
+    A model's file is read with the options that the certificate was solved for.
+    """
+    proof = as_certificate(certificate)
+    if not isinstance(model, LMDP):
+        model = read_model_as_solved(model, proof.options, proof.beside)
+    return checking.check(model, proof)
+
+
 def check_files(model: FilePath, certificate: FilePath) -> Bounds:
     """The bounds that a certificate file proves for a model file, read with its options."""
-    plan = read_certificate(certificate)
-    return check(read_model_as_solved(model, plan.options, plan.beside), plan)
+    return check(model, certificate)
 
 
-def write_policy(policy: Policy, path: FilePath) -> None:
+def write_policy(policy: Policy | FilePath, path: FilePath) -> None:
     """Store a policy without any proof."""
+    policy = as_policy(policy)
     write_document(path, {"format": POLICY_FORMATS[0], "policy": _policy_fields(policy)})
 
 
-def write_certificate(certificate: Certificate, path: FilePath) -> None:
+def write_certificate(certificate: Certificate | FilePath, path: FilePath) -> None:
     """Store a plan with its proof."""
+    certificate = as_certificate(certificate)
     write_document(path, certificate_fields(certificate))
 
 
@@ -137,7 +166,7 @@ def read_policy(path: FilePath) -> Policy:
 def read_policy_and_options(path: FilePath) -> tuple[Policy, Options, Options]:
     """With a certificate's options, and the rest of the problem that it was solved for."""
     with located(path):
-        document = _parse(read_bytes(path))
+        document = parsed(read_bytes(path))
         require_format(document, *POLICY_FORMATS, *CERTIFICATE_FORMATS)
         policy = _part(document, "policy", _policy)
         if document["format"] in POLICY_FORMATS:
@@ -158,21 +187,13 @@ def read_proof[Part](path: FilePath, read: Callable[[dict[str, Any]], Part], *fo
         content = read_bytes(path)
         # A file that says what it is and then cannot be read is a certificate that failed.
         if not any(name.encode() in content for name in formats):
-            require_format(_parse(content), *formats)
+            require_format(parsed(content), *formats)
     try:
-        document = _parse(content)
+        document = parsed(content)
         require_format(document, *formats)
         return read(document)
     except InputError as error:
         raise CertificateError(f"{path}: {error}") from None
-
-
-def _parse(content: bytes) -> dict[str, Any]:
-    require_shallow_json(content)
-    try:
-        return as_object(orjson.loads(content.removeprefix(b"\xef\xbb\xbf")))
-    except orjson.JSONDecodeError as error:
-        raise InputError(f"not valid JSON: {error}") from None
 
 
 def _part[Part](document: dict[str, Any], key: str, read: Callable[[Any], Part]) -> Part:
@@ -198,7 +219,7 @@ def certificate_from(document: dict[str, Any]) -> Certificate:
     options, beside = (_part(document, key, options_from) for key in ("options", "beside"))
     if version != CERTIFICATE_FORMATS[0]:
         options, beside = from_version_1(options, beside)
-    return Certificate(
+    certificate = Certificate(
         criterion=_part(document, "criterion", _criterion),
         contexts=_part(document, "contexts", lambda value: _labels("context", value)),
         options=options,
@@ -211,6 +232,19 @@ def certificate_from(document: dict[str, Any]) -> Certificate:
         upper=_part(document, "upper", _bound),
         **proof,
     )
+    if version != CERTIFICATE_FORMATS[0] and certificate.objective == "regret":
+        return replace(certificate, lower=certificate.lower - _last_digits(certificate))
+    return certificate
+
+
+def _last_digits(certificate: Certificate) -> float:
+    """Version 1 states a least regret to the last bit of floats that were rounded in another way.
+
+    The stated bound only has to follow from the proved one, which is what a check reports.
+    """
+    criterion, largest = certificate.criterion, np.abs(certificate.ceilings.value).max(initial=0)
+    steps = criterion.horizon or 1 / max(float(1 - criterion.discount), 2.0**-53)
+    return float(2.0**-40 * steps * largest)
 
 
 def _criterion(value: object) -> Criterion:

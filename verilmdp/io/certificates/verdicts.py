@@ -1,13 +1,13 @@
 """Certificates for formulas and for distances, and checking any certificate from its files."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
-from verilmdp.checking.drup import Verdict, check_formula
-from verilmdp.checking.guessing import guessing_model
-from verilmdp.checking.plan import Bounds, check
+from verilmdp import checking
+from verilmdp.checking import Bounds, Verdict, check
+from verilmdp.conventions.guessing import guessing_model
 from verilmdp.io.certificates.moment_proofs import MATCH_FORMAT, Proved, check_match_files
 from verilmdp.io.certificates.plans import (
     certificate_fields,
@@ -19,13 +19,13 @@ from verilmdp.io.certificates.plans import (
     read_proof,
     write_document,
 )
-from verilmdp.io.dimacs import read_dimacs
+from verilmdp.io.dimacs import as_formula
 from verilmdp.io.files import FilePath, read_bytes
 from verilmdp.io.json_values import as_flag, as_label, as_list, with_keys
 from verilmdp.io.models.formats import read_model_as_solved
 from verilmdp.model.certificate import Certificate
 from verilmdp.model.errors import CertificateError, InputError, located, shown
-from verilmdp.model.formula import FormulaCertificate, Lemma
+from verilmdp.model.formula import Formula, FormulaCertificate, Lemma
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.options import Options
 
@@ -43,14 +43,26 @@ def check_any(
         content = read_bytes(certificate)
     is_distance = re.search(rb'"format"\s*:\s*"verilmdp-distance/', content) is not None
     if is_distance != (against is not None):
-        raise InputError(f"{certificate}: --against is needed for a distance, and only for that")
+        raise InputError(f"{certificate}: `against` is needed for a distance, and only for that")
     if against is not None:
         return check_distance_files(given, against, certificate)
     if re.search(rf'"format"\s*:\s*"{FORMULA_FORMAT}"'.encode(), content):
-        return check_formula(read_dimacs(given), read_formula_certificate(certificate))
+        return check_formula(given, certificate)
     if re.search(rf'"format"\s*:\s*"{MATCH_FORMAT}"'.encode(), content):
         return check_match_files(given, certificate)
     return check_files(given, certificate)
+
+
+def check_formula(
+    formula: Formula | FilePath,
+    certificate: FormulaCertificate | FilePath,
+    has_stopped: Callable[[], bool] = lambda: False,
+) -> Verdict:
+    """What the certificate proves of the formula. Raises CertificateError if it fails."""
+    formula = as_formula(formula)
+    if not isinstance(certificate, FormulaCertificate):
+        certificate = read_formula_certificate(certificate)
+    return checking.check_formula(formula, certificate, has_stopped)
 
 
 def lemmas_from(lines: Iterable[str]) -> tuple[Lemma, ...]:

@@ -59,6 +59,10 @@ def read_log(source: Source, **table: Unpack[TableKeywords]) -> Episodes:
     return episodes
 
 
+def as_log(episodes: Episodes | Source) -> Episodes:
+    return episodes if isinstance(episodes, Episodes) else read_log(episodes)
+
+
 def is_marked(cell: str) -> bool:
     """An apostrophe in front says that a label is meant as it stands, such as 'NA."""
     return len(cell) > 1 and cell[0] == "'" and (cell[-1] != "'" or label_in(cell) != cell)
@@ -114,7 +118,8 @@ class _Log:
             raise self._refusal(
                 at + 1,
                 f"{name} {steps[at + 1]} follows {name} {steps[at]}; the steps between are missing"
-                + f", unless --column date={shown(self.sheet.headings[role])}" * (role != "step"),
+                + f", unless `columns={{date: {shown(self.sheet.headings[role])}}}`"
+                * (role != "step"),
             )
 
     def _labels(self, name: str) -> Column:

@@ -4,12 +4,13 @@ Neither uses Polars, which hangs in a process that was forked after it had been 
 """
 
 from collections.abc import Iterable, Sequence
+from os import PathLike
 from unicodedata import is_normalized
 
 import numpy as np
 
 from verilmdp.io.files import FilePath, write_bytes
-from verilmdp.io.logs.reader import is_marked
+from verilmdp.io.logs.reader import is_marked, read_log
 from verilmdp.io.tables.cells import as_text, is_missing, look_alikes, quoted
 from verilmdp.model.episodes import Episodes
 from verilmdp.model.indexing import Floats, Indices, distinct_rows
@@ -17,8 +18,10 @@ from verilmdp.model.labels import Labels
 from verilmdp.model.numbers import spelled
 
 
-def write_log(episodes: Episodes | Iterable[Episodes], path: FilePath) -> None:
+def write_log(episodes: Episodes | Iterable[Episodes] | FilePath, path: FilePath) -> None:
     """Write one CSV file. Episodes without names, and steps, are numbered from 1."""
+    if isinstance(episodes, str | PathLike):
+        episodes = read_log(episodes)
     pieces: list[bytes] = []
     written = 0
     for part in [episodes] if isinstance(episodes, Episodes) else episodes:

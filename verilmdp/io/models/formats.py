@@ -144,11 +144,12 @@ def _read(
     raise InputError("a model's file name must end in .json, .csv, .xlsx, .pomdpx or .pomdp")
 
 
-def write_model(model: LMDP, path: FilePath, *, clock: Clock = "observed") -> Written:
+def write_model(model: LMDP | Source, path: FilePath, *, clock: Clock = "observed") -> Written:
     """Write .json, which is exact, or .csv, .pomdpx, .pomdp, .prism or .drn, with the same optimum.
 
     In POMDPX, `clock` says whether the step is part of the observed or the hidden variable.
     """
+    model = as_model(model)
     require_writable(path, Kind.MODEL)
     target = Path(path)
     with located(path):
@@ -189,3 +190,7 @@ def convert(source: Source, out: FilePath, **reading: Unpack[Reading]) -> Writte
     model = read_model(source, **reading)
     require_writable(out, Kind.MODEL, model.sources)
     return write_model(model, out)
+
+
+def as_model(model: LMDP | Source) -> LMDP:
+    return model if isinstance(model, LMDP) else read_model(model)

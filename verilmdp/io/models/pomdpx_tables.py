@@ -121,6 +121,8 @@ def parse_xml(content: bytes) -> Element:
             f"line {error.lineno}, column {error.offset + 1}: malformed XML"
             f" ({expat.ErrorString(error.code)}) near {near!r}{hint}"
         ) from None
+    except InputError:
+        raise
     except (LookupError, ValueError) as error:
         raise InputError(f"line 1: {error}") from None
     # The handlers and the parser refer to each other, which would keep the whole tree alive.

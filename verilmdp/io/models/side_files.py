@@ -83,5 +83,5 @@ def require_no_setting_in_title(grid: Grid, settings: Options) -> None:
         if setting and getattr(settings, name := setting[1].casefold()) is None:
             raise InputError(
                 f"{grid.place(line)}: a {name} above the header is not read;"
-                f" give --{name}, or put it in parameters.csv"
+                f" give `{name}`, or put it in parameters.csv"
             )

@@ -21,7 +21,7 @@ from verilmdp.model.numbers import spelled
 from verilmdp.model.options import Options
 
 CREDIT = "A latent MDP written by verilmdp"
-AS_IT_STANDS = "solve it as it stands, with no --horizon, --discount or --rewards"
+AS_IT_STANDS = "solve it as it stands, with no `horizon`, `discount` or `rewards`"
 EXTRA_STEP = "an extra first step shows the start, and rewards are scaled to make up for it"
 STAND_IN_DISCOUNT = Fraction(999, 1000)
 LONGEST_UNDISCOUNTED = 10_000

@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from verilmdp.io.files import FilePath, write_bytes
+from verilmdp.io.models.formats import as_model
 from verilmdp.io.models.table_writer import csv_text
 from verilmdp.io.tables.cells import as_text, label_in
-from verilmdp.io.tables.grids import Grid
+from verilmdp.io.tables.grids import Grid, Source
 from verilmdp.model.errors import InputError, located, shown
 from verilmdp.model.lmdp import LMDP, UNAVAILABLE
 from verilmdp.model.policy import Policy
@@ -55,8 +56,9 @@ def markov_table_from(grid: Grid) -> Table:
     return table
 
 
-def markov_policy(model: LMDP, table: Table) -> Policy:
+def markov_policy(model: LMDP | Source, table: Table) -> Policy:
     """The table as a policy graph. With an infinite horizon its last row holds from then on."""
+    model = as_model(model)
     edges, cells = model.edges, []
     for at, row in enumerate(table):
         with located(f"step {at + 1}"):

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from functools import partial
+from os import PathLike
 from pathlib import Path
 from typing import NamedTuple, Unpack
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from verilmdp.io.certificates.plans import read_policy_and_options
 from verilmdp.io.files import FilePath
-from verilmdp.io.models.formats import Reading, read_model_over, table_options
+from verilmdp.io.models.formats import Reading, as_model, read_model_over, table_options
 from verilmdp.io.models.table_writer import TABLES
 from verilmdp.io.policies.markov_table import Table, markov_policy, markov_table_from
 from verilmdp.io.policies.policy_graphs import ROLES, horizon_in, policy_from
@@ -40,8 +41,19 @@ def read_model_and_policy(
     return both
 
 
+def as_model_and_policy[Given: (Policy, Policy | None)](
+    model: LMDP | Source, policy: Given | FilePath
+) -> tuple[LMDP, Given]:
+    """Where either is a file, it is read as `read_model_and_policy` would."""
+    if isinstance(policy, str | PathLike):
+        return read_both(model, policy, {})[0]
+    if not isinstance(policy, Policy | None):
+        raise InputError(f"expected a policy or its file, found a {type(policy).__name__}")
+    return as_model(model), policy
+
+
 def read_both(
-    model: Source, policy: FilePath, reading: Reading
+    model: LMDP | Source, policy: FilePath, reading: Reading
 ) -> tuple[ModelAndPolicy, TableOptions]:
     """With the options for tables that applied; the others may be meant for a history."""
     tables = Tables(table_options(reading))
@@ -52,13 +64,17 @@ def read_both(
         ends = not np.diff(found.first_link)[found.layer == found.layer.max(initial=0)].any()
         horizon = int(found.layer.max(initial=0)) + 1 if ends else None
         shown = Options(horizon, rewards=_kind(found.sees_rewards))
-        loaded = read_model_over(model, reading, options, beside.over(shown))
+        loaded = _model_over(model, reading, options, beside.over(shown))
     loaded = replace(loaded, sources=(*loaded.sources, Path(policy).resolve()))
     return ModelAndPolicy(loaded, found), loaded.options.table | tables.applied
 
 
+def _model_over(model: LMDP | Source, reading: Reading, earlier: Options, beside: Options) -> LMDP:
+    return model if isinstance(model, LMDP) else read_model_over(model, reading, earlier, beside)
+
+
 def _with_table(
-    source: Source, path: FilePath, reading: Reading, tables: Tables
+    source: LMDP | Source, path: FilePath, reading: Reading, tables: Tables
 ) -> tuple[LMDP, Policy]:
     with located(path):
         if len(grids := tables.grids(path, _likeness, 2)) != 1:
@@ -71,7 +87,7 @@ def _with_table(
             table = markov_table_from(grids[0])
             shown = Options(len(table) if len(table) > 1 else None, rewards="hidden")
             build = partial(_from_markov_table, table)
-    model = read_model_over(source, reading, Options(), shown)
+    model = _model_over(source, reading, Options(), shown)
     with located(path):
         return model, build(model)
 

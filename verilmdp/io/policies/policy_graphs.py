@@ -7,6 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from verilmdp.io.certificates.plans import as_policy
 from verilmdp.io.files import FilePath, write_bytes
 from verilmdp.io.models.table_writer import csv_text
 from verilmdp.io.tables.cells import as_text
@@ -30,8 +31,9 @@ ROLES = Roles(
 )
 
 
-def write_policy_table(policy: Policy, path: FilePath) -> None:
+def write_policy_table(policy: Policy | FilePath, path: FilePath) -> None:
     """`start` is a first node's share of the starts in its state."""
+    policy = as_policy(policy)
     shares = dict(zip(policy.entry.tolist(), policy.entry_share.tolist(), strict=True))
     rows: list[dict[str, object]] = []
     for node in range(len(policy)):
@@ -135,8 +137,9 @@ def _whole(name: str, text: str, most: int) -> int:
     return number
 
 
-def write_policy_dot(policy: Policy, path: FilePath) -> None:
+def write_policy_dot(policy: Policy | FilePath, path: FilePath) -> None:
     """A node shows its state and its action. First nodes have a double border."""
+    policy = as_policy(policy)
     first = set(policy.entry.tolist())
     lines = ["digraph policy {", "  rankdir=LR;", '  node [shape=box, style="rounded"];']
     for node in range(len(policy)):

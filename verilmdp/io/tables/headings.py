@@ -75,7 +75,7 @@ class Matcher:
         for role, text in given:
             at, *more = positions_of(text, header)
             if more or role in found or free.pop(at, None) is None:
-                raise InputError(f"--column {role}={text} must be the only use of one column")
+                raise InputError(f"`columns={{{role}: {text}}}` must be the only use of one column")
             found[role] = at
         for role in (role for role in self.roles.all if role not in found):
             own = [at for at, key in free.items() if key in self.roles.names.get(role, ())]
@@ -102,7 +102,7 @@ class Matcher:
             f"expected one column named {' or '.join(names)},"
             f" found {count} among {', '.join(map(shown, header[:12]))};"
             + (f" is {shown(nearest)} meant to be {role!r}? Then" if nearest else "")
-            + f" name it with --column {role}=HEADING"
+            + f" name it with `columns={{{role}: HEADING}}`"
         )
 
     def _require_no_slip(self, role: str, free: list[str]) -> None:
@@ -117,8 +117,8 @@ class Matcher:
 
 def remedy(heading: str) -> str:
     return (
-        f"Read it with --column ROLE={shown(heading)},"
-        f" or leave it out with --ignore {shown(heading)}"
+        f"Read it with `columns={{ROLE: {shown(heading)}}}`,"
+        f" or leave it out with `ignore={shown(heading)}`"
     )
 
 

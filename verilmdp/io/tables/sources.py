@@ -64,7 +64,7 @@ class Tables:
         numeric = matcher.numeric if roles.numeric else None
         grids = self.grids(source, matcher.likeness, len(roles.required), besides, numeric)
         if len(grids) > 1 and not several:
-            raise InputError("this table must be on one sheet; give --sheet only one of its names")
+            raise InputError("this table must be on one sheet; give `sheet` only one of its names")
         return self._sheet(grids, matcher)
 
     def worksheet_names(self, source: Source) -> list[str]:
@@ -109,7 +109,7 @@ class Tables:
         visible = [entry for entry in headers if entry[0].is_visible and entry[1]]
         if not visible:
             for worksheet in (own for own, likeness, _ in headers if likeness >= full):
-                raise InputError(f"the sheet {worksheet.name!r} is hidden; name it with --sheet")
+                raise InputError(f"the sheet {worksheet.name!r} is hidden; name it with `sheet`")
             return []
         best = max(visible, key=lambda entry: entry[1])[0]
         rivals = [
@@ -122,7 +122,7 @@ class Tables:
         if len(rivals) > 1 and not self.options.lenient:
             raise InputError(
                 f"the sheets {', '.join(map(shown, rivals[:12]))} may each bear on the answer;"
-                " name the one to read with --sheet NAME, or repeat --sheet to read several"
+                " name the one to read with `sheet=NAME`, or name several to read them all"
             )
         self._named += [best.name] * (len(rivals) > 1)
         return [best]

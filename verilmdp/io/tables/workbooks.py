@@ -98,6 +98,8 @@ def _unpacked_size(content: bytes) -> int:
             # A part that is longer than it says is cut short, and then fails its checksum.
             if damaged := archive.testzip():
                 raise BadZipFile(f"its part {shown(damaged)} is damaged")
+    except InputError:
+        raise
     except (BadZipFile, EOFError, OSError, RuntimeError, ValueError, zlib.error) as error:
         raise InputError(f"cannot read it as a workbook: {error}") from None
     return size

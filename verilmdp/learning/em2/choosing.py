@@ -6,6 +6,8 @@ from time import perf_counter
 
 import numpy as np
 
+from verilmdp.io.logs.reader import as_log
+from verilmdp.io.tables.grids import Source
 from verilmdp.learning.fitting.reward_mixtures import fit_reward_mixture
 from verilmdp.learning.session import Session
 from verilmdp.model.episodes import Episodes
@@ -31,7 +33,8 @@ class TooFewContextsError(UndecidedError):
     `episodes` are those that were played, and `match` holds the moments and any refutation.
     """
 
-    def __init__(self, message: str, episodes: Episodes, match: Match) -> None:
+    def __init__(self, message: str, episodes: Episodes | Source, match: Match) -> None:
+        episodes = as_log(episodes)
         super().__init__(message)
         self.episodes, self.match = episodes, match
 

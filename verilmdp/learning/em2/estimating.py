@@ -107,7 +107,7 @@ class Exploration:
         if session.used <= EARLY_EPISODES:
             raise InputError(
                 f"the table for degree {self.degree} would not fit: it needs {need};"
-                f" --degree {degree} would work for the states met so far"
+                f" `degree={degree}` would work for the states met so far"
             )
         log.warning("lowered the degree to %d, as new states would need %s", degree, need)
         self.degree = degree

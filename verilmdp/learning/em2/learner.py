@@ -29,7 +29,7 @@ from verilmdp.moments import tallies
 from verilmdp.moments.degrees import sufficient_degree
 from verilmdp.moments.results import Match
 from verilmdp.moments.sources import require_confidence, require_reward_mixing
-from verilmdp.simulation.playing import Environment, model_of
+from verilmdp.simulation.playing import Environment, as_environment, model_of
 
 LEAST_COVERED = 5
 # Counting the rewards' moments can take twice as long as playing did.
@@ -56,7 +56,7 @@ class Em2Details(NamedTuple):
 
 
 def learn_em2(
-    environment: Environment,
+    environment: Environment | FilePath,
     contexts: int,
     episodes: int,
     *,
@@ -84,14 +84,14 @@ def learn_em2(
         confidence: that the box holds all true moments.
         log: where to write the episodes that were played.
     """
-    question = Question.of(contexts, grid, None, weights)
-    require_whole("--degree", degree, limits.DEGREE)
-    require_amount("--epsilon", epsilon)
+    environment, question = as_environment(environment), Question.of(contexts, grid, None, weights)
+    require_whole("`degree`", degree, limits.DEGREE)
+    require_amount("`epsilon`", epsilon)
     require_confidence(confidence)
     if schedule not in SCHEDULES:
-        raise unknown("--schedule", schedule, SCHEDULES)
+        raise unknown("`schedule`", schedule, SCHEDULES)
     if iotas is not None and not (len(iotas) == 3 and all(0 < iota < np.inf for iota in iotas)):
-        raise InputError(f"--iotas must be three positive numbers, found {iotas}")
+        raise InputError(f"`iotas` must be three positive numbers, found {iotas}")
     session, known = Session(environment, episodes, CLOSING_SHARE, **options), model_of(environment)
     if known is not None:
         require_reward_mixing(known)
@@ -101,8 +101,8 @@ def learn_em2(
     # Degree 1 suffices for one context, but could never show that there are more.
     degree = degree or max(sufficient_degree(contexts, equal_weights=are_equal, grid=grid), 2)
     with session:
-        session.load(tallies.load)
-        session.load(load_fit)
+        session.supervisor.load(tallies.load)
+        session.supervisor.load(load_fit)
         factors = None if iotas is None else Iotas(*iotas)
         exploration = Exploration(session, min(degree, horizon), schedule, factors, confidence)
         exploration.run(epsilon)
@@ -114,7 +114,7 @@ def learn_em2(
         if moments is None:
             raise UndecidedError(
                 f"none of the {session.used:,} episodes committed a moment, as the paper's schedule"
-                " learns the moves first; give more episodes or smaller --iotas"
+                " learns the moves first; give more episodes or smaller `iotas`"
             )
         items = np.flatnonzero(exploration.counts.visits)
         mixture, match = Chooser(session, played, items, moments).choose(question)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
-from time import perf_counter
 from typing import NamedTuple, Unpack
 
 import numpy as np
@@ -30,7 +29,9 @@ from verilmdp.model.limits import require_amount
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import Number
 from verilmdp.model.options import Options, parse_options
-from verilmdp.runtime.supervisor import Limit, Supervisor
+from verilmdp.runtime.deadline import Limit
+from verilmdp.runtime.seeds import Seed, as_seed
+from verilmdp.runtime.supervisor import Supervisor
 
 MIXINGS = ("rewards", "transitions", "both")
 # A context is empty if it is expected to hold fewer episodes than this.
@@ -92,7 +93,7 @@ def fit(
     horizon: int | float | str | None = None,
     discount: Number | None = None,
     rewards: str | None = None,
-    seed: int = 0,
+    seed: Seed = 0,
     time_limit: float | None = None,
     out: FilePath | None = None,
     posteriors: FilePath | None = None,
@@ -115,15 +116,15 @@ def fit(
         progress: called as each number of contexts is done.
         table: `sheet`, `columns` and `ignore`, as in `read_model`.
     """
+    seed = as_seed(seed)
     numbers, asked = context_numbers(contexts), parse_options(horizon, discount, rewards)
     if mixing.casefold() not in MIXINGS:
-        raise unknown("--mixing", mixing, MIXINGS)
+        raise unknown("`mixing`", mixing, MIXINGS)
     if starts is not None and starts < 1:
         raise InputError(f"the number of starts must be at least 1, found {starts}")
     require_amount("the seed", seed)
-    require_amount("the time limit", time_limit)
     _require_outputs(log, out, posteriors)
-    began = perf_counter()
+    supervisor = Supervisor(time_limit)
     episodes = log if isinstance(log, Episodes) else read_log(log, **table)
     structure = _structure(episodes, mixing.casefold(), rewards_by_next_state)
     size = len(episodes.states) * len(episodes.actions)
@@ -132,11 +133,8 @@ def fit(
         "episodes times contexts", len(episodes) * numbers[-1], limits.TABLE_ENTRIES
     )
 
-    with Supervisor() as supervisor:
-        loading = perf_counter()
-        if mixture.load():
-            began += perf_counter() - loading
-        supervisor.deadline = math.inf if time_limit is None else began + time_limit
+    with supervisor:
+        supervisor.load(mixture.load)
         tallies, fits = tally(episodes, structure), dict[int, tuple[Score, Floats]]()
         for number in numbers:
             random = np.random.default_rng([seed, number])
@@ -193,18 +191,18 @@ def context_numbers(contexts: int | str | Iterable[int]) -> list[int]:
         low, high = (int(span[1]), int(span[2] or span[1])) if span else (0, 0)
         if not 1 <= low <= high:
             raise InputError(
-                f"--contexts: expected a number from 1, or a range like 1..6, found {shown(part)}"
+                f"`contexts`: expected a number from 1, or a range like 1..6, found {shown(part)}"
             )
         limits.require_size("contexts", high, limits.FITTED_CONTEXTS)
         numbers.update(range(low, high + 1))
     if not numbers:
-        raise InputError("--contexts: expected at least one number")
+        raise InputError("`contexts`: expected at least one number")
     return sorted(numbers)
 
 
 def _require_outputs(log: object, out: FilePath | None, posteriors: FilePath | None) -> None:
     taken = {Path(str(log)).resolve(): "the log"} if is_file(log) else {}
-    outputs = (out, "--out", Kind.MODEL), (posteriors, "--posteriors", Kind.POSTERIORS)
+    outputs = (out, "`out`", Kind.MODEL), (posteriors, "`posteriors`", Kind.POSTERIORS)
     for path, name, kind in outputs:
         if path is not None:
             if (other := taken.setdefault(Path(path).resolve(), name)) != name:
@@ -216,13 +214,13 @@ def _require_outputs(log: object, out: FilePath | None, posteriors: FilePath | N
 
 def _structure(episodes: Episodes, mixing: str, by_next_state: bool | None) -> Structure:
     if mixing == "rewards" and not episodes.rewards:
-        raise InputError("the log has no rewards to mix; use --mixing transitions")
+        raise InputError("the log has no rewards to mix; use `mixing='transitions'`")
     if episodes.is_questionnaire and mixing != "transitions" and not by_next_state:
         if mixing == "both" and _has_skips(episodes):
             raise InputError(
                 "the log looks like a questionnaire in which not everyone has the same questions,"
-                " and the skipping would be fitted as moves; give --mixing rewards or, if the rows"
-                " are steps in time, add a column 'step'"
+                " and the skipping would be fitted as moves; give `mixing='rewards'` or, if the"
+                " rows are steps in time, add a column 'step'"
             )
         return Structure(mixing == "both", True, counts_moves=mixing == "both")
     if by_next_state is None:

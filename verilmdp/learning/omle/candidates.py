@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from fractions import Fraction
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from verilmdp.io.files import FilePath
-from verilmdp.io.models.formats import read_model
+from verilmdp.io.models.formats import as_model, read_model
 from verilmdp.model.assembly import Rules, assemble
 from verilmdp.model.dynamics import Dynamics
 from verilmdp.model.errors import InputError, located, shown
@@ -19,7 +20,7 @@ from verilmdp.model.lmdp import LMDP, UNAVAILABLE
 from verilmdp.model.options import Options
 from verilmdp.simulation.playing import Setting
 
-Candidates = Mapping[str, LMDP] | Iterable[LMDP]
+Candidates = Mapping[str, LMDP | FilePath] | Iterable[LMDP | FilePath] | FilePath
 
 
 def read_candidates(paths: Iterable[FilePath], **options: Any) -> dict[str, LMDP]:
@@ -37,11 +38,13 @@ def read_candidates(paths: Iterable[FilePath], **options: Any) -> dict[str, LMDP
 
 def in_setting(candidates: Candidates, setting: Setting) -> dict[str, LMDP]:
     """By name, or by position from 0, with the environment's order of labels and its criterion."""
+    if isinstance(candidates, str | PathLike):
+        candidates = read_candidates([candidates])
     named = candidates.items() if isinstance(candidates, Mapping) else enumerate(candidates)
     models = {}
     for name, model in named:
         with located(f"the candidate {shown(str(name))}"):
-            models[str(name)] = _restated(model, setting)
+            models[str(name)] = _restated(as_model(model), setting)
     if not models:
         raise InputError("the class of candidates is empty")
     return models
@@ -51,7 +54,7 @@ def _restated(model: LMDP, setting: Setting) -> LMDP:
     if model.criterion.horizon != setting.horizon:
         raise InputError(
             f"its horizon is {model.criterion.horizon or 'infinite'}, and the environment's is"
-            f" {setting.horizon}; --horizon sets both"
+            f" {setting.horizon}; `horizon` sets both"
         )
     wanted = replace(
         model.criterion, discount=setting.discount, rewards_observed=setting.rewards_observed

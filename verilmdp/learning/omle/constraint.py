@@ -101,11 +101,11 @@ class Constraint:
         at = bisect_left(windows, True, key=lambda own: least(own) <= self.max_error + ROUNDING)
         found = f"at window {self.window} the least error found is {least(self.window):.4g}"
         if at < len(windows):
-            return windows[at], f"{found}; --window {windows[at]} would work"
+            return windows[at], f"{found}; `window={windows[at]}` would work"
         last = self.session.setting.horizon
         return None, (
             f"{found}; no window up to the horizon would work, as at {last} it is still"
-            f" {least(last):.4g}: raise --max-decoding-error, or the horizon"
+            f" {least(last):.4g}: raise `max_decoding_error`, or the horizon"
         )
 
 
@@ -139,7 +139,7 @@ class _Guessing:
         )
         discount = float(model.criterion.discount) ** (window - 1)
         if discount < LEAST_DISCOUNT:
-            raise InputError(f"nothing at step {window} counts with this discount; lower --window")
+            raise InputError(f"nothing at step {window} counts with this discount; lower `window`")
         self.is_wrong = np.zeros((contexts, len(choices)))
         self.is_wrong[:, len(model.choices) :] = (1 - np.eye(contexts)).repeat(
             len(used), 1

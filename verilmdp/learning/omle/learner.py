@@ -3,6 +3,8 @@
 from math import log
 from typing import Literal, NamedTuple, Unpack
 
+from verilmdp.io.certificates.plans import as_policy
+from verilmdp.io.files import FilePath
 from verilmdp.learning.models import within
 from verilmdp.learning.omle.candidates import Candidates, in_setting
 from verilmdp.learning.omle.constraint import Constraint
@@ -17,7 +19,7 @@ from verilmdp.model import limits
 from verilmdp.model.errors import InputError, unknown
 from verilmdp.model.limits import require_amount
 from verilmdp.model.policy import Policy
-from verilmdp.simulation.playing import Environment
+from verilmdp.simulation.playing import Environment, as_environment
 
 OUTPUTS = ("best", "mixture")
 
@@ -47,7 +49,7 @@ class OmleDetails(NamedTuple):
 
 
 def learn_omle(
-    environment: Environment,
+    environment: Environment | FilePath,
     contexts: int | None = None,
     *,
     episodes: int,
@@ -56,7 +58,7 @@ def learn_omle(
     max_decoding_error: float = 1.0,
     beta: float | None = None,
     failure: float = FAILURE,
-    separating: Policy | None = None,
+    separating: Policy | FilePath | None = None,
     output: str = "best",
     **options: Unpack[RunOptions],
 ) -> Learned[OmleDetails]:
@@ -64,7 +66,7 @@ def learn_omle(
 
     Args:
         contexts: search all models with so many contexts; not used with `candidates`.
-        candidates: a finite class of models, by name or in a list.
+        candidates: a finite class of models, by name or in a list; or the folder that holds them.
         window: the step W by which the context must be decoded; by default the horizon, or half
             of it if a constraint or a separating policy is given.
         max_decoding_error: the paper's epsilon_s; 1 is no constraint.
@@ -74,23 +76,25 @@ def learn_omle(
         output: "best", or "mixture" for the paper's; `details` holds both.
     """
     if output not in OUTPUTS:
-        raise unknown("--output", output, OUTPUTS)
+        raise unknown("`output`", output, OUTPUTS)
     if contexts is None and candidates is None:
-        raise InputError("give the number of contexts (--contexts M), or --candidates")
+        raise InputError("give the number of contexts (`contexts=M`), or `candidates`")
     if contexts is not None and not 1 <= contexts <= limits.FITTED_CONTEXTS:
-        raise InputError(f"--contexts must be from 1 to {limits.FITTED_CONTEXTS}, found {contexts}")
+        raise InputError(f"`contexts` must be from 1 to {limits.FITTED_CONTEXTS}, found {contexts}")
     require_amount("beta", beta)
-    require_amount("--max-decoding-error", max_decoding_error)
+    require_amount("`max_decoding_error`", max_decoding_error)
     require_share("the chance of failure", failure)
 
-    with Session(environment, episodes, **options) as session:
+    separating = None if separating is None else as_policy(separating)
+
+    with Session(as_environment(environment), episodes, **options) as session:
         setting = session.setting
         if window is None:
             is_plain = max_decoding_error >= 1 and separating is None
             window = setting.horizon if is_plain else (setting.horizon + 1) // 2
         if window not in range(1, setting.horizon + 1):
             raise InputError(
-                f"--window must be from 1 to the horizon, {setting.horizon}; found {window}"
+                f"`window` must be from 1 to the horizon, {setting.horizon}; found {window}"
             )
         constraint = Constraint(session, window, max_decoding_error)
         rounds = Rounds(session, Explorer(setting, window, separating, session.random))

@@ -10,7 +10,7 @@ from verilmdp.learning.omle.optimism import optimistic, practical_radius
 from verilmdp.learning.omle.rounds import Outcome, Rounds
 from verilmdp.learning.session import Session
 from verilmdp.model import limits
-from verilmdp.runtime.supervisor import Limit
+from verilmdp.runtime.deadline import Limit
 from verilmdp.simulation.actors import uniform
 
 # A batch has this share of the episodes so far, and no fewer than the first.
@@ -35,7 +35,7 @@ def run_tabular(
     rounds: Rounds, contexts: int, constraint: Constraint, beta: float | None, failure: float
 ) -> Outcome:
     session, player = rounds.session, rounds.session.player
-    session.load(mixture.load)
+    session.supervisor.load(mixture.load)
     estimator = Estimator(player, contexts, session.supervisor.has_stopped)
     # With no data every model is in the set, and every policy is best in one of them.
     estimator.add(session.play(uniform(session.setting, session.random), FIRST_BATCH))

@@ -9,6 +9,8 @@ from math import comb, prod
 
 import numpy as np
 
+from verilmdp.io.models.formats import as_model
+from verilmdp.io.tables.grids import Source
 from verilmdp.model.assembly import ChoiceMap, Rules, assemble
 from verilmdp.model.errors import InputError
 from verilmdp.model.labels import Labels
@@ -19,13 +21,15 @@ from verilmdp.model.options import Options
 from verilmdp.papers.constructions.building import exact, law, require_between, require_room
 from verilmdp.papers.constructions.codes import sign_codes
 from verilmdp.papers.constructions.families import Family
+from verilmdp.runtime.seeds import Seed, as_seed
 
 
-def augment(model: LMDP, family: Family) -> LMDP:
+def augment(model: LMDP | Source, family: Family) -> LMDP:
     """Split context m by mixture m, and let each state show a symbol drawn by the member.
 
     This is Definition D.10. State s with symbol o is labelled "s/o".
     """
+    model = as_model(model)
     if len(family.mixtures) < len(model.contexts):
         raise InputError(
             f"{len(model.contexts)} contexts need as many mixtures, found {len(family.mixtures)}"
@@ -87,12 +91,14 @@ def augment(model: LMDP, family: Family) -> LMDP:
     )
 
 
-def with_prefix(model: LMDP, steps: int, delta: Number, seed: int = 0) -> LMDP:
+def with_prefix(model: LMDP | Source, steps: int, delta: Number, seed: Seed = 0) -> LMDP:
     """Put so many steps of noisy counting before a model, as in Appendix D.5.
 
     The counts separate the contexts by `delta`. Then the model is entered with a chance that makes
     entering say nothing about the context; otherwise the context is shown and nothing is paid.
     """
+    model = as_model(model)
+    seed = as_seed(seed)
     require_between("the number of steps", steps, 1, 1000)
     tilt = 4 * exact("delta", delta)
     if not 0 < tilt < 1:

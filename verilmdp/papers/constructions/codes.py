@@ -5,6 +5,7 @@ from math import ceil, log
 import numpy as np
 
 from verilmdp.papers.constructions.building import require_between, require_room
+from verilmdp.runtime.seeds import Seed, as_seed
 
 Code = tuple[int, ...]
 
@@ -31,8 +32,9 @@ def random_codes(count: int, seed: int = 0) -> list[Code]:
     return [tuple(row) for row in kept.astype(int).tolist()]
 
 
-def sign_codes(count: int, seed: int = 0, *, zero_sum: bool = False) -> list[Code]:
+def sign_codes(count: int, seed: Seed = 0, *, zero_sum: bool = False) -> list[Code]:
     """The shorter of the two kinds. With `zero_sum`, each has as many of +1 as of -1."""
+    seed = as_seed(seed)
     require_between("the number of codes", count, 1)
     if 1 << (count + zero_sum - 1).bit_length() <= ceil(11 * log(2 * count)) * (1 + zero_sum):
         return hadamard_codes(count, zero_sum=zero_sum)

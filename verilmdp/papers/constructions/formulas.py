@@ -6,6 +6,8 @@ absorbing state "sat" if that satisfies the clause. Being in "sat" at the last s
 
 from fractions import Fraction
 
+from verilmdp.io.dimacs import as_formula
+from verilmdp.io.files import FilePath
 from verilmdp.model.errors import InputError
 from verilmdp.model.formula import Formula
 from verilmdp.model.lmdp import LMDP
@@ -21,6 +23,7 @@ from verilmdp.papers.constructions.building import (
 )
 from verilmdp.papers.constructions.codes import sign_codes
 from verilmdp.papers.constructions.families import Family, family_for, tilted
+from verilmdp.runtime.seeds import Seed, as_seed
 
 WIDEST = 20
 
@@ -31,8 +34,9 @@ def choosing_steps(formula: Formula, width: int) -> int:
     return max(1, -(-formula.variables // width))
 
 
-def formula_model(formula: Formula, width: int = 1, *, steps: int | None = None) -> LMDP:
+def formula_model(formula: Formula | FilePath, width: int = 1, *, steps: int | None = None) -> LMDP:
     """An action's label has a digit for each variable that it sets, the lowest first."""
+    formula = as_formula(formula)
     last = choosing_steps(formula, width) if steps is None else steps
     require_between("the number of clauses", len(formula.clauses), 1)
     require_room(len(formula.clauses) * (last + 1) << width)
@@ -71,8 +75,12 @@ def assignment_of(policy: Policy, formula: Formula, width: int = 1) -> tuple[int
     return tuple(n for n, digit in enumerate(digits[: formula.variables], 1) if digit == "1")
 
 
-def separated_formula_model(formula: Formula, delta: Number, width: int = 1, seed: int = 0) -> LMDP:
+def separated_formula_model(
+    formula: Formula | FilePath, delta: Number, width: int = 1, seed: Seed = 0
+) -> LMDP:
     """Each clause becomes two contexts, whose symbols lean in opposite directions by 4 delta."""
+    formula = as_formula(formula)
+    seed = as_seed(seed)
     tilt = 4 * exact("delta", delta)
     if not 0 < tilt <= 1:
         raise InputError(f"delta must be above 0 and at most 1/4, found {delta}")
@@ -90,8 +98,11 @@ def unsatisfiable_bound(formula: Formula, delta: Number, width: int = 1) -> Frac
     return 1 - (1 - 16 * exact("delta", delta) ** 2) ** pairs / len(formula.clauses)
 
 
-def formula_family(formula: Formula, width: int = 1, delta: Number | None = None) -> Family:
+def formula_family(
+    formula: Formula | FilePath, width: int = 1, delta: Number | None = None
+) -> Family:
     """The family behind Theorem 5.5. With no `delta`, the most separated one that leaks nothing."""
+    formula = as_formula(formula)
     degree = choosing_steps(formula, width) + 2
     if delta is not None:
         if not 0 < (least := exact("delta", delta)) <= 1:

@@ -19,6 +19,7 @@ from verilmdp.model.rationals import Rationals
 from verilmdp.model.rows import Rows
 from verilmdp.papers.constructions.building import Chance, exact, law, require_between, require_room
 from verilmdp.papers.constructions.reward_mixing import reward_mixing_model
+from verilmdp.runtime.seeds import Seed, as_seed
 
 GRID = 1000
 
@@ -127,9 +128,10 @@ def random_lmdp(
     *,
     separation: Number | None = None,
     successors: int | None = None,
-    seed: int = 0,
+    seed: Seed = 0,
 ) -> LMDP:
     """Contexts that differ in their transitions, by exactly `separation` at the least if given."""
+    seed = as_seed(seed)
     settings = parse_options(horizon, rewards="hidden")
     random, reach = _prepare(contexts, states, actions, successors, seed)
     delta = None if separation is None else exact("the separation", separation)
@@ -154,9 +156,10 @@ def random_reward_mixing(
     *,
     grid: int = 10,
     successors: int | None = None,
-    seed: int = 0,
+    seed: Seed = 0,
 ) -> LMDP:
     """Shared transitions, and rewards of 0 or 1 whose means are multiples of 1 / grid."""
+    seed = as_seed(seed)
     require_between("the grid", grid, 1, 10**9)
     random, reach = _prepare(contexts, states, actions, successors, seed)
     means = random.integers(grid + 1, size=(contexts, states, actions))
@@ -171,6 +174,9 @@ def random_reward_mixing(
     )
 
 
-def random_bandit(contexts: int, arms: int, horizon: int, *, grid: int = 10, seed: int = 0) -> LMDP:
+def random_bandit(
+    contexts: int, arms: int, horizon: int, *, grid: int = 10, seed: Seed = 0
+) -> LMDP:
     """A reward-mixing MDP with one state."""
+    seed = as_seed(seed)
     return random_reward_mixing(contexts, 1, arms, horizon, grid=grid, seed=seed)

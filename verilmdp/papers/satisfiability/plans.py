@@ -14,9 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verilmdp.checking.exact import node_values
-from verilmdp.checking.integers import IntegerModel
-from verilmdp.checking.plan import check
+from verilmdp.checking import check
+from verilmdp.conventions.integers import IntegerModel, node_values
+from verilmdp.io.models.formats import as_model
+from verilmdp.io.tables.grids import Source
 from verilmdp.model import limits
 from verilmdp.model.errors import CertificateError, InputError
 from verilmdp.model.formula import Formula
@@ -43,7 +44,8 @@ class Scenario(NamedTuple):
 class PlanEncoding:
     """A deterministic model's plans as a formula."""
 
-    def __init__(self, model: LMDP) -> None:
+    def __init__(self, model: LMDP | Source) -> None:
+        model = as_model(model)
         _require_deterministic(model)
         self.model, self.circuit, self.known = model, Circuit(), KnownContext(model, MEMORY)
         self.scenarios = [
@@ -211,8 +213,11 @@ class PlanEncoding:
         )
 
 
-def best_plan(model: LMDP, supervisor: Supervisor | None = None) -> tuple[Policy, Fraction]:
+def best_plan(
+    model: LMDP | Source, supervisor: Supervisor | None = None
+) -> tuple[Policy, Fraction]:
     """The optimum by a SAT solver alone: ask for ever less until a plan is found, then bisect."""
+    model = as_model(model)
     if supervisor is None:
         with Supervisor() as own:
             return best_plan(model, own)

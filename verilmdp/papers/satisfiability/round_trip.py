@@ -9,8 +9,9 @@ from itertools import combinations
 from time import perf_counter
 from typing import Literal
 
-from verilmdp.checking.drup import check_formula
+from verilmdp.checking import check_formula
 from verilmdp.io.certificates.verdicts import write_formula_certificate
+from verilmdp.io.dimacs import as_formula
 from verilmdp.io.files import FilePath
 from verilmdp.io.outputs import Kind, require_writable
 from verilmdp.model.errors import InputError, UndecidedError, unknown
@@ -23,6 +24,7 @@ from verilmdp.papers.satisfiability.plans import best_plan
 from verilmdp.papers.satisfiability.separated import SeparatedResult, judge, separated_version
 from verilmdp.papers.satisfiability.solvers import best_assignment, decide
 from verilmdp.planning.solve import solve
+from verilmdp.runtime.seeds import Seed, as_seed
 from verilmdp.runtime.supervisor import Supervisor
 
 ROUTES = ("formula", "encoding", "planner")
@@ -69,7 +71,7 @@ class RoundTrip:
 
 
 def round_trip(
-    formula: Formula,
+    formula: Formula | FilePath,
     *,
     width: int = 1,
     delta: Number | None = None,
@@ -77,7 +79,7 @@ def round_trip(
     routes: Collection[str] = ROUTES,
     planner_seconds: float = 5,
     time_limit: float | None = None,
-    seed: int = 0,
+    seed: Seed = 0,
     out: FilePath | None = None,
 ) -> RoundTrip:
     """See docs/satisfiability.md.
@@ -90,18 +92,18 @@ def round_trip(
         planner_seconds: for each call of the planner, which then gives bounds only.
         out: where to write the certificate: an assignment, and a DRUP proof if unsatisfiable.
     """
+    formula = as_formula(formula)
+    seed = as_seed(seed)
     for name in routes:
         if name not in ROUTES:
             raise unknown("route", name, ROUTES)
     choosing_steps(formula, width)
-    require_amount("the time limit", time_limit)
-    require_amount("--planner-seconds", planner_seconds)
+    require_amount("`planner_seconds`", planner_seconds)
     if out is not None:
         require_writable(out, Kind.SAT)
         if "formula" not in routes:
-            raise InputError("--out needs the formula route, which makes the certificate")
-    with Supervisor() as supervisor:
-        supervisor.deadline = perf_counter() + (math.inf if time_limit is None else time_limit)
+            raise InputError("`out` needs the formula route, which makes the certificate")
+    with Supervisor(time_limit) as supervisor:
         trip = _Trip(formula, width, planner_seconds, supervisor)
         version = (
             separated_version(formula, width, delta, family, seed)
@@ -138,7 +140,7 @@ class _Trip:
         self.certificate: FormulaCertificate | None = None
 
     def planner_time(self) -> float:
-        return max(0, min(self.planner_seconds, self.supervisor.deadline - perf_counter()))
+        return min(self.planner_seconds, self.supervisor.seconds_left())
 
     def run(self, name: str) -> Route:
         if self.supervisor.has_stopped():

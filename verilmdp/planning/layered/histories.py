@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from verilmdp.checking.rounding import SMALLEST, shares
+from verilmdp.conventions.rounding import SMALLEST, shares
 from verilmdp.model.certificate import Certificate, Covers, Opening, Points
 from verilmdp.model.indexing import Floats, Indices, sums
 from verilmdp.model.lmdp import LMDP

@@ -1,10 +1,11 @@
 """A finite horizon layer by layer, and what an agent told the context earns in it."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from verilmdp.checking.rounding import TINY, shares
+from verilmdp.conventions.rounding import TINY, shares
 from verilmdp.model.certificate import Ceilings
 from verilmdp.model.errors import InputError
 from verilmdp.model.indexing import Floats, Indices
@@ -59,15 +60,13 @@ class KnownContext:
         needed = 16 * len(model.schedule) * (each_step + 2 * int(widest_stage))
         if needed > memory:
             raise InputError(
-                f"even a first plan needs --memory-limit {needed // 2**20 + 1} (in MB)"
+                f"even a first plan needs `memory_limit={needed // 2**20 + 1}` (in MB)"
             )
         self.layers: list[Layer] = []
-        states = edges.opening
-        for stage in model.schedule:
+        for stage, states in zip(model.schedule, model.frontiers(None), strict=True):
             row, action = np.nonzero(model.menu[stage, states] >= 0)
             moves = Moves.of(model, model.menu[stage, states[row], action])
             self.layers.append(Layer(states, states[row], action, moves))
-            states = np.unique(edges.target[moves.edge])
 
         self.ceiling: list[Floats] = []
         """By layer, [context, state]."""
@@ -104,6 +103,24 @@ class KnownContext:
             later[:, edges.target[moves.edge]],
         )
         return values
+
+    def induction(
+        self, choose: Callable[[int, Floats], Indices], *tables: Floats
+    ) -> tuple[Table, list[Floats]]:
+        """Backward induction: by layer, the actions chosen and their [context, state] values.
+
+        `choose` gets the layer and its `action_values`. It gives an action for each state, or for
+        each context and state. `tables` replace the terminal rewards, rewards and probabilities.
+        """
+        later, *step = tables or (self.model.edges.terminal,)
+        table, values = [], []
+        for layer in reversed(range(len(self.layers))):
+            earned = self.action_values(layer, later, *step)
+            table.append(choose(layer, earned))
+            taken = np.broadcast_to(table[-1], earned.shape[:2])[..., None]
+            later = np.nan_to_num(np.take_along_axis(earned, taken, 2)[..., 0], neginf=0)
+            values.append(later)
+        return table[::-1], values[::-1]
 
     def cheapest_table(self, weights: Floats) -> Table:
         """In each state, the action of least expected cost when the contexts weigh so."""

@@ -8,22 +8,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from verilmdp.model.indexing import Floats
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.planning.layered.known_context import KnownContext, Moves, Table
 
 
 def mean_model(known: KnownContext) -> Table:
     """The best policy of the MDP whose laws are averaged over the prior."""
     edges = known.model.edges
-    reward, passed, later = (
-        edges.weights[None] @ by for by in (edges.reward, edges.passed, edges.terminal)
-    )
-    table = []
-    for layer in reversed(range(len(known.layers))):
-        values = known.action_values(layer, later, reward, passed)
-        table.append(values[0].argmax(axis=1))
-        later = np.nan_to_num(values.max(axis=2), neginf=0)
-    return table[::-1]
+    tables = (edges.weights[None] @ by for by in (edges.terminal, edges.reward, edges.passed))
+    return known.induction(lambda _, earned: earned[0].argmax(axis=1), *tables)[0]
 
 
 def mean_model_value(known: KnownContext) -> float:
@@ -46,16 +39,16 @@ def coordinate_ascent(known: KnownContext, table: Table) -> tuple[Table, float]:
 
 def _select(known: KnownContext, weights: Sequence[Floats]) -> tuple[Table, float]:
     """Choose backwards by [context, state] weights; where all are 0, by the prior."""
-    edges, table = known.model.edges, []
-    later, states = edges.terminal, np.arange(len(known.model.states))
-    for layer in reversed(range(len(known.layers))):
-        values = known.action_values(layer, later)
-        is_available, values = np.isfinite(values[0]), np.nan_to_num(values, neginf=0)
-        weight = np.where(weights[layer].any(axis=0), weights[layer], edges.weights[:, None])
-        scores = (weight[..., None] * values).sum(axis=0)
-        table.append(np.where(is_available, scores, -np.inf).argmax(axis=1))
-        later = values[:, states, table[-1]]
-    return table[::-1], float(np.vdot(known.start, later))
+    prior = known.model.edges.weights[:, None]
+
+    def choose(layer: int, earned: Floats) -> Indices:
+        weight = np.where(weights[layer].any(axis=0), weights[layer], prior)
+        scores = (weight[..., None] * np.nan_to_num(earned, neginf=0)).sum(axis=0)
+        best: Indices = np.where(np.isfinite(earned[0]), scores, -np.inf).argmax(axis=1)
+        return best
+
+    table, values = known.induction(choose)
+    return table, float(np.vdot(known.start, values[0]))
 
 
 def _moves(known: KnownContext, layer: int, table: Table) -> Moves:
@@ -75,10 +68,4 @@ def occupancy(known: KnownContext, table: Table) -> list[Floats]:
 
 
 def value_of(known: KnownContext, table: Table) -> float:
-    edges = known.model.edges
-    later = edges.terminal
-    for layer in reversed(range(len(known.layers))):
-        moves, earlier = _moves(known, layer, table), np.zeros_like(later)
-        earned = moves.earnings(edges.reward, edges.passed, later[:, edges.target[moves.edge]])
-        earlier[:, known.layers[layer].states], later = earned, earlier
-    return float(np.vdot(known.start, later))
+    return float(np.vdot(known.start, known.induction(lambda layer, _: table[layer])[1][0]))

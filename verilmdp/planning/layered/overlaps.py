@@ -88,12 +88,11 @@ def window_for(known: KnownContext, epsilon: float) -> int:
     decoding error times the width of the range that holds 0 and all that can still be earned.
     """
     model, horizon = known.model, len(known.layers)
-    floor, spans = model.edges.terminal, np.zeros(horizon)
-    for layer in reversed(range(horizon)):
-        earned = known.action_values(layer, floor)
-        floor = np.nan_to_num(np.where(earned == -np.inf, np.inf, earned).min(axis=2), posinf=0)
-        span = known.ceiling[layer].max(initial=0) - floor.min(initial=0)
-        spans[layer] = float(model.criterion.discount) ** layer * span
+    _, floors = known.induction(lambda _, q: np.where(q == -np.inf, np.inf, q).argmin(axis=2))
+    spans = float(model.criterion.discount) ** np.arange(horizon) * [
+        most.max(initial=0) - least.min(initial=0)
+        for most, least in zip(known.ceiling, floors, strict=True)
+    ]
     windows = 4
     while True:
         windows = min(2 * windows, horizon)
@@ -102,7 +101,7 @@ def window_for(known: KnownContext, epsilon: float) -> int:
             return int((losses <= epsilon).argmax()) + 1
         if windows == horizon:
             raise InputError(
-                f"the contexts are too weakly separated for --epsilon {epsilon:g}: no window"
-                f" guarantees a loss below {losses.min():.3g}; choose a --window, whose bounds are"
+                f"the contexts are too weakly separated for `epsilon={epsilon:g}`: no window"
+                f" guarantees a loss below {losses.min():.3g}; choose a `window`, whose bounds are"
                 " checked all the same"
             )

@@ -2,41 +2,10 @@
 
 import numpy as np
 
-from verilmdp.checking.rounding import TINY
-from verilmdp.model.indexing import Floats, Indices
+from verilmdp.conventions.rounding import TINY
+from verilmdp.model.indexing import Floats
 from verilmdp.planning.search.tables import NONE, Records, Unrolled
 from verilmdp.runtime.compilation import entry, inlined
-
-
-@entry
-def number_cells(
-    menu: Indices,
-    schedule: Indices,
-    first_edge: Indices,
-    target: Indices,
-    endless: bool,
-    cell_at: Indices,
-    found: Indices,
-    count: int,
-) -> int:
-    """Extend the `count` positions of `cell_at` in `found` to all that can follow them."""
-    layers, states = len(schedule), menu.shape[1]
-    done = 0
-    while done < count:
-        layer, state = found[done] // states, found[done] % states
-        done += 1
-        if layer + 1 == layers and not endless:
-            continue
-        row = min(layer + 1, layers - 1) * states
-        for action in range(menu.shape[2]):
-            choice = menu[schedule[layer], state, action]
-            if choice == NONE:
-                continue
-            for edge in range(first_edge[choice], first_edge[choice + 1]):
-                if cell_at[row + target[edge]] == NONE:
-                    cell_at[row + target[edge]], found[count] = count, row + target[edge]
-                    count += 1
-    return count
 
 
 @inlined

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from verilmdp.checking.rounding import SMALLEST
+from verilmdp.conventions.rounding import SMALLEST
 from verilmdp.model.indexing import Floats, Indices
 from verilmdp.planning.search.ceilings import successor
 from verilmdp.planning.search.packing import pack

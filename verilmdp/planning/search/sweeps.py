@@ -7,7 +7,7 @@ from time import perf_counter
 
 import numpy as np
 
-from verilmdp.checking.rounding import TINY
+from verilmdp.conventions.rounding import TINY
 from verilmdp.model.arrays import from_arrays
 from verilmdp.model.certificate import Certificate
 from verilmdp.model.indexing import Floats, Indices
@@ -22,7 +22,8 @@ from verilmdp.planning.search.tables import CONTROL, LINKS, POINTS, TERMS
 from verilmdp.planning.search.workspace import Roots, Workspace
 from verilmdp.planning.stopping import StoppingRule
 from verilmdp.runtime.compilation import has_to_compile
-from verilmdp.runtime.supervisor import Limit, Supervisor
+from verilmdp.runtime.deadline import Limit
+from verilmdp.runtime.supervisor import Supervisor
 
 FIRST_THRESHOLD = 0.005
 FASTEST_FALL, SLOWEST_FALL = 0.4, 0.8
@@ -116,7 +117,7 @@ class Search:
         """Sweep until the gap is `allowed`, or False if stopped. Progress shows `certificate`."""
         # The checker's bounds are wider by a few more roundings.
         while self.upper - self.lower > self._goal(allowed) - self.rounding / 2:
-            self.job.hold_back(self.proof_seconds())
+            self.job.supervisor.reserve = self.proof_seconds()
             if self.supervisor.has_stopped():
                 return False
             self.job.report(certificate)

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from verilmdp.checking.rounding import TINY, shares
+from verilmdp.conventions.rounding import TINY, shares
 from verilmdp.model.errors import InputError
 from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.lmdp import LMDP
 from verilmdp.planning.job import MARGIN
 from verilmdp.planning.search import tables
-from verilmdp.planning.search.ceilings import lower_ceilings, number_cells
+from verilmdp.planning.search.ceilings import lower_ceilings
 from verilmdp.planning.search.packing import MOST_PIVOTS, MOST_TIGHT_ROWS
 from verilmdp.planning.search.policies import add_markov_policies
 from verilmdp.planning.search.regrets import add_points
@@ -62,7 +62,7 @@ class Workspace:
         state["value_margin"], state["regret_margin"] = (MARGIN * share for share in shares(lmdp))
         state["endless"] = self.endless
         contexts, actions = len(lmdp.contexts), len(lmdp.actions)
-        self.layer, self.state, cell_at = self._find_cells()
+        self.layer, self.state = lmdp.reachable
         cells = len(self.layer)
 
         self._layouts: dict[int, list[_Layout]] = {
@@ -97,21 +97,7 @@ class Workspace:
         self._hull, self._menu = np.zeros((2, cells), tables.SHELF)
         self._bundle()
         self.scratches = [self._scratch(), self._scratch()]
-        self._set_up(cell_at, priors)
-
-    def _find_cells(self) -> tuple[Indices, Indices, Indices]:
-        lmdp, edges = self.lmdp, self.lmdp.edges
-        states, layers = len(lmdp.states), len(lmdp.schedule)
-        cell_at = np.full((layers + 1) * states, NONE)
-        found = np.empty(layers * states, np.int64)
-        count = len(edges.opening)
-        cell_at[edges.opening], found[:count] = np.arange(count), edges.opening
-        count = number_cells(
-            lmdp.menu, lmdp.schedule, edges.first, edges.target, self.endless, cell_at, found, count
-        )
-        cell_at[layers * states :] = np.arange(count, count + states)
-        layer, state = np.divmod(found[:count], states)
-        return layer, state, cell_at
+        self._set_up(priors)
 
     def _plan_markov_policies(
         self, prior: Floats, cells: int, memory_limit: int
@@ -131,7 +117,7 @@ class Workspace:
                 needed = memory_limit + (self._bytes(rows) - self._budget) / TABLE_SHARE
                 raise InputError(
                     f"the model has {cells:,} reachable pairs of step and state, and even a first"
-                    f" plan needs --memory-limit {int(needed / 2**20) + 1} (in MB) or more"
+                    f" plan needs `memory_limit={int(needed / 2**20) + 1}` (in MB) or more"
                 )
             count //= 2
         priors = np.zeros((count + 1, len(prior)))
@@ -139,9 +125,11 @@ class Workspace:
         priors[np.arange(1, count + 1), np.argsort(-prior, kind="stable")[:count]] = 1
         return priors, rows
 
-    def _set_up(self, cell_at: Indices, priors: Floats) -> None:
+    def _set_up(self, priors: Floats) -> None:
         lmdp, edges, cells = self.lmdp, self.lmdp.edges, len(self.layer)
         states, contexts = len(lmdp.states), len(lmdp.contexts)
+        cell_at = np.full((len(lmdp.schedule) + 1, states), NONE)
+        cell_at[self.layer, self.state], cell_at[-1] = np.arange(cells), cells + np.arange(states)
         ceiling, sizes = np.zeros((2, cells + states, contexts))
         ceiling[cells:], sizes[cells:] = edges.terminal.T, np.abs(edges.terminal.T)
         reach = unit = 0.0
@@ -157,7 +145,7 @@ class Workspace:
             reward=edges.reward.T.copy(),
             choice=lmdp.menu[lmdp.schedule[self.layer], self.state],
             next_row=np.minimum(self.layer + 1, len(lmdp.schedule) - self.endless) * states,
-            cell_at=cell_at,
+            cell_at=cell_at.ravel(),
             ceiling=ceiling,
             cost=np.empty((cells, len(lmdp.actions), contexts)),
             at_stake=np.full(ceiling.shape, self.endless),

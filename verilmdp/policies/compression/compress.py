@@ -3,19 +3,20 @@
 import logging
 from dataclasses import dataclass, replace
 from math import inf, nextafter
-from time import perf_counter
 
-from verilmdp.checking.plan import check
+from verilmdp.checking import check
 from verilmdp.io.certificates.plans import write_certificate
 from verilmdp.io.files import FilePath
 from verilmdp.io.outputs import Kind, require_writable
+from verilmdp.io.policies.policy_files import as_model_and_policy
+from verilmdp.io.tables.grids import Source
 from verilmdp.model.certificate import Certificate
 from verilmdp.model.display import figure, html_table, interval
 from verilmdp.model.errors import InputError
-from verilmdp.model.limits import require_amount
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
 from verilmdp.planning.results import Solution
+from verilmdp.planning.search import sweeps
 from verilmdp.planning.solve import solve
 from verilmdp.policies.completion import complete
 from verilmdp.policies.compression.controllers import Board
@@ -27,10 +28,12 @@ from verilmdp.policies.evaluation import (
     require_time_to_evaluate,
 )
 from verilmdp.runtime.compilation import watched
-from verilmdp.runtime.supervisor import Limit, Supervisor
+from verilmdp.runtime.deadline import Limit
+from verilmdp.runtime.seeds import Seed, as_seed
+from verilmdp.runtime.supervisor import Supervisor
 
 SOLVING_SECONDS = 30.0
-SOLVING_SHARE = 0.3
+SOLVING_SHARE, CLOSING_SHARE = 0.3, 0.1
 
 log = logging.getLogger(__name__)
 
@@ -73,14 +76,14 @@ class Compression:
 
 
 def compress(
-    model: LMDP,
+    model: LMDP | Source,
     nodes: int,
-    policy: Policy | None = None,
+    policy: Policy | FilePath | None = None,
     *,
     solution: Solution | None = None,
     gap: float | None = None,
     time_limit: float | None = None,
-    seed: int = 0,
+    seed: Seed = 0,
     out: FilePath | None = None,
 ) -> Compression:
     """The best policy of at most so many nodes that a local search finds, for the prior's mean.
@@ -93,30 +96,26 @@ def compress(
         seed: for the search's random moves.
         out: where to write the certificate.
     """
+    model, policy = as_model_and_policy(model, policy)
+    seed = as_seed(seed)
     if nodes < 1:
-        raise InputError(f"--nodes must be at least 1, found {nodes}")
-    require_amount("the time limit", time_limit)
+        raise InputError(f"`nodes` must be at least 1, found {nodes}")
     if out is not None:
         require_writable(out, Kind.PLAN, model.sources)
-    if policy is not None and time_limit is not None:
-        require_time_to_evaluate(model, policy, time_limit)
-    with Supervisor() as supervisor:
-        began, board = perf_counter(), Board(model)
+    with Supervisor(time_limit) as supervisor:
+        if policy is not None:
+            require_time_to_evaluate(model, policy, supervisor.time_limit)
+        board = Board(model)
         if solution is None or solution.certificate.objective != "mean":
             policy = policy or (solution.policy if solution else None)
             seconds = SOLVING_SECONDS if time_limit is None else time_limit * SOLVING_SHARE
+            supervisor.load(sweeps.load)
             solution = solve(model, gap=gap, time_limit=seconds)
-            began = perf_counter() - sum(solution.seconds)
         large = policy or solution.policy
-        if time_limit is not None:
-            supervisor.deadline = began + 0.9 * time_limit
+        supervisor.reserve_share(CLOSING_SHARE)
         original = evaluate(model, large)
         search = Search(board, nodes, supervisor, seed)
-
-        def excuse(seconds: float) -> None:
-            supervisor.deadline += seconds
-
-        with watched("the search for small policies", excuse):
+        with watched("the search for small policies", supervisor.excuse):
             search.run(original.run, max(original.lower, solution.lower))
         stopped_by = supervisor.stopped_by
 

@@ -14,6 +14,7 @@ from verilmdp.model.indexing import Indices, Integers
 from verilmdp.model.laws import Law, edge_keys, edge_weights
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import common_multiple
+from verilmdp.model.policy import Policy
 
 
 class IntegerModel:
@@ -93,3 +94,20 @@ class IntegerModel:
             later = np.zeros_like(later)
             later[acting] = np.maximum.reduceat(earned, first)
         return layers[::-1]
+
+
+def node_values(whole: IntegerModel, policy: Policy) -> Integers:
+    """[node, context] the values of a policy that is known to fit the model."""
+    model = whole.model
+    values = np.zeros((len(policy), len(model.contexts)), object)
+    for layer in np.unique(policy.layer)[::-1].tolist():
+        nodes = np.flatnonzero(policy.layer == layer)
+        choice = model.menu[model.schedule[layer], policy.state[nodes], policy.action[nodes]]
+        owner, edge = model.edges.of(choice)
+        if layer + 1 == whole.horizon:
+            later = whole.terminal[model.edges.target[edge]]
+        else:
+            link = (policy.first_link[nodes] - model.edges.first[choice])[owner] + edge
+            later = values[policy.link_node[link]]
+        values[nodes] = whole.earnings(layer, choice, later)
+    return values

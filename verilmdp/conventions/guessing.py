@@ -24,7 +24,7 @@ def guessing_model(first: LMDP, second: LMDP, last_state: bool = True) -> LMDP:
     pair = JointView(first, second)
     horizon = first.criterion.horizon
     if horizon is None:
-        raise InputError("a total variation needs a finite horizon; give --horizon")
+        raise InputError("a total variation needs a finite horizon; give `horizon`")
     seen: dict[tuple[str | None, Ratio], int] = {}
 
     @cache
@@ -88,7 +88,7 @@ class JointView:
         for name in ("horizon", "rewards"):
             ours, theirs = (getattr(model.criterion, name) or "inf" for model in self.models)
             if ours != theirs:
-                raise InputError(f"the models differ in {name}, {ours} and {theirs}; give --{name}")
+                raise InputError(f"the models differ in {name}, {ours} and {theirs}; give `{name}`")
         if odd := set(first.actions) ^ set(second.actions):
             raise InputError(f"only one of the models has the action {shown(min(odd))}")
         self.states = list(dict.fromkeys([*first.states, *second.states]))
