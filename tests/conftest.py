@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from verilmdp import read_model
-from verilmdp.planning.search import sweeps
+from verilmdp.planning.search import iterations as sweeps
 
 settings.register_profile(
     "seeded",

@@ -36,7 +36,7 @@ def markov_milp(model: LMDP, gap: float, seconds: float) -> MilpResult:
                 np.array(
                     [
                         edges.reward[:, c]
-                        + (edges.passed[:, e] * by[:, edges.target[e]]).sum(axis=1)
+                        + (edges.discounted[:, e] * by[:, edges.target[e]]).sum(axis=1)
                         for c, e in owned
                     ]
                 )
@@ -50,7 +50,7 @@ def markov_milp(model: LMDP, gap: float, seconds: float) -> MilpResult:
                     lb=least[m, state], ub=most[m, state]
                 )
                 for (choice, own), chosen, floor in zip(owned, taken, low[:, m], strict=True):
-                    steps = zip(edges.passed[m, own].tolist(), edges.target[own], strict=True)
+                    steps = zip(edges.discounted[m, own].tolist(), edges.target[own], strict=True)
                     earned = mathopt.fast_sum(p * later[m][to] for p, to in steps)
                     slack = float(most[m, state] - floor) * (1 - chosen)
                     program.add_linear_constraint(

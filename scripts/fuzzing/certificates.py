@@ -22,7 +22,7 @@ from verilmdp.io.models.formats import read_model_as_solved
 from verilmdp.io.moment_files import read_moments
 from verilmdp.model.errors import CertificateError, UndecidedError
 from verilmdp.model.formula import Formula
-from verilmdp.model.matching import Claim, Listing, Question, Sweep
+from verilmdp.model.matching import Claim, Enumeration, Listing, Question
 from verilmdp.model.moments import Mixture, Moments
 from verilmdp.policies.evaluation import evaluate
 
@@ -152,7 +152,7 @@ def _time_for(claim: Claim) -> Iterator[None]:
     def give_up(*_: object) -> None:
         raise UndecidedError
 
-    if isinstance(getattr(claim.evidence, "argument", claim.evidence), Sweep | Listing):
+    if isinstance(getattr(claim.evidence, "argument", claim.evidence), Enumeration | Listing):
         signal.signal(signal.SIGPROF, give_up)
         signal.setitimer(signal.ITIMER_PROF, SWEEP_SECONDS)
     try:

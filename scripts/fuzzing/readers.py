@@ -93,7 +93,7 @@ def _folders(folder: Path) -> dict[str, Reader]:
         own.mkdir()
         for name in ("model-1.json", "pigeons.cnf", "moments-1.json"):
             shutil.copy(SAMPLES / name, own)
-    cell = read_spec(sweep / "spec.toml").cells[0]
+    cell = read_spec(sweep / "spec.toml").runs[0]
     stored = sweep / "cells" / f"{cell.key}.json"
     example = (INSTANCES / "sweeps" / "example.toml").read_bytes().partition(b"\n")[2]
     specs = [example.replace(b"../cases/two-drugs.json", b"*.csv"), *contents(sweep / "spec.toml")]

@@ -23,12 +23,12 @@ from verilmdp import (
 )
 from verilmdp.model.matching import (
     Combination,
+    Enumeration,
     Listing,
     Minor,
     Refutation,
     Square,
     Sum,
-    Sweep,
     Tree,
 )
 from verilmdp.moments.branching import Brancher
@@ -55,7 +55,7 @@ def test_sweeps_and_trees_agree_with_enumeration(problem):
     moments, contexts, grid, unit = problem
     question, is_empty = Question(contexts, grid, unit), not grid_models(*problem)
     letters = np.arange(len(moments.items) * len(moments.outcomes))
-    assert holds(moments, question, Refutation(Sweep(letters))) == is_empty
+    assert holds(moments, question, Refutation(Enumeration(letters))) == is_empty
     status, tree = branched(moments, question)
     assert status != (boxes.SURVIVED if is_empty else boxes.REFUTED)
     assert tree is None or holds(moments, question, tree)
@@ -139,16 +139,16 @@ def test_a_plane_that_only_touches_the_box_is_no_proof():
 def test_a_sweep_proves_only_its_own_grid():
     moments = exact_moments(planted(1, 2, 3, grid=7), 2)
     proof = match(moments, 2, grid=10, weight_grid=10).claim.evidence
-    assert isinstance(proof.argument, Sweep)
+    assert isinstance(proof.argument, Enumeration)
     for question in (Question(2, 7, 10), Question(2, 10), Question(2), Question(None, 10, 10)):
         assert not holds(moments, question, proof)
-    twice = Refutation(Sweep(np.array([1, 1])))
+    twice = Refutation(Enumeration(np.array([1, 1])))
     assert not holds(moments, Question(2, 7, 10), twice)
 
 
 def test_a_sweep_is_exact_past_53_bits():
     model, question = Mixture.of([1], [{"x": {0: "1/1001", 1: "1000/1001"}}]), Question(1, 1001, 1)
-    moments, sweep = exact_moments(model, 8), Refutation(Sweep(np.array([1, 0])))
+    moments, sweep = exact_moments(model, 8), Refutation(Enumeration(np.array([1, 0])))
     assert not holds(moments, question, sweep)
     moments.values.above[-1] += 1
     assert holds(moments, question, sweep)

@@ -6,7 +6,7 @@ import pytest
 from tests.files import SAMPLES, two_drugs
 from tests.sweeps import DRUGS, LOCKS, column, spec
 from verilmdp import InputError, read_sweep, sweep
-from verilmdp.experiments.cells import Outcome
+from verilmdp.experiments.runs import Outcome
 
 SAMPLE = SAMPLES / "sweep-1"
 

@@ -82,7 +82,7 @@ def test_other_spellings_give_the_same_cells(saved, old, new):
         ("seeds = 2", "#" * 2**20, "too large"),
         ("seeds = 2", 'plots = [{x = "episodes", y = "value"}]', "did you mean 'method_episodes'"),
         ("degree = 2", "", "instances, entry 1: the key 'degree' is missing"),
-        ("degree = 2", "degree = 2.5", "instances, entry 1: degree: expected a whole number"),
+        ("degree = 2", "degree = 2.5", "instances, entry 1: degree: expected an integer"),
         ("degree = 2", "degree = true", "degree: expected a number"),
         ("degree = 2", "degree = []", "degree: the list is empty"),
         ("degree = 2", "degree = 2\nkey = [0, 1]", "key: write it in quotes"),

@@ -114,7 +114,7 @@ def _serve():
 
     import verilmdp
     from verilmdp.cli import app
-    from verilmdp.planning.search import sweeps
+    from verilmdp.planning.search import iterations as sweeps
 
     for name in verilmdp.__all__:
         getattr(verilmdp, name)

@@ -13,7 +13,7 @@ import pytest
 import verilmdp as v
 from tests.files import ROOT, SAMPLES, TWO_DRUGS, two_drugs
 from verilmdp import InputError, read_model, read_sweep, write_model
-from verilmdp.experiments.cells import Outcome
+from verilmdp.experiments.runs import Outcome
 from verilmdp.experiments.spec import read_spec
 from verilmdp.experiments.store import Store
 from verilmdp.io.certificates.moment_proofs import read_claims, write_claims

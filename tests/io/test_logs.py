@@ -79,7 +79,7 @@ def test_a_log_of_states_alone(log):
         (LOG.replace("reward", "rewrad"), "line 1: unknown column 'rewrad'; did you mean 'reward'"),
         (LOG.replace("7,2", "\n7,1"), r"line 4 \(episode '7'\): step 1 is repeated from line 2"),
         (LOG.replace("7,2", "7,3"), "line 3 .*step 3 follows step 1"),
-        (LOG.replace("7,2", "7,1.5"), "line 3, step: expected a whole number"),
+        (LOG.replace("7,2", "7,1.5"), "line 3, step: expected an integer"),
         (LOG.replace("0.5,ill", "0.5,well"), "line 2 .*'well', but .*line 3, has the state 'ill'"),
         (LOG.replace("0.5", ""), "line 2 .*the reward is empty"),
         (LOG.replace("-1", "much"), "line 3, reward: expected a number, found 'much'"),

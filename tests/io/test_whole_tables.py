@@ -106,7 +106,7 @@ def test_another_column_of_numbers_needs_a_word(heading):
 
 def test_a_column_is_given_its_role():
     frame = DRUGS.rename({"reward": "QALYs gained"})
-    with pytest.raises(InputError, match="`columns={reward: HEADING}`"):
+    with pytest.raises(InputError, match=r"`columns=\{reward: HEADING\}`"):
         read_model(frame, **ILL)
     assert optimum(frame, columns={"reward": "qalys gained"}, **ILL) == CLEAN
 

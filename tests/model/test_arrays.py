@@ -101,7 +101,7 @@ def with_entry(value):
         ({"rewards": [[[1]], [[2]]]}, "rewards differ between contexts"),
         ({"weights": [0.5, 0.7]}, "weights: the probabilities sum to 1.2"),
         ({"horizon": None}, "discount 1 with no horizon"),
-        ({"horizon": 2.5}, "whole number"),
+        ({"horizon": 2.5}, "integer"),
         ({"discount": 1.1}, "from 0 to 1, found 1.1"),
         ({"states": ["ill", "ill"]}, "'ill' is listed twice"),
         (
@@ -133,7 +133,7 @@ MOVES = np.array([[[0.5, 0.5], [0.9, 0.1]], [[0.2, 0.8], [0.6, 0.4]]])
 def test_a_model_cannot_be_changed():
     model = from_arrays(MOVES, np.ones((2, 2)), [1, 0], horizon=2)
     for own in (model, pickle.loads(pickle.dumps(model)), copy.deepcopy(model)):
-        for table in (own.edges.reward, own.edges.passed, own.menu):
+        for table in (own.edges.reward, own.edges.discounted, own.menu):
             with pytest.raises(ValueError, match="read-only"):
                 table[...] *= -1
 

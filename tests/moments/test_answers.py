@@ -185,7 +185,7 @@ def test_small_instances_of_the_hidden_moment(degree, contexts):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"contexts": 0}, "`contexts` must be a whole number from 1"),
+        ({"contexts": 0}, "`contexts` must be an integer from 1"),
         ({"grid": 0}, "`grid` must be"),
         ({"weights": [0.5, 0.6]}, "sum to exactly 1"),
         ({"weights": [1]}, "1 numbers for 2 contexts"),

@@ -9,7 +9,7 @@ from tests.files import BENCH, TWO_DRUGS
 from tests.oracle import Oracle
 from tests.random_models import random_document
 from verilmdp import InputError, check, read_model, solve
-from verilmdp.planning.search import sweeps
+from verilmdp.planning.search import iterations as sweeps
 
 LOW, HIGH = 12.3323, 12.4068
 

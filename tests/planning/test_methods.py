@@ -188,7 +188,10 @@ def test_a_limit_leaves_valid_bounds(options, limit):
             {"policies": "markov", "objective": "worst"},
             "`policies='markov'` .* with `objective='worst'`",
         ),
-        ({"method": "exact", "objective": "regret"}, "`method='exact'` .* with `objective='regret'`"),
+        (
+            {"method": "exact", "objective": "regret"},
+            "`method='exact'` .* with `objective='regret'`",
+        ),
         ({"window": 2}, "`window` is supported only with `method='short-memory'` or `method='lp'`"),
         ({"method": "lp", "epsilon": 1}, "`epsilon` is supported only with"),
         ({"method": "lp", "window": 2}, "go together"),

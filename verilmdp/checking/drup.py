@@ -2,7 +2,8 @@
 
 A lemma follows from the clauses so far if assuming its opposite propagates to a conflict. The
 formula is unsatisfiable if, after all lemmas, propagation reaches a conflict with no assumption.
-Many lemmas propagate at once, each in one bit of a Python integer: its lane.
+Many lemmas propagate at once, each in one bit of a Python integer: its lane. The proof format
+is DRUP (Heule, Hunt and Wetzler, 2013).
 """
 
 from collections import Counter, defaultdict
@@ -38,13 +39,13 @@ def check_formula(
     known, forced = Counter(map(_distinct, formula.clauses)), list[int]()
     lines, done = [line for line, (_, gone) in enumerate(proof, 1) if not gone], 0
     for begin in range(0, len(lines) or 1, LEMMAS_AT_ONCE):
-        own = lines[begin : begin + LEMMAS_AT_ONCE]
+        batch = lines[begin : begin + LEMMAS_AT_ONCE]
         # The empty lemma comes last: its lane assumes nothing.
-        lemmas = [*(_distinct(proof[line - 1].clause) for line in own), ()]
+        lemmas = [*(_distinct(proof[line - 1].clause) for line in batch), ()]
         unproved, forced = _propagate(known, forced, lemmas, has_stopped)
         if not unproved:
             return Verdict(False, share, 1 - Fraction(1, len(formula.clauses)))
-        for lane, line in enumerate(own):
+        for lane, line in enumerate(batch):
             if unproved >> lane & 1:
                 raise CertificateError(
                     f"line {line} of the proof does not follow by unit propagation"

@@ -77,11 +77,11 @@ def prove_lower(model: LMDP, policy: Policy, values: Floats) -> Floats:
     rewards, failure = down(edges.reward, share), "node {} claims too much in context {!r}"
     for batch, choice, owner, edge, successor in _fitted_batches(model, policy):
         for context, label in enumerate(model.contexts):
-            later = edges.passed[context][edge] * claims[context][successor]
+            later = edges.discounted[context][edge] * claims[context][successor]
             earned = rewards[context][choice] + sums(owner, later, len(choice))
             require(values[context][batch] <= earned, failure, label, first=batch.start)
-    chances = np.array([float(chance) for chance in policy.entry_chances()])
-    terms = edges.initial[:, policy.state[policy.entry]] * chances * claims[:, policy.entry]
+    probabilities = np.array([float(probability) for probability in policy.entry_chances()])
+    terms = edges.initial[:, policy.state[policy.entry]] * probabilities * claims[:, policy.entry]
     return np.array([fsum(row) for row in terms.tolist()])
 
 

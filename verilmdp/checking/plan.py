@@ -6,9 +6,9 @@ from math import fsum, inf, nextafter
 
 import numpy as np
 
-from verilmdp.checking.ceilings import ProvedCeilings
 from verilmdp.checking.exact import prove_exact
 from verilmdp.checking.lower import prove_lower
+from verilmdp.checking.qmdp import ProvedQmdp
 from verilmdp.checking.upper import prove_losses, prove_upper
 from verilmdp.conventions.rounding import down, shares, up
 from verilmdp.model.certificate import Certificate
@@ -59,32 +59,32 @@ def check(model: LMDP, certificate: Certificate) -> Bounds:
 
 def full_information_bounds(model: LMDP, certificate: Certificate) -> tuple[Floats, Floats]:
     """[context] bounds on what an agent earns who is told the context."""
-    ceilings = ProvedCeilings(model, certificate.ceilings)
-    return ceilings.at_least(), ceilings.at_most()
+    qmdp_values = ProvedQmdp(model, certificate.ceilings)
+    return qmdp_values.at_least(), qmdp_values.at_most()
 
 
 def _prove(model: LMDP, certificate: Certificate) -> tuple[float, float, Fraction | None]:
     share, objective, points = shares(model).value, certificate.objective, certificate.points
     prior = model.edges.weights if objective == "mean" else as_prior(model, certificate.prior)
     earned = prove_lower(model, certificate.policy, certificate.values)
-    ceilings = ProvedCeilings(model, certificate.ceilings)
-    losses = prove_losses(ceilings, points, certificate.covers)
-    most = prove_upper(ceilings, points, certificate.opening, prior)
+    qmdp_values = ProvedQmdp(model, certificate.ceilings)
+    losses = prove_losses(qmdp_values, points, certificate.covers)
+    most = prove_upper(qmdp_values, points, certificate.opening, prior)
     if objective == "worst":
         # A policy's worst context is no better than its mean under any prior.
         return float(earned.min()), most, None
     if objective == "regret":
-        told = prior * down(ceilings.at_least(), share)
+        told = prior * down(qmdp_values.at_least(), share)
         least = nextafter(fsum([*told.tolist(), -most]), -inf)
-        return max(least, 0.0), float(up(ceilings.at_most() - earned, share).max()), None
+        return max(least, 0.0), float(up(qmdp_values.at_most() - earned, share).max()), None
     if certificate.exact is None:
         return fsum((prior * down(earned, share)).tolist()), most, None
-    low, high = prove_exact(ceilings, certificate.policy, points, losses, certificate.exact)
+    low, high = prove_exact(qmdp_values, certificate.policy, points, losses, certificate.exact)
     return _outward(low, -inf), _outward(high, inf), low if low == high else None
 
 
 def as_prior(model: LMDP, weights: Indices | None) -> Floats:
-    """Whole weights as shares, each rounded once."""
+    """Integer weights as shares, each rounded once."""
     if weights is None or not weights.any():
         raise CertificateError("this objective needs a prior with a positive weight")
     require_indices("prior", "weights", weights, len(model.contexts), None)

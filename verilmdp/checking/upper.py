@@ -1,84 +1,105 @@
-"""The upper bound: every policy earns at most the ceilings less the claimed regret.
+"""The upper bound: every policy earns at most the QMDP value less the claimed regret.
 
-An action's cost is how far it falls below its cell's ceiling. Any policy earns the first ceiling
-less its discounted costs. The least such loss, the regret, grows with the unnormalised belief and
-is superadditive in it, so points that together fit under a belief bound its regret from below.
+Any policy earns the QMDP value of its start, less the discounted Bellman gaps of its actions. The
+least such loss at an unnormalised belief b is the regret
+
+    R(s, b) = min_a  b . gap(s, a) + sum_y R(y, discount * p(y | s, a) * b).
+
+R grows with b and is superadditive in it. So R(s, b) >= sum_j w_j R(s, b_j) for any points b_j and
+interpolation weights w_j with sum_j w_j b_j <= b. With one point, this is the sawtooth bound of
+HSVI and SARSOP.
 """
 
 from math import fsum
 
 import numpy as np
 
-from verilmdp.checking.ceilings import ProvedCeilings
 from verilmdp.checking.common import require, require_masses
+from verilmdp.checking.qmdp import ProvedQmdp
 from verilmdp.conventions.rounding import LARGEST, down, shares, up
-from verilmdp.model.certificate import Covers, Opening, Points
+from verilmdp.model.certificate import Interpolations, Opening, Points
 from verilmdp.model.indexing import Floats, Indices, sums
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import require_indices, require_offsets
 
 
-def prove_losses(ceilings: ProvedCeilings, points: Points, covers: Covers) -> Floats:
+def prove_losses(qmdp_values: ProvedQmdp, points: Points, interpolations: Interpolations) -> Floats:
     """Prove each point's regret. Returns [point, action] the least regret of starting so."""
-    model, count = ceilings.model, len(points.cell)
-    require_indices("points", "cell", points.cell, count, len(ceilings.menu))
+    model, count = qmdp_values.model, len(points.cell)
+    require_indices("points", "cell", points.cell, count, len(qmdp_values.choice_at))
     require_masses("beliefs", points.belief, (len(model.contexts), count), 1)
     require_masses("regrets", points.regret, (count,), LARGEST)
     require(points.belief.any(axis=0), "point {} has an empty belief")
-    losses = _prove_covers(ceilings, points, covers)
-    for belief, cost in zip(points.belief, ceilings.costs, strict=True):
-        losses += belief[:, None] * cost.take(points.cell, axis=0)
+    losses = _prove_interpolations(qmdp_values, points, interpolations)
+    for belief, bellman_gap in zip(points.belief, qmdp_values.bellman_gaps, strict=True):
+        losses += belief[:, None] * bellman_gap.take(points.cell, axis=0)
     losses *= 1 - shares(model).regret
     require(
-        (points.regret[:, None] <= losses) | (ceilings.menu[points.cell] < 0),
+        (points.regret[:, None] <= losses) | (qmdp_values.choice_at[points.cell] < 0),
         "point {} claims more regret than one of its actions has",
     )
     return losses
 
 
-def prove_upper(ceilings: ProvedCeilings, points: Points, opening: Opening, prior: Floats) -> float:
+def prove_upper(qmdp_values: ProvedQmdp, points: Points, opening: Opening, prior: Floats) -> float:
     """The most that any policy earns under `prior`, once the points' regrets are proved."""
-    model, share = ceilings.model, shares(ceilings.model).value
+    model, share = qmdp_values.model, shares(qmdp_values.model).value
     require_indices("opening", "point", opening.point, None, len(points.cell))
     require_masses("opening weights", opening.weight, (len(opening.point),), 2)
-    cell = points.cell[opening.point]
-    state = ceilings.state[cell]
-    require(ceilings.cell_at[0, state] == cell, "opening term {} is not a point of the first step")
+    step_state = points.cell[opening.point]
+    state = qmdp_values.state[step_state]
+    require(
+        qmdp_values.step_state_at[0, state] == step_state,
+        "opening term {} is not a point of the first step",
+    )
     fit = _Fit("the opening in state", model, points, state, opening.point, opening.weight)
     for context, start in enumerate(prior[:, None] * model.edges.initial):
         fit.require_under(start, context)
-    gains = prior * up(ceilings.at_most(), share)
+    gains = prior * up(qmdp_values.at_most(), share)
     regrets = opening.weight * down(points.regret[opening.point], share)
     return fsum([*gains.tolist(), *(-regrets).tolist()])
 
 
-def _prove_covers(ceilings: ProvedCeilings, points: Points, covers: Covers) -> Floats:
-    """[point, action] the regret that the covers prove for the steps after the action."""
-    model, count = ceilings.model, len(covers.source)
+def _prove_interpolations(
+    qmdp_values: ProvedQmdp, points: Points, interpolations: Interpolations
+) -> Floats:
+    """[point, action] the regret that the interpolations prove for the steps after the action."""
+    model, count = qmdp_values.model, len(interpolations.source)
     edges, actions = model.edges, len(model.actions)
-    require_indices("covers", "source", covers.source, count, len(points.cell))
-    require_indices("covers", "action", covers.action, count, actions)
-    require_indices("covers", "outcome", covers.outcome, count, edges.widest)
-    require_indices("covers", "point", covers.point, None, len(points.cell))
-    require_offsets("covers", "first_term", covers.first_term, count, len(covers.point))
-    require_masses("cover weights", covers.weight, (len(covers.point),), 2)
+    require_indices("covers", "source", interpolations.source, count, len(points.cell))
+    require_indices("covers", "action", interpolations.action, count, actions)
+    require_indices("covers", "outcome", interpolations.outcome, count, edges.widest)
+    require_indices("covers", "point", interpolations.point, None, len(points.cell))
+    require_offsets(
+        "covers", "first_term", interpolations.first_term, count, len(interpolations.point)
+    )
+    require_masses("cover weights", interpolations.weight, (len(interpolations.point),), 2)
 
-    pair, cell = covers.source * actions + covers.action, points.cell[covers.source]
-    require(np.diff(pair * edges.widest + covers.outcome) > 0, "covers repeat or go back after {}")
-    choice = ceilings.menu[cell, covers.action]
-    edge = edges.first[choice] + covers.outcome
+    pair, step_state = (
+        interpolations.source * actions + interpolations.action,
+        points.cell[interpolations.source],
+    )
+    require(
+        np.diff(pair * edges.widest + interpolations.outcome) > 0,
+        "covers repeat or go back after {}",
+    )
+    choice = qmdp_values.choice_at[step_state, interpolations.action]
+    edge = edges.first[choice] + interpolations.outcome
     require(
         (choice >= 0) & (edge < edges.first[choice + 1]), "cover {} is for no edge of the model"
     )
-    cover = np.repeat(np.arange(count), np.diff(covers.first_term))
-    successor = ceilings.cell_at[ceilings.following[cell], edges.target[edge]]
-    require(points.cell[covers.point] == successor[cover], "term {} is a point of another cell")
+    interpolation = np.repeat(np.arange(count), np.diff(interpolations.first_term))
+    successor = qmdp_values.step_state_at[qmdp_values.following[step_state], edges.target[edge]]
+    require(
+        points.cell[interpolations.point] == successor[interpolation],
+        "term {} is a point of another cell",
+    )
 
-    fit = _Fit("cover", model, points, cover, covers.point, covers.weight)
+    fit = _Fit("cover", model, points, interpolation, interpolations.point, interpolations.weight)
     for context, belief in enumerate(points.belief):
-        fit.require_under(belief[covers.source] * edges.passed[context][edge], context)
-    terms = covers.weight * points.regret[covers.point]
-    return sums(pair[cover], terms, len(points.cell) * actions).reshape(-1, actions)
+        fit.require_under(belief[interpolations.source] * edges.discounted[context][edge], context)
+    terms = interpolations.weight * points.regret[interpolations.point]
+    return sums(pair[interpolation], terms, len(points.cell) * actions).reshape(-1, actions)
 
 
 class _Fit:

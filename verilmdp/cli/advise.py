@@ -48,7 +48,7 @@ def advise(
         model, policy, history or (), gap=gap, time_limit=seconds, seed=seed, **table
     )
     if as_json:
-        values = {action: own._asdict() for action, own in advice.action_values.items()}
+        values = {action: each._asdict() for action, each in advice.action_values.items()}
         print_json(
             {
                 **vars(advice),
@@ -81,10 +81,10 @@ def _lines(advice: Advice) -> Iterator[tuple[str, str]]:
     if advice.better_action is not None:
         yield "", f"planning anew would take {advice.better_action!r}, which is worth more"
     likeliest = sorted(advice.posterior.items(), key=lambda item: -item[1])
-    for at, (context, chance) in enumerate(likeliest[:CONTEXTS_SHOWN]):
-        yield "Posterior" * (at == 0), f"{chance:6.1%}  {context!r}"
+    for at, (context, probability) in enumerate(likeliest[:CONTEXTS_SHOWN]):
+        yield "Posterior" * (at == 0), f"{probability:6.1%}  {context!r}"
     if rest := likeliest[CONTEXTS_SHOWN:]:
-        yield "", f"{sum(chance for _, chance in rest):6.1%}  {len(rest)} more"
+        yield "", f"{sum(probability for _, probability in rest):6.1%}  {len(rest)} more"
     best_first = sorted(advice.action_values.items(), key=lambda item: -item[1].lower)
     for at, (action, bounds) in enumerate(best_first):
         yield "At best" * (at == 0), f"{action!r}: {bracket(*bounds)}"

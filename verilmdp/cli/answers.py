@@ -60,13 +60,14 @@ def as_lines(model: LMDP, solution: Solution) -> Iterator[tuple[str, str]]:
     )
     yield "Policy", f"{promise} bound, with {len(policy):,} nodes"
     first: dict[str, dict[str, float]] = {}
-    for node, chance in zip(policy.entry, policy.entry_chances(), strict=True):
+    for node, probability in zip(policy.entry, policy.entry_chances(), strict=True):
         actions = first.setdefault(policy.states[policy.state[node]], {})
         action = policy.actions[policy.action[node]]
-        actions[action] = actions.get(action, 0) + float(chance)
+        actions[action] = actions.get(action, 0) + float(probability)
     for state, actions in islice(first.items(), SHOWN):
         choices = (
-            f"{a!r}" + f" ({chance:.1%})" * (len(actions) > 1) for a, chance in actions.items()
+            f"{a!r}" + f" ({probability:.1%})" * (len(actions) > 1)
+            for a, probability in actions.items()
         )
         yield "", f"starting in {state!r}, take {' or '.join(choices)}"
     if len(first) > SHOWN:

@@ -78,7 +78,11 @@ def compare(
     one, other = (str(p) if p.denominator < 10**12 else f"{float(p):.15g}" for p in witness.chances)
     lines += [
         ("Equivalent", f"no: {witness.start!r}{path}"),
-        ("", f"these states and actions have chance {one} in the first and {other} in the second"),
+        (
+            "",
+            f"these states and actions have probability {one} in the first"
+            f" and {other} in the second",
+        ),
         ("Largest TV", f"{bracket(found.lower, found.upper)}, {found.assurance}"),
     ]
     if found.exact is not None:

@@ -54,10 +54,12 @@ def evaluate(
         training, _ = verilmdp.read_model_and_policy(baselines, policy_file, **reading)
         heuristics = verilmdp.markov_heuristics(training)
         with located(f"--baselines {baselines}"):
-            scores = {name: verilmdp.evaluate(model, own).value for name, own in heuristics.items()}
+            scores = {
+                name: verilmdp.evaluate(model, each).value for name, each in heuristics.items()
+            }
     if found.unplanned:
         log.warning(
-            "with chance %.3g the policy meets what it has no plan for, and then acts on the"
+            "with probability %.3g the policy meets what it has no plan for, and then acts on the"
             " nearest case that it has one for",
             found.unplanned,
         )

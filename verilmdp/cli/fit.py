@@ -140,6 +140,6 @@ def _as_lines(found: Fit) -> Iterator[tuple[str, str]]:
 
 
 def _listed(pairs: Mapping[str, list[str]]) -> str:
-    named = (f"{action!r} in {state!r}" for state, own in pairs.items() for action in own)
+    named = (f"{action!r} in {state!r}" for state, each in pairs.items() for action in each)
     rest = sum(map(len, pairs.values())) - SHOWN
     return ", ".join(islice(named, SHOWN)) + f" and {rest:,} more" * (rest > 0)

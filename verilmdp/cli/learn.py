@@ -81,11 +81,13 @@ def _as_json(learned: Learned[Any]) -> dict[str, object]:
     }
 
 
-def _as_lines(learned: Learned[Any], own: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+def _as_lines(
+    learned: Learned[Any], details: Iterable[tuple[str, str]]
+) -> Iterator[tuple[str, str]]:
     stopped = f" (stopped by {learned.stopped_by})" * bool(learned.stopped_by)
     yield "Episodes", f"{learned.episodes:,} in {learned.seconds:.2f} s{stopped}"
     yield "Learned", f"{learned.model.sizes}; a policy of {len(learned.policy):,} nodes"
-    yield from own
+    yield from details
     yield "Test", f"{learned.estimate.episodes:,} fresh episodes"
     yield "Mean return", estimate_text(learned.estimate)
     if truth := learned.truth:

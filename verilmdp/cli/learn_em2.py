@@ -79,15 +79,15 @@ def em2(
         "moments": count,
         "inside_box": details.is_inside,
         "exploration_bound": details.exploration_bound,
-        "least_covered": [{"of": own, "episodes": n} for own, n in details.least_covered],
+        "least_covered": [{"of": each, "episodes": n} for each, n in details.least_covered],
     }
     fit = "within all their tolerances, checked" if details.is_inside else "NOT within them all"
     lines = [
         ("Moments", f"{count:,} up to degree {details.degree}; the model is {fit}"),
         ("Exploration", f"reached a bound of {details.exploration_bound:.3g}; least covered:"),
         *(
-            ("", f"{n:,} episodes with {', '.join(map(repr, own))}")
-            for own, n in details.least_covered
+            ("", f"{n:,} episodes with {', '.join(map(repr, each))}")
+            for each, n in details.least_covered
         ),
     ]
     learn.print_learned(learned, as_json, fields, lines, (out, model_out, log))

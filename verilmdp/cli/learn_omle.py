@@ -48,7 +48,8 @@ def omle(
         float | None, typer.Option(metavar="B", help="The radius of the set, in log-likelihood.")
     ] = None,
     failure: Annotated[
-        float, typer.Option(metavar="P", help="The chance of losing the true model; sets beta.")
+        float,
+        typer.Option(metavar="P", help="The probability of losing the true model; sets beta."),
     ] = 0.05,
     separating: Annotated[
         Path | None,
@@ -83,7 +84,7 @@ def omle(
     model = verilmdp.read_model(model_file, **reading)
     files = [*(candidates or ()), *(more_candidates or ())]
     rivals = verilmdp.read_candidates(files, **reading) if files else None
-    inputs = [file for own in (model, *(rivals or {}).values()) for file in own.sources]
+    inputs = [file for each in (model, *(rivals or {}).values()) for file in each.sources]
     inputs += [separating.resolve()] if separating else []
     outputs = {"--out": (out, Kind.POLICY), "--model-out": (model_out, Kind.MODEL)}
     options.require_outputs(outputs, inputs)
@@ -113,9 +114,9 @@ def omle(
         for name in ("best", "mixture")
     }
     fields = {
-        name: own for name, own in details._asdict().items() if name not in ("best", "mixture")
+        name: each for name, each in details._asdict().items() if name not in ("best", "mixture")
     }
-    fields |= {"rounds": [own._asdict() for own in details.rounds], "output": output, **values}
+    fields |= {"rounds": [each._asdict() for each in details.rounds], "output": output, **values}
     learn.print_learned(learned, as_json, fields, _lines(details, values), (out, model_out))
 
 
@@ -130,7 +131,7 @@ def _lines(details: OmleDetails, values: dict[str, float]) -> Iterator[tuple[str
         yield "Plausible", inside + f" and {more:,} more" * (more > 0)
         yield "Most likely", str(details.candidate)
     if details.max_decoding_error < 1:
-        missed = sum(own.episodes for own in details.rounds if not own.meets_constraint)
+        missed = sum(each.episodes for each in details.rounds if not each.meets_constraint)
         limit = f"an error of at most {details.max_decoding_error:g} at window {details.window}"
         yield "Decoding", limit + f"; not met in {missed:,} episodes" * bool(missed)
     if details.infeasible:

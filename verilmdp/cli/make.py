@@ -55,9 +55,7 @@ def _key(text: str | None) -> list[int] | None:
     try:
         return None if text is None else [int(word) for word in text.replace(",", " ").split()]
     except ValueError:
-        raise InputError(
-            f"--key: expected whole numbers such as 0,1,1, found {shown(text)}"
-        ) from None
+        raise InputError(f"--key: expected integers such as 0,1,1, found {shown(text)}") from None
 
 
 def _shared(
@@ -71,11 +69,11 @@ def _shared(
 
 def _writes_model(build: Callable[..., LMDP]) -> None:
     """Register the subcommand that takes the options of `build`, and writes what it returns."""
-    own = options.parameters_of(build)
+    declared = options.parameters_of(build)
 
     @wraps(build)
     def command(**given: Any) -> None:
-        model, out = build(**{name: given[name] for name in own}), given["out"]
+        model, out = build(**{name: given[name] for name in declared}), given["out"]
         require_writable(out, Kind.MODEL, model.sources)
         files = verilmdp.write_model(model, out).files
         if given["as_json"]:
@@ -85,7 +83,7 @@ def _writes_model(build: Callable[..., LMDP]) -> None:
         else:
             print_lines([model_line(model), *written(*files)])
 
-    make.command()(options.offering({**own, **options.parameters_of(_shared)}, command))
+    make.command()(options.offering({**declared, **options.parameters_of(_shared)}, command))
 
 
 @_writes_model
@@ -97,8 +95,10 @@ def lock(
     horizon: Annotated[int | None, _number("The number of steps; length + 1 by default.")] = None,
 ) -> LMDP:
     """The combination lock: only the whole key pays."""
-    own = _key(key)
-    return verilmdp.combination_lock(length, actions, own, reference=reference, horizon=horizon)
+    actions_of_key = _key(key)
+    return verilmdp.combination_lock(
+        length, actions, actions_of_key, reference=reference, horizon=horizon
+    )
 
 
 @_writes_model
@@ -249,7 +249,7 @@ def codes(
 @make.command()
 def family(
     degree: Degree,
-    dimension: Annotated[int, _number("The laws have 2N symbols.")] = 1,
+    dimension: Annotated[int, _number("The distributions have 2N symbols.")] = 1,
     power: Annotated[int, _number("Give 2^N mixtures.")] = 1,
     draws: Annotated[int | None, _number("After which gamma is taken; K - 1 by default.")] = None,
     out: Listing = None,
@@ -257,7 +257,7 @@ def family(
     time_limit: options.HardTimeLimit = None,
     as_json: options.Json = False,
 ) -> None:
-    """Print separated laws whose mixtures agree for K - 1 draws."""
+    """Print separated distributions whose mixtures agree for K - 1 draws."""
     built = verilmdp.grid_family(dimension, degree).power(power)
     count = degree - 1 if draws is None else draws
     delta, gamma = built.separation(), built.distance(count)

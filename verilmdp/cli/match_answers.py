@@ -37,12 +37,23 @@ def _spelling(numbers: Iterable[Fraction]) -> Callable[[Fraction], str]:
 
 def _model_lines(model: Mixture) -> Iterator[Line]:
     """A column for each context. Of two outcomes, the second says all."""
-    laws, outcomes = model.laws, model.outcomes[len(model.outcomes) == 2 :]
+    distributions, outcomes = model.laws, model.outcomes[len(model.outcomes) == 2 :]
     spell = _spelling(
-        [*model.weights, *(p for law in laws for row in law.values() for p in row.values())]
+        [
+            *model.weights,
+            *(
+                p
+                for distribution in distributions
+                for row in distribution.values()
+                for p in row.values()
+            ),
+        ]
     )
     rows = [("weight", *map(spell, model.weights))] + [
-        (f"P({item}={outcome})", *(spell(law[item][outcome]) for law in laws))
+        (
+            f"P({item}={outcome})",
+            *(spell(distribution[item][outcome]) for distribution in distributions),
+        )
         for item in model.items[:SHOWN_ITEMS]
         for outcome in outcomes
     ]
@@ -91,14 +102,14 @@ def of_match(result: Match) -> Printed:
     return Printed(fields, [*lines, time], bool(result.claim))
 
 
-def _of_bracket(bracket: Bracket, own: dict[str, object], headline: Line) -> Printed:
+def _of_bracket(bracket: Bracket, details: dict[str, object], headline: Line) -> Printed:
     fit, refutation, is_settled = bracket
     status = Answer.UNKNOWN if not is_settled else Answer.FOUND if fit else Answer.INFEASIBLE
     results = [result for result in (fit, refutation) if result]
     fields = {
         "status": status,
         "assurance": max((result.assurance for result in results), default="heuristic"),
-        **own,
+        **details,
         **_model_fields(fit.model if fit else None),
         "scope": refutation and refutation.scope,
         "refuted": refutation and refutation.refuted and refutation.refuted.as_json(),
@@ -118,8 +129,8 @@ def of_fewest(bracket: Bracket) -> Printed:
         text = f"at least {lower}"
     else:
         text = str(upper) if is_settled else f"from {lower} to {upper}"
-    own = {"contexts": upper if is_settled else None, "lower": lower, "upper": upper}
-    return _of_bracket(bracket, dict(own), ("Fewest", text))
+    details = {"contexts": upper if is_settled else None, "lower": lower, "upper": upper}
+    return _of_bracket(bracket, dict(details), ("Fewest", text))
 
 
 def of_least_tolerance(bracket: Bracket) -> Printed:
@@ -162,7 +173,7 @@ def of_twins(result: Match, twins: Twins | None) -> Printed:
         return Printed({**fields, "status": status, "twin": None}, lines, bool(result.claim))
     name = ", ".join(f"{item}={outcome}" for item, outcome in twins.moment)
     values = " against ".join(map(_spelling(twins.values), twins.values))
-    own = {
+    details = {
         "degree": twins.degree,
         "repeats": twins.repeats,
         "moment": twins.moment,
@@ -170,7 +181,7 @@ def of_twins(result: Match, twins: Twins | None) -> Printed:
     }
     extent = f"degree {twins.degree}" + " on distinct items" * (not twins.repeats)
     lines += [("Twin", f"agrees to {extent}, checked; P({name}) is {values}")]
-    twin = {**_model_fields(twins.second), **own}
+    twin = {**_model_fields(twins.second), **details}
     return Printed({**fields, "twin": twin}, [*lines, *_model_lines(twins.second)], True)
 
 

@@ -76,12 +76,12 @@ Gap = Annotated[
 Width = Annotated[int, typer.Option(metavar="W", help="How many variables an action sets.")]
 WithFamily = Annotated[bool, typer.Option("--family", help="Separate it as in Theorem 5.5.")]
 
-Grid = Annotated[int | None, typer.Option(metavar="P", help="Chances are multiples of 1/P.")]
+Grid = Annotated[int | None, typer.Option(metavar="P", help="Probabilities are multiples of 1/P.")]
 Weights = Annotated[
     str | None, typer.Option(metavar="W,W,...|equal", help="The contexts' weights, if known.")
 ]
 Confidence = Annotated[
-    float, typer.Option(metavar="P", help="The chance that all intervals hold together.")
+    float, typer.Option(metavar="P", help="The probability that all intervals hold together.")
 ]
 
 
@@ -105,9 +105,9 @@ def offering[Result](
     parameters: Mapping[str, Parameter], command: Callable[..., Result]
 ) -> Callable[..., Result]:
     """Make Typer offer these parameters for a command that takes any keywords."""
-    named = [own.replace(kind=Parameter.KEYWORD_ONLY) for own in parameters.values()]
+    named = [each.replace(kind=Parameter.KEYWORD_ONLY) for each in parameters.values()]
     command.__signature__ = Signature(named)  # type: ignore[attr-defined]
-    command.__annotations__ = {own.name: own.annotation for own in named}
+    command.__annotations__ = {each.name: each.annotation for each in named}
     return command
 
 
@@ -130,12 +130,12 @@ def _reading[Result](
         return command(reading=reading | {"columns": _roles(reading["columns"] or [])}, **given)
 
     parameters = {}
-    for own in parameters_of(command).values():
-        if own.name != "reading":
-            parameters[own.name] = own
+    for parameter in parameters_of(command).values():
+        if parameter.name != "reading":
+            parameters[parameter.name] = parameter
             continue
         for name, (kind, default) in offered.items():
-            parameters[name] = own.replace(name=name, annotation=kind, default=default)
+            parameters[name] = parameter.replace(name=name, annotation=kind, default=default)
     return offering(parameters, with_reading)
 
 

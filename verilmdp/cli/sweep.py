@@ -21,7 +21,7 @@ def sweep(
     spec: Annotated[
         Path, typer.Argument(metavar="SPEC", help="A .toml file with the grid.", readable=False)
     ],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="For the cells, table and plots.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For the runs, table and plots.")],
     workers: Annotated[
         int | None, typer.Option(metavar="N", help="Local processes; one for each core by default.")
     ] = None,
@@ -29,7 +29,7 @@ def sweep(
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
     ] = None,
     retry: Annotated[
-        bool, typer.Option("--retry", help="Run again the cells that failed or timed out.")
+        bool, typer.Option("--retry", help="Repeat the runs that failed or timed out.")
     ] = False,
     seed: Annotated[int, typer.Option(metavar="N", help="The seed, if the spec has none.")] = 0,
     time_limit: options.TimeLimit = None,
@@ -39,7 +39,7 @@ def sweep(
     """Run a grid of instances, methods and seeds.
 
     It writes one table and plots. The same command resumes a sweep that was stopped or killed.
-    Exits 3 if cells are left to run.
+    Exits 3 if some runs are not finished.
     """
     started = perf_counter()
     from verilmdp.experiments.store import SHEET
@@ -77,28 +77,28 @@ def sweep(
         raise typer.Exit(3)
 
 
-def _cell(row: dict[str, object]) -> str:
+def _run(row: dict[str, object]) -> str:
     def label(side: str) -> str:
-        given = (name for name, own in row.items() if name.startswith(side) and own is not None)
+        given = (name for name, each in row.items() if name.startswith(side) and each is not None)
         return " ".join(f"{name}={row[name]}".removeprefix(side)[1:] for name in given)
 
     return f"{label('instance')}, {label('method')}, seed {row['seed']}"
 
 
 def _show_progress(progress: SweepProgress) -> None:
-    done, cells, row = progress
-    tell(f"{done}/{cells}  {row['status']:10}  {_cell(row)}")
+    done, runs, row = progress
+    tell(f"{done}/{runs}  {row['status']:10}  {_run(row)}")
 
 
 def _lines(table: Sweep) -> Iterator[tuple[str, str]]:
-    from verilmdp.experiments.cells import FAILURES
+    from verilmdp.experiments.runs import FAILURES
 
     earlier = f", of which {table.reused:,} from earlier runs" * bool(table.reused)
     yield "Cells", f"{len(table.rows):,}{earlier}"
     yield "Status", ", ".join(f"{count:,} {status}" for status, count in table.statuses.items())
     failures = [row for row in table.rows if row["status"] in FAILURES]
     for number, row in enumerate(failures[:SHOWN]):
-        yield "No answer" * (not number), f"{_cell(row)}: {row['message']}"
+        yield "No answer" * (not number), f"{_run(row)}: {row['message']}"
     if len(failures) > SHOWN:
         yield "", f"and {len(failures) - SHOWN:,} more"
     if not table.is_complete:

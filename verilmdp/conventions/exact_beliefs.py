@@ -38,16 +38,16 @@ class Step:
     """The actions expanded in one layer, and the beliefs that they lead to."""
 
     def __init__(
-        self, whole: IntegerModel, layer: int, beliefs: Beliefs, node: Indices, choice: Indices
+        self, integers: IntegerModel, layer: int, beliefs: Beliefs, node: Indices, choice: Indices
     ) -> None:
-        self._owner, edge = whole.model.edges.of(choice)
-        self.earned = (beliefs.belief[node] * whole.rewards(layer, choice)).sum(axis=1)
+        self._owner, edge = integers.model.edges.of(choice)
+        self.earned = (beliefs.belief[node] * integers.rewards(layer, choice)).sum(axis=1)
         rows, target = (
-            beliefs.belief[node][self._owner] * whole.passed[edge],
-            whole.model.edges.target[edge],
+            beliefs.belief[node][self._owner] * integers.discounted[edge],
+            integers.model.edges.target[edge],
         )
-        if layer + 1 == whole.horizon:
-            np.add.at(self.earned, self._owner, (rows * whole.terminal[target]).sum(axis=1))
+        if layer + 1 == integers.horizon:
+            np.add.at(self.earned, self._owner, (rows * integers.terminal[target]).sum(axis=1))
             rows, target = rows[:0], target[:0]
         self.after = Beliefs.merged(target, rows)
 
@@ -60,15 +60,15 @@ class Step:
 
 
 def bounds_by_points(
-    whole: IntegerModel, layer: int, belief: Integers, ceiling: Floats, near: Floats, loss: Floats
+    integers: IntegerModel, layer: int, belief: Integers, qmdp: Floats, near: Floats, loss: Floats
 ) -> Integers:
     """[i, action] a bound on the value, from the `loss` proved for a belief `near` to belief i."""
-    share, total = shares(whole.model).regret, belief.sum(axis=1)[:, None]
-    chances = (belief / total).astype(np.float64)
-    room = np.where(chances < SMALLEST, 0, chances)
+    share, total = shares(integers.model).regret, belief.sum(axis=1)[:, None]
+    probabilities = (belief / total).astype(np.float64)
+    room = np.where(probabilities < SMALLEST, 0, probabilities)
     fits = np.divide(room, near, np.full_like(near, np.inf), where=near > 0).min(axis=1)
-    most = (chances * up(ceiling, share)).sum(axis=1)
+    most = (probabilities * up(qmdp, share)).sum(axis=1)
     bound = up(most[:, None] - (fits * (1 - share))[:, None] * loss, share)
     above, below = np.frompyfunc(float.as_integer_ratio, 1, 2)(bound.astype(object))
-    floored: Integers = above * (total * whole.unit(layer)) // below
+    floored: Integers = above * (total * integers.unit(layer)) // below
     return floored

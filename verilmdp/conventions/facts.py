@@ -8,7 +8,7 @@ import numpy as np
 
 from verilmdp.model.errors import CertificateError
 from verilmdp.model.matching import Sum
-from verilmdp.model.moments import NO_LETTER, Moments, Monomial, as_monomials
+from verilmdp.model.moments import NO_ITEM_OUTCOME, Moments, Monomial, as_monomials
 
 Interval = tuple[int, int, int]
 """The numerators of the lower and the upper end, and their positive denominator."""
@@ -19,7 +19,7 @@ class Facts:
 
     def __init__(self, moments: Moments, derivations: Iterable[tuple[Sum, int]] = ()) -> None:
         self.moments, self.outcomes = moments, len(moments.outcomes)
-        self.letter_count = len(moments.items) * self.outcomes
+        self.item_outcome_count = len(moments.items) * self.outcomes
         self._derived: dict[Monomial, Interval] = {}
         for identity, position in derivations:
             self._derive(self.members(identity), position)
@@ -40,13 +40,13 @@ class Facts:
         low, high, below = self[key]
         return Fraction(low, below), Fraction(high, below)
 
-    def over(self, letters: Iterable[int]) -> list[Monomial]:
-        """The monomials of these letters that something is known about."""
-        own = set(letters)
-        allowed = np.zeros(self.letter_count + 1, bool)
-        allowed[[*own, NO_LETTER]] = True
+    def over(self, item_outcomes: Iterable[int]) -> list[Monomial]:
+        """The monomials of these item-outcomes that something is known about."""
+        wanted = set(item_outcomes)
+        allowed = np.zeros(self.item_outcome_count + 1, bool)
+        allowed[[*wanted, NO_ITEM_OUTCOME]] = True
         given = as_monomials(self.moments.letters[allowed[self.moments.letters].all(axis=1)])
-        return given + [key for key in self._derived if key and own.issuperset(key)]
+        return given + [key for key in self._derived if key and wanted.issuperset(key)]
 
     def members(self, identity: Sum) -> list[Monomial]:
         members = Sum(identity.parent, index(identity.item)).members(self.outcomes)
@@ -54,7 +54,7 @@ class Facts:
 
     def product(self, *monomials: Monomial) -> Monomial:
         key = tuple(sorted(sum(monomials, ())))
-        if key and not 0 <= key[0] <= key[-1] < self.letter_count:
+        if key and not 0 <= key[0] <= key[-1] < self.item_outcome_count:
             raise CertificateError("it names an item or an outcome that the moments do not have")
         return key
 

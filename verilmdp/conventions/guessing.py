@@ -1,8 +1,9 @@
 """The largest total variation between two models, as the optimum of a third.
 
-One of the two is drawn with chance 1/2 and played for no reward. Then the agent may bet that it was
-the first, which pays 2 if so and -2 if not. A policy's best bets earn the sum over trajectories of
-(P_first - P_second) where that is positive, which is the total variation under that policy.
+One of the two is drawn with probability 1/2 and played for no reward. Then the agent may bet that
+it was the first, which pays 2 if so and -2 if not. A policy's best bets earn the sum over
+trajectories of (P_first - P_second) where that is positive, which is the total variation under that
+policy.
 """
 
 from fractions import Fraction
@@ -11,9 +12,9 @@ from functools import cache
 import numpy as np
 
 from verilmdp.model.assembly import ChoiceMap, Rules, assemble
+from verilmdp.model.distributions import Choice, Distribution
 from verilmdp.model.errors import InputError, shown
 from verilmdp.model.labels import Labels
-from verilmdp.model.laws import Choice, Law
 from verilmdp.model.lmdp import LMDP, UNAVAILABLE
 from verilmdp.model.numbers import ZERO, Ratio
 from verilmdp.model.options import Options
@@ -30,7 +31,7 @@ def guessing_model(first: LMDP, second: LMDP, last_state: bool = True) -> LMDP:
     @cache
     def joined(choices: tuple[int, int], hides_state: bool) -> Choice:
         return tuple(
-            Law.of(
+            Distribution.of(
                 (seen.setdefault((None if hides_state else label, reward), len(seen)), ZERO, weight)
                 for (label, reward), weight in outcomes.items()
             )
@@ -61,7 +62,9 @@ def guessing_model(first: LMDP, second: LMDP, last_state: bool = True) -> LMDP:
         for step, rules in enumerate(by_label, 1)
     }
     stakes = [2] * len(first.contexts) + [-2] * len(second.contexts)
-    bets = [tuple(Law.of([(0, (stake * bet, 1), 1)]) for stake in stakes) for bet in (1, 0)]
+    bets = [
+        tuple(Distribution.of([(0, (stake * bet, 1), 1)]) for stake in stakes) for bet in (1, 0)
+    ]
     steps[horizon + 1] = {
         (s, actions + n): bet for s in seen.values() for n, bet in enumerate(bets)
     }
@@ -97,7 +100,7 @@ class JointView:
 
     def choices(self, layer: int, state: str) -> dict[int, tuple[int, int]]:
         """Action -> each model's choice, which is UNAVAILABLE if it has no action in that state."""
-        menus = [
+        choices_at = [
             model.menu[model.stage(layer), position[state]][order]
             if state in position
             else np.full(len(order), UNAVAILABLE)
@@ -105,7 +108,7 @@ class JointView:
                 self.models, self._position, self._action_order, strict=True
             )
         ]
-        ours, theirs = (menu != UNAVAILABLE for menu in menus)
+        ours, theirs = (choice_at != UNAVAILABLE for choice_at in choices_at)
         if ours.any() and theirs.any() and (ours != theirs).any():
             action = self.models[0].actions.named(int((ours != theirs).argmax()))
             raise InputError(
@@ -113,23 +116,25 @@ class JointView:
                 " is available in only one model"
             )
         return {
-            a: (int(menus[0][a]), int(menus[1][a])) for a in np.flatnonzero(ours | theirs).tolist()
+            a: (int(choices_at[0][a]), int(choices_at[1][a]))
+            for a in np.flatnonzero(ours | theirs).tolist()
         }
 
     def outcomes(self, choices: tuple[int, int]) -> list[dict[tuple[str, Ratio], int]]:
-        """By context: (next state, reward seen) -> whole weight."""
+        """By context: (next state, reward seen) -> integer weight."""
         by_context = []
         for model, choice in zip(self.models, choices, strict=True):
-            # A model is never in a state where it has no action, so the other's law can stand in.
+            # A model is never in a state where it has no action, so the other's distribution can
+            # stand in.
             owner = model if choice != UNAVAILABLE else self.models[choices.index(max(choices))]
-            laws = (
+            distributions = (
                 owner.choices[max(choices)][:1] * len(model.contexts)
                 if owner is not model
                 else model.choices[choice]
             )
-            for law in laws:
+            for distribution in distributions:
                 weights: dict[tuple[str, Ratio], int] = {}
-                for state, reward, weight in zip(*law, strict=True):
+                for state, reward, weight in zip(*distribution, strict=True):
                     key = owner.states[state], reward if model.criterion.rewards_observed else ZERO
                     weights[key] = weights.get(key, 0) + weight
                 by_context.append(weights)

@@ -1,7 +1,7 @@
-"""A finite-horizon model in whole numbers, for exact proofs.
+"""A finite-horizon model in integers, for exact proofs.
 
-A value at layer h is held as that value times unit(h). For a belief of whole numbers, any policy
-that does not use chance then has a whole value. Arrays hold Python integers, of any size.
+A value at layer h is held as that value times unit(h). For a belief of integers, any
+deterministic policy then has an integer value. Arrays hold Python integers, of any size.
 """
 
 from fractions import Fraction
@@ -10,8 +10,8 @@ from math import lcm
 import numpy as np
 
 from verilmdp.model import limits
+from verilmdp.model.distributions import Distribution, edge_keys, edge_weights
 from verilmdp.model.indexing import Indices, Integers
-from verilmdp.model.laws import Law, edge_keys, edge_weights
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import common_multiple
 from verilmdp.model.policy import Policy
@@ -20,32 +20,36 @@ from verilmdp.model.policy import Policy
 class IntegerModel:
     def __init__(self, model: LMDP) -> None:
         self.model, self.horizon = model, len(model.schedule)
-        laws = [law for choice in model.choices for law in choice]
+        distributions = [distribution for choice in model.choices for distribution in choice]
         finals = [value for row in model.terminal for value in row.values()]
-        chance_unit = common_multiple(sum(law.weights) for law in laws)
+        probability_unit = common_multiple(
+            sum(distribution.weights) for distribution in distributions
+        )
         self._reward_unit = common_multiple(
-            {below for law in laws for _, below in law.rewards} | {v.denominator for v in finals}
+            {below for distribution in distributions for _, below in distribution.rewards}
+            | {v.denominator for v in finals}
         )
         above, below = model.criterion.discount.as_integer_ratio()
-        self._step_unit = chance_unit * below
+        self._step_unit = probability_unit * below
         words = (self._reward_unit.bit_length() + self.horizon * self._step_unit.bit_length()) // 30
         stored = 4 * (words + 8) * self.horizon * model.menu[0].size * len(model.contexts)
-        limits.require_size(
-            "bytes of whole numbers for an exact answer", stored, limits.EXACT_BYTES
-        )
+        limits.require_size("bytes of integers for an exact answer", stored, limits.EXACT_BYTES)
         products = self.horizon * int(np.count_nonzero(model.edges.probability))
         self.work = products * (words + 8) * (1 + self._step_unit.bit_length() // 30)
         limits.require_size("digit products for an exact answer", self.work, limits.EXACT_WORK)
 
-        observed, passed = model.criterion.rewards_observed, [list[int]() for _ in model.contexts]
+        observed, discounted = (
+            model.criterion.rewards_observed,
+            [list[int]() for _ in model.contexts],
+        )
         for choice in model.choices:
             keys = edge_keys(choice, observed)
-            for row, law in zip(passed, choice, strict=True):
-                factor = above * chance_unit // sum(law.weights)
-                row += [weight * factor for weight in edge_weights(law, keys, observed)]
-        means = map(Law.mean_reward, laws)
+            for row, distribution in zip(discounted, choice, strict=True):
+                factor = above * probability_unit // sum(distribution.weights)
+                row += [weight * factor for weight in edge_weights(distribution, keys, observed)]
+        means = map(Distribution.mean_reward, distributions)
         rewards = [n * self._reward_unit * self._step_unit // d for n, d in means]
-        self.passed = np.array(passed, object).T
+        self.discounted = np.array(discounted, object).T
         self._rewards = np.array(rewards, object).reshape(len(model.choices), -1)
         self.terminal = np.zeros((len(model.states), len(model.contexts)), object)
         for context, final in enumerate(model.terminal):
@@ -75,7 +79,7 @@ class IntegerModel:
         owner, edge = self.model.edges.of(choice)
         first = np.searchsorted(owner, np.arange(len(choice)))
         earned: Integers = self.rewards(layer, choice) + np.add.reduceat(
-            self.passed[edge] * later, first
+            self.discounted[edge] * later, first
         )
         return earned
 
@@ -83,12 +87,12 @@ class IntegerModel:
         """By layer, [state, action, context] what an agent told the context earns, or 0."""
         model, later, layers = self.model, self.terminal, []
         for layer in reversed(range(self.horizon)):
-            menu = model.menu[model.schedule[layer]]
-            state, action = np.nonzero(menu >= 0)
-            choice = menu[state, action]
+            choice_at = model.menu[model.schedule[layer]]
+            state, action = np.nonzero(choice_at >= 0)
+            choice = choice_at[state, action]
             targets = model.edges.target[model.edges.of(choice)[1]]
             earned = self.earnings(layer, choice, later[targets])
-            layers.append(np.zeros((*menu.shape, len(model.contexts)), object))
+            layers.append(np.zeros((*choice_at.shape, len(model.contexts)), object))
             layers[-1][state, action] = earned
             acting, first = np.unique(state, return_index=True)
             later = np.zeros_like(later)
@@ -96,18 +100,18 @@ class IntegerModel:
         return layers[::-1]
 
 
-def node_values(whole: IntegerModel, policy: Policy) -> Integers:
+def node_values(integers: IntegerModel, policy: Policy) -> Integers:
     """[node, context] the values of a policy that is known to fit the model."""
-    model = whole.model
+    model = integers.model
     values = np.zeros((len(policy), len(model.contexts)), object)
     for layer in np.unique(policy.layer)[::-1].tolist():
         nodes = np.flatnonzero(policy.layer == layer)
         choice = model.menu[model.schedule[layer], policy.state[nodes], policy.action[nodes]]
         owner, edge = model.edges.of(choice)
-        if layer + 1 == whole.horizon:
-            later = whole.terminal[model.edges.target[edge]]
+        if layer + 1 == integers.horizon:
+            later = integers.terminal[model.edges.target[edge]]
         else:
             link = (policy.first_link[nodes] - model.edges.first[choice])[owner] + edge
             later = values[policy.link_node[link]]
-        values[nodes] = whole.earnings(layer, choice, later)
+        values[nodes] = integers.earnings(layer, choice, later)
     return values

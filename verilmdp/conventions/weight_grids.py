@@ -24,7 +24,7 @@ def weight_range(question: Question) -> tuple[list[int], list[int]]:
 
 
 def all_weights(question: Question) -> list[list[int]] | None:
-    """The weights to try, as whole numbers; None if there are too many.
+    """The weights to try, as integers; None if there are too many.
 
     A context can be split in two, so no model is lost by using as many as can have weight.
     """
@@ -34,8 +34,8 @@ def all_weights(question: Question) -> list[list[int]] | None:
     if question.weights is not None:
         return [[int(weight * unit) for weight in question.weights]]
     every = _partitions(unit, min(question.contexts, unit), unit)
-    listed = list(islice(every, limits.SWEPT_WEIGHTS + 1))
-    return listed if len(listed) <= limits.SWEPT_WEIGHTS else None
+    listed = list(islice(every, limits.ENUMERATED_WEIGHTS + 1))
+    return listed if len(listed) <= limits.ENUMERATED_WEIGHTS else None
 
 
 def _partitions(total: int, parts: int, most: int) -> Iterator[list[int]]:
@@ -46,8 +46,8 @@ def _partitions(total: int, parts: int, most: int) -> Iterator[list[int]]:
         yield from ([first, *rest] for rest in _partitions(total - first, parts - 1, first))
 
 
-def can_sweep(question: Question) -> bool:
+def can_enumerate(question: Question) -> bool:
     if question.grid is None or question.weight_unit is None or question.contexts is None:
         return False
     contexts = len(question.weights or ()) or min(question.contexts, question.weight_unit)
-    return contexts * math.log(question.grid + 1) <= math.log(limits.SWEPT_VECTORS)
+    return contexts * math.log(question.grid + 1) <= math.log(limits.ENUMERATED_VECTORS)

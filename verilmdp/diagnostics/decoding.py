@@ -1,4 +1,8 @@
-"""Decodability (Definition 2.2), and the chance that the likeliest context is the wrong one."""
+"""Decodability, and the probability that the likeliest context is the wrong one.
+
+A model is N-step decodable if every possible history of N states is possible in one context only
+(Definition 2.2 of Chen, Daskalakis, Golowich and Rakhlin).
+"""
 
 from typing import NamedTuple
 
@@ -8,8 +12,8 @@ from verilmdp.io.files import FilePath
 from verilmdp.io.models.formats import as_model
 from verilmdp.io.policies.policy_files import as_model_and_policy
 from verilmdp.io.tables.grids import Source
+from verilmdp.model.distributions import integer_weights
 from verilmdp.model.indexing import sums
-from verilmdp.model.laws import whole_weights
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import spelled
 from verilmdp.model.policy import Policy
@@ -36,12 +40,15 @@ def decodability(model: LMDP | Source) -> Decodability:
     offers, edges = Offers(model), model.edges
     possible = edges.probability > 0
     if (
-        min(own.probabilities().min() for own in (model.choices.transitions, model.choices.rewards))
+        min(
+            each.probabilities().min()
+            for each in (model.choices.transitions, model.choices.rewards)
+        )
         < 1e-150
     ):
-        # A chance can be too small for a float and still count.
+        # A probability can be too small for a float and still count.
         observed = model.criterion.rewards_observed
-        possible = np.hstack([whole_weights(choice, observed) > 0 for choice in model.choices])
+        possible = np.hstack([integer_weights(choice, observed) > 0 for choice in model.choices])
     allowed, found = possible[:, offers.moves.edge].astype(np.float64), Decodability(1)
     for pairs in Pairs.batches(model, len(offers.target) + len(model.states)):
         both = pairs.overlap(allowed)
@@ -51,15 +58,15 @@ def decodability(model: LMDP | Source) -> Decodability:
         while True:
             earlier = np.sign(offers.step_back(both, alive))
             length, steps = length + earlier, steps + 1
-            if (is_endless := np.array_equal(earlier, alive)) or not earlier.any():
+            if (is_infinite := np.array_equal(earlier, alive)) or not earlier.any():
                 break
             alive = earlier
-        if is_endless or steps > (found.steps or 0):
+        if is_infinite or steps > (found.steps or 0):
             pair = int(length.max(axis=1).argmax())
             labels = model.contexts[pairs.one[pair]], model.contexts[pairs.other[pair]]
             witness = _longest_shared(model, offers, both[pair] > 0, length[pair])
-            found = Decodability(None if is_endless else steps, labels, witness)
-        if is_endless:
+            found = Decodability(None if is_infinite else steps, labels, witness)
+        if is_infinite:
             break
     return found
 

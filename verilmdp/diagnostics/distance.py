@@ -28,7 +28,7 @@ class Comparison:
     witness: Witness | None
     lower: float
     upper: float
-    """Bounds on the largest total variation, over policies, between the laws of trajectories."""
+    """Bounds on the largest total variation, over policies, between the trajectories."""
     exact: Fraction | None
     plan: Solution | None
     """For the game of guessing the model, where the planner ran."""
@@ -73,7 +73,7 @@ def compare(
         log.warning(
             "with no horizon, the lower bound is that of one trajectory; give `horizon` for more"
         )
-        least = float(abs(witness.chances[0] - witness.chances[1])) * (1 - 2**-50)
+        least = float(abs(witness.probabilities[0] - witness.probabilities[1])) * (1 - 2**-50)
         return Comparison(witness, least, 1, None, None)
     game = guessing_model(first, second, last_state)
     left = deadline.seconds_left()

@@ -1,8 +1,9 @@
-"""Whether two models give the same law under every policy, decided exactly in polynomial time.
+"""Whether two models act alike under every policy, decided exactly (Tzeng, 1992).
 
-A trajectory has a vector: its chance in each context of both models, given its actions. The laws
-agree if the first model's entries and the second's have the same sum for every trajectory. That is
-linear, so in each state only trajectories whose vectors are linearly independent need extending.
+A trajectory has a vector: its probability in each context of both models, given its actions. The
+distributions agree if the first model's entries and the second's have the same sum for every
+trajectory. That is linear, so in each state only trajectories whose vectors are linearly
+independent need extending.
 """
 
 from collections.abc import Iterator
@@ -33,7 +34,7 @@ class Move(NamedTuple):
 
 
 class Witness(NamedTuple):
-    """A shortest trajectory whose chance, given its actions, differs between the models."""
+    """A shortest trajectory whose probability, given its actions, differs between the models."""
 
     start: str
     moves: tuple[Move, ...]
@@ -119,9 +120,10 @@ def _uncancelled(pair: JointView, starts: list[Vector]) -> list[int]:
         for c in pair.choices(layer, state).values()
     }
     alike: dict[object, list[int]] = {}
-    for context, laws in enumerate(zip(*map(pair.outcomes, joint), strict=True)):
+    for context, distributions in enumerate(zip(*map(pair.outcomes, joint), strict=True)):
         key = tuple(
-            frozenset(zip(law, lowest_terms(list(law.values())), strict=True)) for law in laws
+            frozenset(zip(distribution, lowest_terms(list(distribution.values())), strict=True))
+            for distribution in distributions
         )
         alike.setdefault(key, []).append(context)
     split = len(pair.models[0].contexts)
@@ -135,14 +137,16 @@ def _uncancelled(pair: JointView, starts: list[Vector]) -> list[int]:
 
 def _starts(pair: JointView) -> Iterator[tuple[str, _Trajectory]]:
     by_label = [
-        {model.states[state]: weight * chance for state, chance in row.items()}
+        {model.states[state]: weight * probability for state, probability in row.items()}
         for model in pair.models
         for weight, row in zip(model.weights, model.initial, strict=True)
     ]
     for state in pair.states:
-        whole, unit = common_denominator([row.get(state, 0).as_integer_ratio() for row in by_label])
-        if any(whole):
-            yield state, _Trajectory(state, (), tuple(whole), Fraction(1, unit))
+        numerators, unit = common_denominator(
+            [row.get(state, 0).as_integer_ratio() for row in by_label]
+        )
+        if any(numerators):
+            yield state, _Trajectory(state, (), tuple(numerators), Fraction(1, unit))
 
 
 def _extend_basis(basis: list[Vector], candidates: list[Vector]) -> list[Vector]:

@@ -140,7 +140,8 @@ def _conclusions(
     enough = "has" if needed <= horizon else "does not have"
     return [
         *said,
-        f"After {window:,} states the likeliest context is wrong with chance at most {epsilon:g}."
+        f"After {window:,} states the likeliest context is wrong"
+        f" with probability at most {epsilon:g}."
         f" That is {fits} the horizon, so the guarantee for short-memory planning (Theorem 5.2)"
         f" {'applies' if window <= horizon else 'says nothing'}.",
         f"Learning to that decoding error asks for a horizon of {needed:,} (Theorem 4.3),"

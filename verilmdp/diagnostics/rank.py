@@ -11,8 +11,8 @@ import flint
 import numpy as np
 
 from verilmdp.model import limits
+from verilmdp.model.distributions import edge_keys, edge_weights
 from verilmdp.model.indexing import Indices
-from verilmdp.model.laws import edge_keys, edge_weights
 from verilmdp.model.lmdp import LMDP
 
 PRIME = 2**31 - 1
@@ -25,16 +25,16 @@ def rank(model: LMDP) -> int:
     """The largest exact rank of a context's transitions, as a matrix with a row for each choice."""
     observed, found = model.criterion.rewards_observed, 0
     keys = [edge_keys(choice, observed) for choice in model.choices]
-    columns = len({key for own in keys for key in own})
+    columns = len({key for each in keys for key in each})
     for context in np.flatnonzero([weight > 0 for weight in model.weights]).tolist():
         column: dict[object, int] = {}
         rows = {
             tuple(
                 (column.setdefault(key, len(column)), w)
-                for key, w in zip(own, edge_weights(choice[context], own, observed), strict=True)
+                for key, w in zip(each, edge_weights(choice[context], each, observed), strict=True)
                 if w
             )
-            for choice, own in zip(model.choices, keys, strict=True)
+            for choice, each in zip(model.choices, keys, strict=True)
         }
         if min(len(rows), len(column)) > found:
             found = max(found, matrix_rank(list(map(dict, rows)), len(column)))
@@ -85,8 +85,8 @@ def rank_modulo(rows: Sequence[Row], width: int) -> int:
     others, rest = (row for number, row in enumerate(rows) if number not in pivots), []
     enough = len(free) + 8
     for row in others:
-        if (own := substituted(row)).any():
-            rest.append(own.tolist())
+        if (reduced := substituted(row)).any():
+            rest.append(reduced.tolist())
         # A few rows more than columns mostly have full rank already.
         if len(rest) == enough:
             if flint.nmod_mat(rest, PRIME).rank() == len(free):

@@ -1,4 +1,5 @@
-"""Strong separation (Definition 2.1), and the separation curve (Definition 2.3).
+"""Strong separation and the separation curve: Definitions 2.1 and 2.3 of Chen, Daskalakis,
+Golowich and Rakhlin.
 
 Both are about what the agent sees: the next state, with the reward if that is observed. Contexts of
 weight 0 do not count. Every state counts, reachable or not, with the rules of every step.
@@ -13,8 +14,8 @@ from verilmdp.io.files import FilePath
 from verilmdp.io.models.formats import as_model
 from verilmdp.io.policies.policy_files import as_model_and_policy
 from verilmdp.io.tables.grids import Source
+from verilmdp.model.distributions import integer_weights
 from verilmdp.model.indexing import Floats, Indices
-from verilmdp.model.laws import whole_weights
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
 from verilmdp.planning.layered.overlaps import Offers, Pairs
@@ -25,7 +26,7 @@ FLOAT_DOUBT = 1e-9
 
 
 class Separation(NamedTuple):
-    """The least total variation between two contexts' laws, and a place that attains it."""
+    """The least total variation between two contexts, and a place that attains it."""
 
     delta: Fraction
     contexts: tuple[str, str] | None = None
@@ -50,16 +51,16 @@ def separation(model: LMDP | Source) -> Separation:
     order = np.flatnonzero(distance <= least + FLOAT_DOUBT)
     order = order[np.argsort(choice[order], kind="stable")]
     best, at = Fraction(2), 0
-    for own in np.split(order, np.flatnonzero(np.diff(choice[order])) + 1):
-        weights = whole_weights(model.choices[choice[own[0]]], model.criterion.rewards_observed)
+    for group in np.split(order, np.flatnonzero(np.diff(choice[order])) + 1):
+        weights = integer_weights(model.choices[choice[group[0]]], model.criterion.rewards_observed)
         totals = weights.sum(axis=1)
         if totals.max() < 2**30:
             weights, totals = weights.astype(np.int64), totals.astype(np.int64)
-        m, n = one[own], other[own]
+        m, n = one[group], other[group]
         above = np.abs(weights[m] * totals[n, None] - weights[n] * totals[m, None]).sum(axis=1)
         ratios = zip(above.tolist(), (2 * totals[m] * totals[n]).tolist(), strict=True)
         for ratio, index in dict(
-            zip(reversed(list(ratios)), own[::-1].tolist(), strict=True)
+            zip(reversed(list(ratios)), group[::-1].tolist(), strict=True)
         ).items():
             best, at = min((best, at), (Fraction(*ratio), index))
         if best == 0:
@@ -96,12 +97,12 @@ def _policy_overlap_curve(model: LMDP, roots: Floats, steps: int, policy: Policy
     edge = edges_of_links(model, policy)
     linking = np.flatnonzero(np.diff(policy.first_link))
     first_of_state = np.unique(policy.state[policy.entry], return_index=True)[1]
-    curve, chances = np.zeros(steps), entry_chances(policy)
+    curve, probabilities = np.zeros(steps), entry_chances(policy)
     for pairs in Pairs.batches(model, len(edge) + len(policy)):
         overlap, coefficient = pairs.overlap(roots)[:, edge], np.ones((len(pairs.one), len(policy)))
         for step in range(steps):
             by_start = np.add.reduceat(
-                coefficient[:, policy.entry] * chances, first_of_state, axis=1
+                coefficient[:, policy.entry] * probabilities, first_of_state, axis=1
             )
             curve[step] = max(curve[step], by_start.max())
             if len(linking):

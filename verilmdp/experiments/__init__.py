@@ -1,1 +1,1 @@
-"""Grids of instances, methods and seeds, run in parallel and kept cell by cell."""
+"""Grids of instances, methods and seeds, computed in parallel and saved one run at a time."""

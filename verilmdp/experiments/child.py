@@ -1,4 +1,4 @@
-"""The process that runs cells: tasks come on standard input, and outcomes go to standard output."""
+"""The process that does the runs: tasks come on standard input, outcomes go to standard output."""
 
 import contextlib
 import gc
@@ -19,7 +19,7 @@ from typing import NoReturn
 from numba.core import event
 
 from verilmdp.experiments import instances, methods
-from verilmdp.experiments.cells import Outcome, Task, release
+from verilmdp.experiments.runs import Outcome, Task, release
 from verilmdp.experiments.vocabulary import Settings
 from verilmdp.model.errors import CertificateError, InputError, UndecidedError
 from verilmdp.model.lmdp import LMDP
@@ -55,7 +55,7 @@ class Clock(event.Listener):  # type: ignore[misc]
 
 
 class Runner(logging.Handler):
-    """Keeps the last instance for the next cell, and puts a cell's notices in its row."""
+    """Keeps the last instance for the next run, and puts a run's notices in its row."""
 
     def __init__(self, scratch: Path | None = None) -> None:
         super().__init__(logging.WARNING)
@@ -132,7 +132,7 @@ def _listen(tasks: SimpleQueue[Task], scratch: Path) -> NoReturn:
 def main(scratch: Path) -> NoReturn:
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
-    # A stray SIGINT would cut a search short, and its answer would be kept as the cell's.
+    # A stray SIGINT would cut a search short, and its answer would be kept as the run's.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     gc.set_threshold(200_000)
     # What a solver prints must not land among the outcomes.

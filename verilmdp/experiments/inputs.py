@@ -5,7 +5,7 @@ import re
 from functools import cache
 from pathlib import Path
 
-from verilmdp.experiments.cells import Part, Source
+from verilmdp.experiments.runs import Part, Source
 from verilmdp.experiments.vocabulary import FILES, Settings
 from verilmdp.io.models.side_files import file_beside
 from verilmdp.io.models.table_writer import TABLES
@@ -43,7 +43,7 @@ class Inputs:
         for option in filter(options.__contains__, FILES):
             if option == "candidates":
                 files = enumerate(self.matches(options[option]))
-                settings[option] = [self._add(f"{option}/{n}", own, sources) for n, own in files]
+                settings[option] = [self._add(f"{option}/{n}", each, sources) for n, each in files]
             elif (option, options[option]) != ("initial", "uniform"):
                 settings[option] = self._add(option, options[option], sources)
         return Part(name, options, settings, sources)
@@ -51,6 +51,6 @@ class Inputs:
     def _add(self, place: str, name: str, sources: dict[str, Source]) -> str:
         files = [path := self._folder / name]
         if place.startswith(("file", "candidates")) and path.suffix.casefold() in TABLES:
-            files += filter(None, (self._beside(path, own) for own in ("initial", "parameters")))
+            files += filter(None, (self._beside(path, each) for each in ("initial", "parameters")))
         sources |= {f"{place}/{file.name}": self._source(file) for file in files}
         return f"{place}/{path.name}"

@@ -1,4 +1,4 @@
-"""Read or build a cell's instance, as `solve`, `match` and `make` do."""
+"""Read or build a run's instance, as `solve`, `match` and `make` do."""
 
 from collections.abc import Callable
 from typing import Any
@@ -24,7 +24,7 @@ from verilmdp.papers.constructions.reward_mixing import lower_bound_instance, ma
 
 
 def seeded(settings: Settings, seed: int) -> Settings:
-    """A random family draws with the cell's seed, unless it has one of its own."""
+    """A random family draws with the run's seed, unless it has one of its own."""
     is_random = "family" in settings and "seed" in FAMILIES[settings["family"]].optional
     return {"seed": seed, **settings} if is_random else settings
 

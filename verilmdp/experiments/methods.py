@@ -1,4 +1,4 @@
-"""Run a cell's planner, learner or `match`, and put its answer in the table's columns."""
+"""Call a run's planner, learner or `match`, and put its answer in the table's columns."""
 
 from collections.abc import Callable
 from functools import partial
@@ -21,7 +21,7 @@ Method = Callable[[Any, int], Settings]
 
 
 def load(settings: Settings, instance: Settings) -> Method:
-    """Import only the method's own libraries, and do so before the cell's clock starts."""
+    """Import only the method's own libraries, and do so before the run's clock starts."""
     options = dict(settings)
     match options.pop("method"):
         case "match":
@@ -61,11 +61,11 @@ def _em2(options: Settings) -> Method:
     from verilmdp.learning.em2.learner import learn_em2
 
     def run(model: LMDP, seed: int) -> Settings:
-        own = _with_contexts(options, model)
-        if "iotas" in own:
+        arguments = _with_contexts(options, model)
+        if "iotas" in arguments:
             with located("iotas"):
-                own["iotas"] = tuple(map(amount, own["iotas"].split(",")))
-        return _learned(learn_em2(model, seed=seed, **own))
+                arguments["iotas"] = tuple(map(amount, arguments["iotas"].split(",")))
+        return _learned(learn_em2(model, seed=seed, **arguments))
 
     return run
 
@@ -80,9 +80,11 @@ def _omle(options: Settings, reading: Settings) -> Method:
     }
 
     def run(model: LMDP, seed: int) -> Settings:
-        own = dict(options) if "candidates" in options else _with_contexts(options, model)
-        own |= {name: read(own[name]) for name, read in readers.items() if name in own}
-        return _learned(learn_omle(model, seed=seed, **own))
+        arguments = dict(options) if "candidates" in options else _with_contexts(options, model)
+        arguments |= {
+            name: read(arguments[name]) for name, read in readers.items() if name in arguments
+        }
+        return _learned(learn_omle(model, seed=seed, **arguments))
 
     return run
 
@@ -111,12 +113,12 @@ def _matcher(options: Settings) -> Method:
     from verilmdp.moments.sources import exact_moments
 
     def run(instance: LMDP | Moments, seed: int) -> Settings:
-        own = _with_contexts(options, instance)
-        taking: Settings = {key: own.pop(key) for key in _OF_MOMENTS if key in own}
+        arguments = _with_contexts(options, instance)
+        taking: Settings = {key: arguments.pop(key) for key in _OF_MOMENTS if key in arguments}
         if isinstance(instance, LMDP):
             enough = sufficient_degree(len(instance.contexts), instance.criterion.horizon)
             instance = exact_moments(instance, taking.pop("degree", enough), **taking)
-        found = match(instance, seed=seed, **own)
+        found = match(instance, seed=seed, **arguments)
         return {
             "status": found.status,
             "assurance": found.assurance,
@@ -132,11 +134,11 @@ def _matcher(options: Settings) -> Method:
 
 def _with_contexts(options: Settings, instance: LMDP | Moments) -> Settings:
     """By default as many as the instance has, so that one entry serves a whole family."""
-    own = dict(options)
+    arguments = dict(options)
     if isinstance(instance, LMDP):
-        own.setdefault("contexts", len(instance.contexts))
-    if own.get("weights") == "equal":
-        own["weights"] = [f"1/{own['contexts']}"] * min(own["contexts"], 10_000)
-    elif "weights" in own:
-        own["weights"] = own["weights"].split(",")
-    return own
+        arguments.setdefault("contexts", len(instance.contexts))
+    if arguments.get("weights") == "equal":
+        arguments["weights"] = [f"1/{arguments['contexts']}"] * min(arguments["contexts"], 10_000)
+    elif "weights" in arguments:
+        arguments["weights"] = arguments["weights"].split(",")
+    return arguments

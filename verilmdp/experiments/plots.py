@@ -7,8 +7,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
-from verilmdp.experiments.cells import NUMBERS
 from verilmdp.experiments.results import Sweep
+from verilmdp.experiments.runs import NUMBERS
 from verilmdp.experiments.spec import Plot
 from verilmdp.experiments.vocabulary import Settings
 from verilmdp.io.files import write_bytes
@@ -29,7 +29,9 @@ def usual_plots(table: Sweep) -> list[Plot]:
     """Value and time by instance, and along each numeric option that varies under one name."""
     across = ["instance"]
     for side in ("instance", "method"):
-        varied = {name for own in _varied(table.rows, side, table.factors).values() for name in own}
+        varied = {
+            name for each in _varied(table.rows, side, table.factors).values() for name in each
+        }
         across += [
             name
             for name in table.factors
@@ -66,7 +68,7 @@ def plot_sweep(table: Sweep, x: str, y: str, ax: Axes | None = None) -> Axes:
         order = sorted(points, key=position.__getitem__)
         aside = 0 if is_numeric else 0.6 * ((number + 0.5) / len(drawn) - 0.5)
         at = [position[place] + aside for place in order]
-        low, mean, high = ([take(points[own]) for own in order] for take in (min, fmean, max))
+        low, mean, high = ([take(points[each]) for each in order] for take in (min, fmean, max))
         colour, marker = COLOURS[number % len(COLOURS)], MARKERS[number // len(COLOURS)]
         ax.vlines(at, low, high, colour, linewidth=1)
         handles += ax.plot(at, mean, marker + "-" * is_numeric, color=colour, markersize=4)
@@ -82,7 +84,7 @@ def plot_sweep(table: Sweep, x: str, y: str, ax: Axes | None = None) -> Axes:
     if y in ("seconds", "shortfall", "policy_nodes") and _is_wide(heights) and min(heights) > NOISE:
         ax.set_yscale("log")
     notes = ["mean and range over seeds"]
-    notes += [f"{missing:,} cell(s) without an answer left out"] * bool(missing)
+    notes += [f"{missing:,} run(s) without an answer left out"] * bool(missing)
     notes += [f"the first {MOST_SERIES} of {len(series):,} series"] * (len(series) > MOST_SERIES)
     ax.set(xlabel=x, ylabel=y)
     ax.set_title("; ".join(notes), loc="left", fontsize="small")
@@ -93,7 +95,7 @@ def plot_sweep(table: Sweep, x: str, y: str, ax: Axes | None = None) -> Axes:
 
 
 def series_of(table: Sweep, x: str, y: str) -> tuple[dict[str, dict[Any, list[float]]], int]:
-    """Series -> place on the x axis -> values; and how many cells gave no answer."""
+    """Series -> place on the x axis -> values; and how many runs gave no answer."""
     rows = [row for row in table.rows if row[x] is not None]
     others = [name for name in table.factors if name != x]
     varied = {side: _varied(rows, side, others) for side in ("method", "instance")}
@@ -119,8 +121,8 @@ def _varied(rows: list[Settings], side: str, factors: list[str]) -> dict[str, li
         by_name[row[side]].append(row)
     options = [name for name in factors if name.startswith(f"{side}_")]
     return {
-        name: [option for option in options if len({row[option] for row in own}) > 1]
-        for name, own in by_name.items()
+        name: [option for option in options if len({row[option] for row in each}) > 1]
+        for name, each in by_name.items()
     }
 
 

@@ -1,4 +1,4 @@
-"""Where cells run: on this machine, or on a Dask cluster. Nothing else tells the two apart."""
+"""Where the runs take place: on this machine, or on a Dask cluster."""
 
 import logging
 import os
@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from verilmdp.experiments import processes
-from verilmdp.experiments.cells import Outcome, Task
+from verilmdp.experiments.runs import Outcome, Task
 from verilmdp.model import limits
 from verilmdp.model.errors import InputError, UndecidedError, shown
 
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 class Pool(NamedTuple):
     submit: Callable[[Task], Future[Outcome]]
     slots: Callable[[], int]
-    """How many cells can run at once just now."""
+    """How many runs can take place at once just now."""
 
 
 def pool_for(workers: int | None, scheduler: str | None) -> AbstractContextManager[Pool]:

@@ -1,7 +1,7 @@
-"""Hand a cell to a child process. A local thread and a Dask worker call the same `run`.
+"""Hand a run to a child process. A local thread and a Dask worker call the same `run`.
 
-A child can be ended at a timeout, and its crash harms no other cell. It serves cell after cell,
-as starting one takes longer than many cells do.
+A child can be ended at a timeout, and its crash harms no other run. It serves run after run,
+as starting one takes longer than many runs do.
 """
 
 import contextlib
@@ -13,7 +13,7 @@ import sys
 import threading
 from tempfile import TemporaryDirectory
 
-from verilmdp.experiments.cells import Outcome, Task, release
+from verilmdp.experiments.runs import Outcome, Task, release
 
 ATTEMPTS = 2
 # The order of a sum, and so its last digits, must not depend on the machine's number of cores.
@@ -86,7 +86,7 @@ def run(sweep: str, task: Task) -> Outcome:
 
 
 def stop(sweep: str) -> None:
-    """End this sweep's running cells, and leave no idle process behind."""
+    """End this sweep's unfinished runs, and leave no idle process behind."""
     with _lock:
         _stopped.add(sweep)
         for child, owner in _busy.items():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from verilmdp.experiments.cells import ANSWERS, PENDING
+from verilmdp.experiments.runs import ANSWERS, PENDING
 from verilmdp.experiments.vocabulary import Settings
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ _WEAKEST_FIRST = ("heuristic", "statistical", "solver", "checked")
 
 
 class SweepProgress(NamedTuple):
-    """Reported once the cell is safe on disk."""
+    """Reported once the run is safe on disk."""
 
     done: int
     cells: int
@@ -28,7 +28,7 @@ class Sweep:
 
     columns: list[str]
     rows: list[Settings]
-    """One for each cell, in the spec's order, with None where a column does not apply."""
+    """One for each run, in the spec's order, with None where a column does not apply."""
     plots: list[Path]
     reused: int = 0
     """How many rows came from earlier runs."""
@@ -36,7 +36,7 @@ class Sweep:
 
     @property
     def factors(self) -> list[str]:
-        """The columns that say which cell a row is."""
+        """The columns that say which run a row is."""
         return [name for name in self.columns if name not in (*ANSWERS, "cell")]
 
     @property

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from verilmdp.experiments import vocabulary
-from verilmdp.experiments.cells import NUMBERS, Cell, Part
 from verilmdp.experiments.inputs import Inputs
+from verilmdp.experiments.runs import NUMBERS, Part, SweepRun
 from verilmdp.experiments.vocabulary import (
     FAMILIES,
     METHODS,
@@ -38,7 +38,7 @@ class Plot(NamedTuple):
 
 
 class Spec(NamedTuple):
-    cells: list[Cell]
+    runs: list[SweepRun]
     timeout: float
     plots: list[Plot] | None
     """None asks for the usual ones."""
@@ -72,24 +72,24 @@ def _spec(document: object, folder: Path, seed: int) -> Spec:
         timeout = vocabulary.amount(fields.get("timeout", TIMEOUT))
         if not 0 < timeout <= LONGEST_TIMEOUT:
             raise InputError(f"expected seconds above 0, up to 1e8, found {fields['timeout']}")
-    cells = _Grid(Inputs(folder), seeds).cells(fields)
-    factors = list(dict.fromkeys(name for cell in cells for name in cell.factors))
+    runs = _Grid(Inputs(folder), seeds).runs(fields)
+    factors = list(dict.fromkeys(name for run in runs for name in run.factors))
     factors[3:] = sorted(factors[3:], key=lambda name: name.startswith("method"))
     plots = list(_plots(fields["plots"], factors)) if "plots" in fields else None
     paths = {
         source.path
-        for cell in cells
-        for part in (cell.instance, cell.method)
+        for run in runs
+        for part in (run.instance, run.method)
         for source in part.sources.values()
     }
-    return Spec(cells, timeout, plots, factors, {path.resolve() for path in paths})
+    return Spec(runs, timeout, plots, factors, {path.resolve() for path in paths})
 
 
 class _Grid:
     def __init__(self, inputs: Inputs, seeds: list[int]) -> None:
         self._inputs, self._seeds = inputs, seeds
 
-    def cells(self, fields: Settings) -> list[Cell]:
+    def runs(self, fields: Settings) -> list[SweepRun]:
         """Instance by instance, as a worker keeps the last model that it built."""
         instances, size = list[Part](), 0
         for place, entry in _entries("instances", fields["instances"]):
@@ -109,14 +109,14 @@ class _Grid:
             _require_distinct("method", methods)
         _require_distinct("instance", instances)
         return [
-            Cell(instance, method, seed)
+            SweepRun(instance, method, seed)
             for instance, methods in zip(instances, chosen, strict=True)
             for seed in self._seeds
             for method in methods
         ]
 
     def _require_room(self, size: int) -> None:
-        limits.require_size("cells", size * len(self._seeds), limits.SWEEP_CELLS)
+        limits.require_size("cells", size * len(self._seeds), limits.SWEEP_RUNS)
 
     def _instances(self, entry: object) -> Iterator[Part]:
         fields = _table({"file": entry} if isinstance(entry, str) else entry)
@@ -130,8 +130,8 @@ class _Grid:
             raise InputError("an instance needs one of the keys 'file', 'family' and 'moments'")
         for options in self._points(fields, signature):
             listed = kind | options
-            own = name or listed.pop("family" if kind else signature.required[0])
-            yield self._inputs.part(own, options, kind)._replace(shown=listed)
+            chosen = name or listed.pop("family" if kind else signature.required[0])
+            yield self._inputs.part(chosen, options, kind)._replace(shown=listed)
 
     def _methods(self, entry: object, instances: list[Part]) -> Iterator[tuple[Part, list[int]]]:
         """Each method, and the positions of the instances that it runs on."""
@@ -143,7 +143,7 @@ class _Grid:
                 raise unknown("instance", min(strangers), names)
         if "method" not in fields:
             raise InputError("the key 'method' is missing")
-        for kind in _axis(fields.pop("method"), lambda own: _choice("method", own, METHODS)):
+        for kind in _axis(fields.pop("method"), lambda given: _choice("method", given, METHODS)):
             rows = [
                 row
                 for row, instance in enumerate(instances)
@@ -165,7 +165,7 @@ class _Grid:
             with located(option):
                 axes[option] = _axis(given, vocabulary.TYPES[option])
                 if option in vocabulary.FILES and option != "candidates":
-                    found = (name for own in axes[option] for name in self._inputs.matches(own))
+                    found = (name for each in axes[option] for name in self._inputs.matches(each))
                     axes[option] = list(dict.fromkeys(found))
         self._require_room(math.prod(map(len, axes.values())))
         return (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
@@ -176,10 +176,10 @@ def _table(value: object) -> Settings:
     if not isinstance(value, Mapping):
         raise InputError(f"expected a table of keys and values, found {shown(value)}")
     fields: Settings = {}
-    for key, own in value.items():
+    for key, entry in value.items():
         if (plain := str(key).casefold().replace("-", "_")) in fields:
             raise InputError(f"the key {shown(plain)} appears twice")
-        fields[plain] = own
+        fields[plain] = entry
     return fields
 
 
@@ -203,7 +203,7 @@ def _axis(given: object, kind: Callable[[object], Any]) -> list[Any]:
 def _seeds(given: object) -> list[int]:
     if isinstance(given, list | tuple | range):
         return _axis(given, whole)
-    limits.require_size("cells", count := whole(given), limits.SWEEP_CELLS)
+    limits.require_size("cells", count := whole(given), limits.SWEEP_RUNS)
     if not count:
         raise InputError("a number says how many seeds; for the seed 0 alone, write [0]")
     return list(range(count))

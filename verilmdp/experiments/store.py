@@ -1,4 +1,4 @@
-"""A sweep's folder: one file for each finished cell, the table and the plots."""
+"""A sweep's folder: one file for each finished run, the table and the plots."""
 
 import json
 import logging
@@ -11,8 +11,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from verilmdp.experiments.cells import NUMBERS, Cell, Outcome
 from verilmdp.experiments.results import Sweep
+from verilmdp.experiments.runs import NUMBERS, Outcome, SweepRun
 from verilmdp.io.files import FilePath, decoded, read_bytes, write_bytes, write_together
 from verilmdp.io.json_values import parsed, require_format, with_keys
 from verilmdp.io.models.table_writer import csv_text
@@ -20,8 +20,8 @@ from verilmdp.io.outputs import require_writable
 from verilmdp.io.tables.cells import as_text
 from verilmdp.model.errors import InputError, located
 
-CELL_FORMAT, TABLE_FORMAT = "verilmdp-cell/1", "verilmdp-results/1"
-TABLE, SHEET, CELLS, PLOTS = "results.json", "results.csv", "cells", "plots"
+RUN_FORMAT, TABLE_FORMAT = "verilmdp-cell/1", "verilmdp-results/1"
+TABLE, SHEET, RUNS, PLOTS = "results.json", "results.csv", "cells", "plots"
 
 log = logging.getLogger(__name__)
 
@@ -56,10 +56,10 @@ def _is_row(row: object) -> bool:
     if not (isinstance(row, dict) and isinstance(row.get("status"), str)):
         return False
     return all(
-        own is None
-        or (isinstance(own, int | float) and abs(own) < 1e308)
-        or (isinstance(own, str) and name not in NUMBERS)
-        for name, own in row.items()
+        each is None
+        or (isinstance(each, int | float) and abs(each) < 1e308)
+        or (isinstance(each, str) and name not in NUMBERS)
+        for name, each in row.items()
     )
 
 
@@ -67,30 +67,30 @@ class Store:
     def __init__(self, folder: Path, old_plots: Collection[Path] = ()) -> None:
         self.folder, self._old_plots = folder, old_plots
 
-    def _path(self, cell: Cell) -> Path:
-        return self.folder / CELLS / f"{cell.key}.json"
+    def _path(self, run: SweepRun) -> Path:
+        return self.folder / RUNS / f"{run.key}.json"
 
-    def load(self, cell: Cell) -> Outcome | None:
-        if not (path := self._path(cell)).exists():
+    def load(self, run: SweepRun) -> Outcome | None:
+        if not (path := self._path(run)).exists():
             return None
         try:
             document = parsed(read_bytes(path), _with_infinity)
         except InputError:
             document = None
         match document:
-            case {"format": str(found)} if found != CELL_FORMAT:
-                # A later release's cell must not be replaced.
+            case {"format": str(found)} if found != RUN_FORMAT:
+                # A later release's run must not be replaced.
                 with located(path):
-                    require_format(document, CELL_FORMAT)
-            case {"cell": cell.key, "spent": float(spent), "answer": answer}:
+                    require_format(document, RUN_FORMAT)
+            case {"cell": run.key, "spent": float(spent), "answer": answer}:
                 if math.isfinite(spent) and _is_row(answer):
                     return Outcome(dict(answer), spent)
-        log.warning("%s is damaged, so its cell runs again", path)
+        log.warning("%s is damaged, so its run is repeated", path)
         return None
 
-    def save(self, cell: Cell, outcome: Outcome) -> None:
-        document = {"format": CELL_FORMAT, "cell": cell.key, "factors": cell.factors}
-        write_bytes(self._path(cell), json.dumps(document | outcome._asdict()).encode(), b"\n")
+    def save(self, run: SweepRun, outcome: Outcome) -> None:
+        document = {"format": RUN_FORMAT, "cell": run.key, "factors": run.factors}
+        write_bytes(self._path(run), json.dumps(document | outcome._asdict()).encode(), b"\n")
 
     def make_folder(self, name: str) -> None:
         try:
@@ -147,12 +147,12 @@ def _claim(folder: Path, inputs: Collection[Path]) -> list[Path]:
         require_writable(folder / name, None, inputs)
     if (folder / TABLE).exists():
         plots = read_sweep(folder).plots
-    elif not any((folder / CELLS).glob(f"{'[0-9a-f]' * 32}.json")):
+    elif not any((folder / RUNS).glob(f"{'[0-9a-f]' * 32}.json")):
         for name in (SHEET, PLOTS):
             if (folder / name).exists():
                 raise InputError(f"{folder}: its {name} is not a sweep's; choose another folder")
-    (folder / CELLS).mkdir(exist_ok=True)
-    for name in (CELLS, PLOTS):
+    (folder / RUNS).mkdir(exist_ok=True)
+    for name in (RUNS, PLOTS):
         for draft in (folder / name).glob(".*.part"):
             draft.unlink()
     return plots

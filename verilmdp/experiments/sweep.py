@@ -1,4 +1,4 @@
-"""Run the cells that a folder does not hold yet, keep each as it ends, and write the table."""
+"""Do the runs that a folder does not hold yet, keep each as it ends, and write the table."""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping
@@ -9,9 +9,9 @@ from time import perf_counter
 from typing import Any
 
 from verilmdp.experiments import plots
-from verilmdp.experiments.cells import ANSWERS, FAILURES, PENDING, Cell, Outcome
 from verilmdp.experiments.pools import Pool, pool_for
 from verilmdp.experiments.results import Sweep, SweepProgress
+from verilmdp.experiments.runs import ANSWERS, FAILURES, PENDING, Outcome, SweepRun
 from verilmdp.experiments.spec import Spec, read_spec
 from verilmdp.experiments.store import PLOTS, Store, opened
 from verilmdp.experiments.vocabulary import Settings
@@ -39,17 +39,17 @@ def sweep(
 ) -> Sweep:
     """Run a grid of instances, methods and seeds, or resume it. docs/sweeps.md has the format.
 
-    A time limit or Ctrl-C ends the running cells, whose rows stay `pending` until the next run.
+    A time limit or Ctrl-C ends the runs under way, whose rows stay `pending` until the next call.
 
     Args:
         spec: a TOML file, or the same as a mapping.
-        out: the folder for the cells, the table and the plots.
+        out: the folder for the runs, the table and the plots.
         workers: how many local processes; by default one for each core.
-        scheduler: the address of a Dask scheduler, whose workers then run the cells.
-        retry: run again the cells that failed or timed out.
+        scheduler: the address of a Dask scheduler, whose workers then do the runs.
+        retry: repeat the runs that failed or timed out.
         seed: the only seed, if the spec has none.
         time_limit: seconds for the whole sweep, apart from drawing the plots.
-        progress: called after each cell.
+        progress: called after each run.
     """
     seed = as_seed(seed)
     supervisor = Supervisor(time_limit)
@@ -74,45 +74,47 @@ def sweep(
 class _Run:
     def __init__(self, grid: Spec, store: Store, retry: bool) -> None:
         self._grid, self._store, self._outcomes = grid, store, dict[str, Outcome]()
-        # Cells that differ only in their names run once.
-        self._alike: dict[str, list[Cell]] = defaultdict(list)
-        for cell in grid.cells:
-            self._alike[cell.key].append(cell)
-        self.missing = deque[Cell]()
-        for cell, *_ in self._alike.values():
-            stored = store.load(cell)
+        # Runs that differ only in their names are done once.
+        self._alike: dict[str, list[SweepRun]] = defaultdict(list)
+        for run in grid.runs:
+            self._alike[run.key].append(run)
+        self.missing = deque[SweepRun]()
+        for run, *_ in self._alike.values():
+            stored = store.load(run)
             if stored is None or (retry and stored.status in FAILURES):
-                self.missing.append(cell)
+                self.missing.append(run)
             elif known := stored.under(grid.timeout):
-                self._outcomes[cell.key] = known
+                self._outcomes[run.key] = known
             else:
-                self.missing.append(cell)
+                self.missing.append(run)
         self._done = self._reused = sum(len(self._alike[key]) for key in self._outcomes)
 
     def complete(
         self, pool: Pool, supervisor: Supervisor, progress: Callable[[SweepProgress], object] | None
     ) -> None:
-        for cell, outcome in self._as_they_end(pool, supervisor):
-            # A crash says more about the machine than about the cell, so the next run tries again.
+        for run, outcome in self._as_they_end(pool, supervisor):
+            # A crash says more about the machine than about the run, so the next call tries again.
             if outcome.status != "crashed":
-                self._store.save(cell, outcome)
-            self._outcomes[cell.key] = outcome
-            for alike in self._alike[cell.key]:
+                self._store.save(run, outcome)
+            self._outcomes[run.key] = outcome
+            for alike in self._alike[run.key]:
                 self._done += 1
                 if progress is not None:
-                    progress(SweepProgress(self._done, len(self._grid.cells), self._row(alike)))
+                    progress(SweepProgress(self._done, len(self._grid.runs), self._row(alike)))
 
-    def _as_they_end(self, pool: Pool, supervisor: Supervisor) -> Iterator[tuple[Cell, Outcome]]:
-        running: dict[Future[Outcome], Cell] = {}
+    def _as_they_end(
+        self, pool: Pool, supervisor: Supervisor
+    ) -> Iterator[tuple[SweepRun, Outcome]]:
+        running: dict[Future[Outcome], SweepRun] = {}
         while (self.missing or running) and not supervisor.has_stopped():
             # Enough that no worker waits for us, and few enough that their files fit in memory.
             room = 2 * max(pool.slots(), 1)
             while self.missing and len(running) < room:
-                cell = self.missing.popleft()
+                run = self.missing.popleft()
                 try:
-                    running[pool.submit(cell.task(self._grid.timeout))] = cell
+                    running[pool.submit(run.task(self._grid.timeout))] = run
                 except InputError as error:
-                    yield cell, Outcome.without_answer("crashed", str(error))
+                    yield run, Outcome.without_answer("crashed", str(error))
             for future in wait(running, POLL_SECONDS, FIRST_COMPLETED).done:
                 if future.cancelled():
                     self.missing.appendleft(running.pop(future))
@@ -120,19 +122,19 @@ class _Run:
                     yield running.pop(future), _outcome(future)
             if self._done > self._written and perf_counter() >= self._next_write:
                 self.write_table()
-        for future, cell in running.items():
+        for future, run in running.items():
             if future.done() and not future.cancelled():
-                yield cell, _outcome(future)
+                yield run, _outcome(future)
 
-    def _row(self, cell: Cell) -> Settings:
-        outcome = self._outcomes.get(cell.key)
-        known = cell.factors | (outcome.answer if outcome else {"status": PENDING})
+    def _row(self, run: SweepRun) -> Settings:
+        outcome = self._outcomes.get(run.key)
+        known = run.factors | (outcome.answer if outcome else {"status": PENDING})
         return {name: known.get(name) for name in (*self._grid.factors, *ANSWERS)} | {
-            "cell": cell.key
+            "cell": run.key
         }
 
     def table(self) -> Sweep:
-        rows = list(map(self._row, self._grid.cells))
+        rows = list(map(self._row, self._grid.runs))
         return Sweep(list(rows[0]), rows, [], self._reused)
 
     def write_table(self) -> None:
@@ -143,7 +145,7 @@ class _Run:
 
 
 def _outcome(future: Future[Outcome]) -> Outcome:
-    """An error here is the pool's, such as Dask giving up on a cell whose workers keep dying."""
+    """An error here is the pool's, such as Dask giving up on a run whose workers keep dying."""
     if (error := future.exception()) is None:
         return future.result()
     return Outcome.without_answer("crashed", f"{type(error).__name__}: {error}")

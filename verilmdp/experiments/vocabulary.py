@@ -12,13 +12,13 @@ from verilmdp.model.options import parse_options
 Value = bool | int | float | str
 Settings = dict[str, Any]
 
-LARGEST_WHOLE = 2**53
+LARGEST_INTEGER = 2**53
 
 
 def whole(value: object) -> int:
     number, denominator = ratio(value)
-    if denominator != 1 or not 0 <= number <= LARGEST_WHOLE:
-        raise InputError(f"expected a whole number from 0 to 2^53, found {value}")
+    if denominator != 1 or not 0 <= number <= LARGEST_INTEGER:
+        raise InputError(f"expected an integer from 0 to 2^53, found {value}")
     return number
 
 

@@ -10,7 +10,7 @@ from verilmdp.io.json_values import as_label, as_list, read_document, require_fo
 from verilmdp.io.text import by_row, joined, texts
 from verilmdp.model.errors import InputError, located, shown
 from verilmdp.model.indexing import offsets
-from verilmdp.model.moments import NO_LETTER, Moments
+from verilmdp.model.moments import NO_ITEM_OUTCOME, Moments
 from verilmdp.model.numbers import spelled
 
 FORMAT = "verilmdp-moments/1"
@@ -51,10 +51,10 @@ def write_moments(moments: Moments | FilePath, path: FilePath) -> None:
     text = json.JSONEncoder(ensure_ascii=False).encode
     head = {"format": FORMAT, "outcomes": moments.outcomes, "items": moments.items}
     pairs = [text([item, outcome]) for item in moments.items for outcome in moments.outcomes]
-    first, letters = offsets(moments.degrees), moments.letters[moments.letters != NO_LETTER]
+    first, letters = offsets(moments.degrees), moments.letters[moments.letters != NO_ITEM_OUTCOME]
     spell = cache(lambda above, below: spelled(Fraction(above, below)))
     values, tolerances = (
-        texts(map(spell, *own, strict=True)) for own in (moments.values, moments.tolerances)
+        texts(map(spell, *each, strict=True)) for each in (moments.values, moments.tolerances)
     )
     monomials = by_row(first, ", ", texts(pairs)[letters])
     lines = joined(

@@ -62,7 +62,9 @@ def kind_of(path: Path) -> Kind | None:
         if named := _FORMAT.search(head) or _FORMAT.search(read_bytes(path)):
             return Kind.__members__.get(named[1].decode().upper())
         return Kind.LISTING if head.startswith((b'{"codes": ', b'{"members": ')) else None
-    return next((kind for kind, own in _BEGINNINGS.items() if re.match(own, head, re.DOTALL)), None)
+    return next(
+        (kind for kind, each in _BEGINNINGS.items() if re.match(each, head, re.DOTALL)), None
+    )
 
 
 def require_writable(path: FilePath, kind: Kind | None, inputs: Collection[Path] = ()) -> None:
@@ -81,8 +83,13 @@ def require_writable(path: FilePath, kind: Kind | None, inputs: Collection[Path]
         if not (real.parent.is_dir() and os.access(real.parent, os.W_OK)):
             raise InputError(f"{path}: cannot write it: its folder is missing or read-only")
         require_unprotected(target)
-        if kind and target.exists() and target.stat().st_size and (own := kind_of(target)) != kind:
+        if (
+            kind
+            and target.exists()
+            and target.stat().st_size
+            and (existing := kind_of(target)) != kind
+        ):
             raise InputError(
-                f"{path}: this is {own or 'another kind of file'}, not {kind}, so it is not"
+                f"{path}: this is {existing or 'another kind of file'}, not {kind}, so it is not"
                 " replaced; remove it, or choose another name"
             )

@@ -28,9 +28,9 @@ def exact_model(
     reward_values: Sequence[Fraction],
     available: ArrayLike | None = None,
 ) -> LMDP:
-    """The arrays have the shapes of `from_arrays`, with `rewards` as chances of `reward_values`.
+    """The shapes are those of `from_arrays`; `rewards` has the probabilities of `reward_values`.
 
-    Rows need only be in proportion to their chances, so counts will do. A row of zeros stands
+    Rows need only be in proportion to their probabilities, so counts will do. A row of zeros stands
     for what was never seen: it stays in its state, and pays the least reward. If the arrays have
     one state more than `setting`, that is the ENDED of `Episodes.padded`.
 
@@ -75,8 +75,8 @@ def on_grid(rows: ArrayLike) -> Floats:
     largest = units.argmax(axis=-1)[..., None]
     rest = GRID - units.sum(axis=-1, keepdims=True)
     np.put_along_axis(units, largest, np.take_along_axis(units, largest, -1) + rest, -1)
-    chances: Floats = units / GRID
-    return chances
+    probabilities: Floats = units / GRID
+    return probabilities
 
 
 def within(policy: Policy, states: Labels) -> Policy:

@@ -21,7 +21,7 @@ from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import Number
 from verilmdp.model.policy import Policy
 from verilmdp.planning.results import Solution
-from verilmdp.planning.search import sweeps
+from verilmdp.planning.search import iterations
 from verilmdp.planning.solve import solve
 from verilmdp.runtime.seeds import Seed, as_seed
 from verilmdp.runtime.supervisor import Supervisor
@@ -91,7 +91,7 @@ class Session:
         self.supervisor.reserve_share(closing_share)
 
     def __enter__(self) -> Self:
-        self.supervisor.__enter__().load(sweeps.load)
+        self.supervisor.__enter__().load(iterations.load)
         self.supervisor.load(simulator.load)
         return self
 

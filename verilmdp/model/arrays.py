@@ -69,7 +69,7 @@ def from_arrays(
     offered = _Table("available", [[1]] if available is None else available, "HSA", ("SA", "HSA"))
     prior = _Table("weights", [1] if weights is None else weights, "L", ("L",))
     has_contexts = contexts is not None or any(
-        "L" in own.layout for own in (moves, starts, finals, *[prior] * (weights is not None))
+        "L" in each.layout for each in (moves, starts, finals, *[prior] * (weights is not None))
     )
     if _are_by_next_state(pays, moves, has_contexts):
         pays = _Table("rewards", rewards, "LHSAT" + extra, ["SAT" + extra])
@@ -122,8 +122,8 @@ def _dynamics(
     normalizer: Normalizer,
 ) -> Dynamics:
     """`index` has the context, step, state and action, and broadcasts to [choice, context]."""
-    shape = np.broadcast_shapes(*(own.shape for own in index))
-    index = tuple(np.broadcast_to(own, shape).ravel() for own in index)
+    shape = np.broadcast_shapes(*(each.shape for each in index))
+    index = tuple(np.broadcast_to(each, shape).ravel() for each in index)
     transitions, transition = moves.distributions(index, normalizer)
     row = pays.flat(index)
     example, pairing = distinct_rows(row, transition if "T" in pays.varies else row)
@@ -131,7 +131,7 @@ def _dynamics(
     if "T" in pays.varies:
         rows = transitions.taken(transition[example])
         first, to, example = rows.first, rows.column, example.repeat(rows.sizes)
-    paid = (*(own[example] for own in index), to)
+    paid = (*(each[example] for each in index), to)
     if reward_values is None:
         values, paired = pays.numbers(paid).distinct()
         rewards = Rows.single(np.arange(len(values)))
@@ -195,7 +195,9 @@ class _Table:
             )
         self.sizes = [sizes[axis] for axis in self.axes]
         # An axis that NumPy only broadcasts is read once.
-        self.array = self.array[tuple(slice(None if own else 1) for own in self.array.strides)]
+        self.array = self.array[
+            tuple(slice(None if stride else 1) for stride in self.array.strides)
+        ]
 
     def full(self) -> NDArray[Any]:
         return np.broadcast_to(self.array, self.sizes)
@@ -215,22 +217,24 @@ class _Table:
         return self.name + (f" ({', '.join(parts)})" if parts else "")
 
     def numbers(self, index: Index) -> Rationals:
-        return Rationals.read(self.full()[index], lambda at: self.place([own[at] for own in index]))
+        return Rationals.read(
+            self.full()[index], lambda at: self.place([each[at] for each in index])
+        )
 
     def distributions(self, index: Index, normalizer: Normalizer) -> tuple[Rows, Indices]:
         """The distinct rows along the last axis, and which one each position has."""
         example, position = distinct_rows(self.flat(index))
-        index, width = tuple(own[example] for own in index), self.sizes[-1]
+        index, width = tuple(each[example] for each in index), self.sizes[-1]
         found, count = [(example[:0], example[:0], self.array[:0].ravel())], 0
         for batch in batches(np.full(len(example), width), ENTRIES_AT_ONCE):
-            dense = self.full()[tuple(own[batch] for own in index)].ravel()
+            dense = self.full()[tuple(each[batch] for each in index)].ravel()
             cell = np.flatnonzero(dense != 0)
             limits.require_size("outcomes", count := count + len(cell), limits.OUTCOMES)
             found.append((cell // width + batch.start, cell % width, dense[cell]))
         row, column, given = map(np.concatenate, zip(*found, strict=True))
 
         def place(at: int, *more: int) -> str:
-            return self.place([*(own[at] for own in index), *more])
+            return self.place([*(each[at] for each in index), *more])
 
         def of_entry(at: int) -> str:
             return place(row[at], column[at])
@@ -249,7 +253,7 @@ class _Table:
         is_positive = numbers.positive(lambda at: self.place((*row, columns[at]))).tolist()
         pairs = zip(numbers.ratios(), is_positive, strict=True)
         return normalizer.fractions(
-            [p if own else ZERO for p, own in pairs], lambda: self.place(row)
+            [p if each else ZERO for p, each in pairs], lambda: self.place(row)
         )
 
     def by_context(self, normalizer: Normalizer | None = None) -> list[ByState]:

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from verilmdp.model import limits
+from verilmdp.model.distributions import Choice
 from verilmdp.model.dynamics import Dynamics
 from verilmdp.model.edges import ByState, derive_edges
 from verilmdp.model.errors import InputError, located
 from verilmdp.model.immutable import FrozenDict
 from verilmdp.model.indexing import Indices, distinct_rows, looked_up, numbered, numbering
 from verilmdp.model.labels import Labels
-from verilmdp.model.laws import Choice
 from verilmdp.model.lmdp import LMDP, UNAVAILABLE
 from verilmdp.model.options import Criterion, Options
 
@@ -44,8 +44,10 @@ class Rules(NamedTuple):
     def of(rules: ChoiceMap, at_step: Mapping[int, ChoiceMap] | None = None) -> Rules:
         """From choices in Python's integers."""
         steps = {ANY_STEP: rules, **(at_step or {})}
-        places = np.array([(step, *pair) for step, own in steps.items() for pair in own], np.int64)
-        listed = [choice for own in steps.values() for choice in own.values()]
+        places = np.array(
+            [(step, *pair) for step, each in steps.items() for pair in each], np.int64
+        )
+        listed = [choice for each in steps.values() for choice in each.values()]
         dynamics = Dynamics.of([*{id(choice): choice for choice in listed}.values()])
         step, state, action = places.reshape(-1, 3).T
         return Rules(dynamics, step, state, action, looked_up(map(id, listed), numbering()))
@@ -65,11 +67,11 @@ def assemble(
     """The weights are equal unless they are given."""
     horizon = None if settings.horizon in (None, "inf") else int(settings.horizon or 0)
     limits.require_size("states times contexts", len(states) * len(contexts), limits.TABLE_ENTRIES)
-    choices, menu, schedule = _stages(rules, horizon, len(states), len(actions))
+    choices, choice_at, schedule = _stages(rules, horizon, len(states), len(actions))
     discount = Fraction(1) if settings.discount is None else settings.discount
     criterion = Criterion(horizon, discount, settings.rewards == "observed")
     if settings.rewards is None and (choice := choices.telling_choice()) is not None:
-        _, state, action = np.argwhere(menu == choice)[0]
+        _, state, action = np.argwhere(choice_at == choice)[0]
         raise InputError(
             f"rewards differ between contexts ({states.named(state)}, {actions.named(action)}),"
             " so the answer depends on whether the agent sees them:"
@@ -83,7 +85,7 @@ def assemble(
     finals = _frozen(terminal if terminal and horizon else [{}] * len(contexts))
     edges = derive_edges(choices, criterion, prior, starts, finals, len(states))
     labels = states, actions, contexts
-    model = LMDP(*labels, criterion, prior, starts, finals, choices, menu, schedule, edges)
+    model = LMDP(*labels, criterion, prior, starts, finals, choices, choice_at, schedule, edges)
     _require_no_dead_end(model)
     return model
 
@@ -123,23 +125,23 @@ def _stages(
     limits.require_size("steps times states", layers * states, limits.TABLE_ENTRIES)
     size = len(steps) * states * actions
     limits.require_size("states times actions times distinct steps", size, limits.TABLE_ENTRIES)
-    menu = np.full((len(steps), states, actions), UNAVAILABLE)
-    menu[stage, state, action] = choice
-    menu = np.where(menu == UNAVAILABLE, menu[0], menu)
+    choice_at = np.full((len(steps), states, actions), UNAVAILABLE)
+    choice_at[stage, state, action] = choice
+    choice_at = np.where(choice_at == UNAVAILABLE, choice_at[0], choice_at)
     schedule = np.zeros(layers, np.int64)
     schedule[steps[1:] - 1] = np.arange(1, len(steps))
     if len(steps) > layers:
         # General rules that every step overrides are no part of the model.
-        menu, schedule = menu[1:], schedule - 1
-    if not (is_available := menu != UNAVAILABLE).any():
+        choice_at, schedule = choice_at[1:], schedule - 1
+    if not (is_available := choice_at != UNAVAILABLE).any():
         raise InputError("no state has an action")
-    used, position = numbered(menu[is_available], len(rules.dynamics))
+    used, position = numbered(choice_at[is_available], len(rules.dynamics))
     choices, number = rules.dynamics.taken(used).shared()
-    menu[is_available] = number[position]
-    if len(menu) == 1:
-        return choices, menu, schedule
-    stage = looked_up((own.tobytes() for own in menu), numbering())
-    return choices, menu[np.unique(stage, return_index=True)[1]], stage[schedule]
+    choice_at[is_available] = number[position]
+    if len(choice_at) == 1:
+        return choices, choice_at, schedule
+    stage = looked_up((each.tobytes() for each in choice_at), numbering())
+    return choices, choice_at[np.unique(stage, return_index=True)[1]], stage[schedule]
 
 
 def _require_no_dead_end(model: LMDP) -> None:

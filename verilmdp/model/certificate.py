@@ -13,18 +13,18 @@ from verilmdp.model.policy import Policy
 
 
 @dataclass(frozen=True, eq=False)
-class Ceilings:
-    """For each cell, a (layer, state), the most that an agent told the context can still earn."""
+class QmdpValues:
+    """For each step-state, the most that an agent told the context can still earn."""
 
     layer: Indices
     state: Indices
     value: Floats
-    """[context, cell]"""
+    """[context, step_state]"""
 
 
 @dataclass(frozen=True, eq=False)
 class Points:
-    """Beliefs, each with the least that every policy loses there against the ceilings."""
+    """Beliefs, each with the least that every policy loses there against the QMDP values."""
 
     cell: Indices
     belief: Floats
@@ -33,14 +33,14 @@ class Points:
 
 
 @dataclass(frozen=True, eq=False)
-class Covers:
-    """Each cover is a sum of weighted points that fits under one successor belief of a point."""
+class Interpolations:
+    """Each is a sum of weighted points that fits under one successor belief of a point."""
 
     source: Indices
-    """[cover] the point."""
+    """[interpolation] the point."""
     action: Indices
     outcome: Indices
-    """[cover] which of the action's edges, counted from 0."""
+    """[interpolation] which of the action's edges, counted from 0."""
     first_term: Indices
     point: Indices
     """[term]"""
@@ -77,13 +77,13 @@ class Certificate:
     policy: Policy
     values: Floats
     """[context, node] the least that the policy earns from the node on."""
-    ceilings: Ceilings
+    ceilings: QmdpValues
     points: Points
-    covers: Covers
+    covers: Interpolations
     opening: Opening
     objective: Objective = "mean"
     prior: Indices | None = None
-    """For the worst case and regret: whole weights of the prior that the opening is for."""
+    """For the worst case and regret: integer weights of the prior that the opening is for."""
     exact: Expansion | None = None
     lower: float = -float("inf")
     upper: float = float("inf")
@@ -94,13 +94,13 @@ class Certificate:
         *,
         policy: Policy,
         values: Floats,
-        ceilings: Ceilings,
+        qmdp_values: QmdpValues,
         points: Points,
-        covers: Covers,
+        interpolations: Interpolations,
         opening: Opening,
     ) -> Certificate:
         problem = model.criterion, model.contexts, model.options, model.beside
-        return Certificate(*problem, policy, values, ceilings, points, covers, opening)
+        return Certificate(*problem, policy, values, qmdp_values, points, interpolations, opening)
 
     def __repr__(self) -> str:
         return f"<Certificate: {len(self.policy)} nodes, {len(self.points.cell)} points>"

@@ -12,6 +12,7 @@ from typing import NamedTuple, overload
 import numpy as np
 
 from verilmdp.model import limits
+from verilmdp.model.distributions import Choice, Distribution, rewards_tell_contexts_apart
 from verilmdp.model.immutable import ReadOnly
 from verilmdp.model.indexing import (
     Floats,
@@ -24,7 +25,6 @@ from verilmdp.model.indexing import (
     numbering,
     offsets,
 )
-from verilmdp.model.laws import Choice, Law, rewards_tell_contexts_apart
 from verilmdp.model.numbers import Ratio
 from verilmdp.model.rationals import Rationals
 from verilmdp.model.rows import ENTRIES_AT_ONCE, Rows
@@ -75,21 +75,23 @@ class Dynamics(ReadOnly, Sequence[Choice]):
     @staticmethod
     def of(choices: Sequence[Choice], *, merges_states: bool = True) -> Dynamics:
         """From Python's integers. Without `merges_states`, each entry has one reward."""
-        laws = {id(law): law for choice in choices for law in choice}
+        distributions = {
+            id(distribution): distribution for choice in choices for distribution in choice
+        }
         moves, pays, values, paired = [], numbering(), numbering(), list[int]()
-        for law in laws.values():
-            if merges_states and len(set(law.next_states)) < len(law.weights):
-                by_state = law.rewards_by_next_state()
+        for distribution in distributions.values():
+            if merges_states and len(set(distribution.next_states)) < len(distribution.weights):
+                by_state = distribution.rewards_by_next_state()
                 moves.append([(to, sum(pay.values())) for to, pay in by_state.items()])
                 paired += [pays[tuple(pay.items())] for pay in by_state.values()]
             else:
-                moves.append(list(zip(law.next_states, law.weights, strict=True)))
-                paired += [pays[(reward, 1),] for reward in law.rewards]
+                moves.append(list(zip(distribution.next_states, distribution.weights, strict=True)))
+                paired += [pays[(reward, 1),] for reward in distribution.rewards]
         transitions = Rows.of(moves)
         rewards = Rows.of([[(values[reward], share) for reward, share in pay] for pay in pays])
         pairings = Rows.unweighted(transitions.first, np.array(paired, np.int64))
-        number = {key: at for at, key in enumerate(laws)}
-        row = looked_up((id(law) for choice in choices for law in choice), number)
+        number = {key: at for at, key in enumerate(distributions)}
+        row = looked_up((id(distribution) for choice in choices for distribution in choice), number)
         row = row.reshape(len(choices), -1 if choices else 0)
         return Dynamics(transitions, rewards, Rationals.of(values), pairings, row, row)
 
@@ -161,7 +163,7 @@ class Dynamics(ReadOnly, Sequence[Choice]):
         is_varied = (self.pairing != self.pairing[:, :1]) | (self.pairings.sizes[self.pairing] > 1)
         doubt, contexts = np.flatnonzero(is_varied.any(axis=1)), self.pairing.shape[1]
         sizes = self.transitions.sizes[self.transition[doubt]].sum(axis=1)
-        for choices in (doubt[own] for own in batches(sizes, ENTRIES_AT_ONCE) if contexts > 1):
+        for choices in (doubt[each] for each in batches(sizes, ENTRIES_AT_ONCE) if contexts > 1):
             rows = self.transition[choices].ravel(), self.pairing[choices].ravel()
             owner, entry, rewards = self.paired(*rows)
             example, move = distinct_rows(owner // contexts, self.transitions.column[entry])
@@ -171,24 +173,30 @@ class Dynamics(ReadOnly, Sequence[Choice]):
                     return int(choice)
         return None
 
-    def law(self, choice: int, context: int) -> Law:
-        return self._law(int(self.transition[choice, context]), int(self.pairing[choice, context]))
+    def distribution(self, choice: int, context: int) -> Distribution:
+        return self._distribution(
+            int(self.transition[choice, context]), int(self.pairing[choice, context])
+        )
 
     @cached_property
-    def _made(self) -> tuple[dict[tuple[int, int], Law], dict[int, list[tuple[Ratio, int]]]]:
+    def _made(
+        self,
+    ) -> tuple[dict[tuple[int, int], Distribution], dict[int, list[tuple[Ratio, int]]]]:
         return {}, {}
 
-    def _law(self, transition: int, pairing: int) -> Law:
-        laws, pays = self._made
-        if (transition, pairing) not in laws:
+    def _distribution(self, transition: int, pairing: int) -> Distribution:
+        distributions, pays = self._made
+        if (transition, pairing) not in distributions:
             first = self.pairings.first
             rows = self.pairings.column[first[pairing] : first[pairing + 1]].tolist()
             for row in set(rows) - pays.keys():
                 columns, shares = zip(*self.rewards.exact(row), strict=True)
                 pays[row] = list(zip(self.values.ratios(np.array(columns)), shares, strict=True))
             moves = self.transitions.exact(transition)
-            laws[transition, pairing] = Law.paying(moves, [pays[row] for row in rows])
-        return laws[transition, pairing]
+            distributions[transition, pairing] = Distribution.paying(
+                moves, [pays[row] for row in rows]
+            )
+        return distributions[transition, pairing]
 
     def __len__(self) -> int:
         return len(self.transition)
@@ -201,7 +209,7 @@ class Dynamics(ReadOnly, Sequence[Choice]):
         if isinstance(choice, slice):
             return tuple(map(self.__getitem__, range(len(self))[choice]))
         rows = self.transition[choice].tolist(), self.pairing[choice].tolist()
-        return tuple(map(self._law, *rows, strict=True))
+        return tuple(map(self._distribution, *rows, strict=True))
 
     def __iter__(self) -> Iterator[Choice]:
         return map(self.__getitem__, range(len(self)))

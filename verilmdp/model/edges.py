@@ -55,7 +55,7 @@ class Edges(ReadOnly):
     observations: tuple[Observation, ...]
     probability: Floats
     """[context, edge]"""
-    passed: Floats
+    discounted: Floats
     """[context, edge] discount times probability."""
     reward: Floats
     """[context, choice] the expected reward."""
@@ -87,7 +87,7 @@ def derive_edges(
     _require_room(int(rows.sizes[row].max(axis=1).sum()), len(weights))
     # Contexts that agree in all that the agent sees share their floats too.
     first, observation, probability = _aligned(rows, row[:, :1] if _agree(row) else row)
-    passed = probability if criterion.discount == 1 else probability * float(criterion.discount)
+    discounted = probability if criterion.discount == 1 else probability * float(criterion.discount)
     shape, widest = (len(weights), len(observation)), int(np.diff(first).max())
     starts = {id(start): start for start in initial}.values()
     return Edges(
@@ -96,7 +96,7 @@ def derive_edges(
         observation=observation,
         observations=observations,
         probability=probability if len(probability) == shape[0] else _repeated(probability, shape),
-        passed=passed if len(passed) == shape[0] else _repeated(passed, shape),
+        discounted=discounted if len(discounted) == shape[0] else _repeated(discounted, shape),
         reward=_expected_rewards(dynamics, 2 * widest + 14),
         weights=np.array([float(weight) for weight in weights]),
         initial=_dense(initial, state_count),
@@ -192,12 +192,14 @@ def _expected_rewards(dynamics: Dynamics, allowed: int) -> Floats:
         first = offsets(dynamics.transitions.sizes[transition[example]])
         probability = dynamics.transitions.probabilities()[entry]
         found = _expectations(first, probability, means[paid], errors[paid])
-        mean[varied], error[varied] = (own[position] for own in found)
+        mean[varied], error[varied] = (each[position] for each in found)
     if len(doubt := np.flatnonzero(error > allowed * np.abs(mean))):
         context, choice = np.divmod(doubt, len(dynamics))
         example, position = distinct_rows(dynamics.transition[choice, context], pairing[doubt])
-        laws = map(dynamics.law, choice[example], context[example], strict=True)
-        mean[doubt] = np.array([truediv(*law.mean_reward()) for law in laws])[position]
+        distributions = map(dynamics.distribution, choice[example], context[example], strict=True)
+        mean[doubt] = np.array(
+            [truediv(*distribution.mean_reward()) for distribution in distributions]
+        )[position]
     return mean.reshape(-1, len(dynamics))
 
 

@@ -99,24 +99,24 @@ class Episodes:
         is_early = self.lengths < horizon
         if not is_early.any():
             return self
-        own, end = self.with_rewards(sorted({*self.rewards, Fraction(0)})), len(self.states)
-        next_state = own.next_state.copy()
+        with_zero, end = self.with_rewards(sorted({*self.rewards, Fraction(0)})), len(self.states)
+        next_state = with_zero.next_state.copy()
         # At the horizon nothing tells whether the episode would have ended anyway.
         next_state[self.first[1:] - 1] = np.where(is_early, end, UNKNOWN)
         is_real = (np.arange(horizon) < self.lengths[:, None]).ravel()
 
         def spread(column: Indices, filler: int) -> Indices:
-            whole = np.full(len(is_real), filler)
-            whole[is_real] = column
-            return whole
+            filled = np.full(len(is_real), filler)
+            filled[is_real] = column
+            return filled
 
         return replace(
-            own,
+            with_zero,
             states=with_state(self.states, ENDED),
             first=np.arange(len(self) + 1) * horizon,
-            state=spread(own.state, end),
-            action=spread(own.action, 0),
-            reward=spread(own.reward, own.rewards.index(Fraction(0))),
+            state=spread(with_zero.state, end),
+            action=spread(with_zero.action, 0),
+            reward=spread(with_zero.reward, with_zero.rewards.index(Fraction(0))),
             next_state=spread(next_state, end),
         )
 

@@ -61,9 +61,9 @@ class Follower:
         self._index_links(state_of, observations)
 
         incoming = np.bincount(np.append(policy.link_node, policy.entry), minlength=len(policy))
-        cell = self.state[: len(policy)] * (self.last_layer + 1) + policy.layer
-        ranked = np.lexsort((-incoming, cell))
-        self._cells, first = np.unique(cell[ranked], return_index=True)
+        step_state = self.state[: len(policy)] * (self.last_layer + 1) + policy.layer
+        ranked = np.lexsort((-incoming, step_state))
+        self._step_states, first = np.unique(step_state[ranked], return_index=True)
         self._stand_ins = ranked[first]
 
     def _index_links(self, state_of: Indices, observations: Sequence[Observation]) -> None:
@@ -96,7 +96,9 @@ class Follower:
                 & (np.diff(self._link_node) != 0)
             )
         )
-        hidden = [any(o.reward is None for o in own) for own in (observations, policy.observations)]
+        hidden = [
+            any(o.reward is None for o in each) for each in (observations, policy.observations)
+        ]
         if hidden[0] and uses_rewards:
             raise InputError(
                 "the policy acts on the rewards that it sees, and the model hides them;"
@@ -113,12 +115,12 @@ class Follower:
         )
 
     def entries(self, state: int) -> tuple[Indices, Indices, bool]:
-        """The first nodes in a state, whole numbers in proportion to their chances, and whether
+        """The first nodes in a state, integers in proportion to their probabilities, and whether
         the policy had planned for this start."""
         policy = self._policy
-        own = self.state[policy.entry] == state
-        if own.any():
-            return policy.entry[own], policy.entry_share[own], True
+        is_here = self.state[policy.entry] == state
+        if is_here.any():
+            return policy.entry[is_here], policy.entry_share[is_here], True
         return self._stand_in(0, np.array([state])), np.ones(1, np.int64), False
 
     def act(self, node: Indices, available: Flags) -> Steered:
@@ -153,13 +155,13 @@ class Follower:
 
     def _stand_in(self, layer: int, state: Indices) -> Indices:
         layers, lost = self.last_layer + 1, len(self._policy) + state
-        if not len(self._cells):
+        if not len(self._step_states):
             return lost
-        cell = state * layers + min(layer, self.last_layer)
-        later = np.searchsorted(self._cells, cell)
-        near = np.clip([later - 1, later], 0, len(self._cells) - 1)
-        found = self._cells[near]
-        distance = np.where(found // layers == state, np.abs(found - cell), layers)
+        step_state = state * layers + min(layer, self.last_layer)
+        later = np.searchsorted(self._step_states, step_state)
+        near = np.clip([later - 1, later], 0, len(self._step_states) - 1)
+        found = self._step_states[near]
+        distance = np.where(found // layers == state, np.abs(found - step_state), layers)
         nearest = np.where(distance[1] < distance[0], near[1], near[0])
         return np.where(distance.min(axis=0) < layers, self._stand_ins[nearest], lost)
 

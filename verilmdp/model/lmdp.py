@@ -1,6 +1,6 @@
 """The one model type: a latent MDP.
 
-A context is drawn by `weights` and stays hidden; it fixes the laws for the whole episode.
+A context is drawn by `weights` and stays hidden; it fixes the distributions for the whole episode.
 A reward-mixing MDP is the case where contexts share transitions and rewards are observed.
 """
 
@@ -13,13 +13,13 @@ from pathlib import Path
 
 import numpy as np
 
+from verilmdp.model.distributions import Distribution
 from verilmdp.model.dynamics import Dynamics
 from verilmdp.model.edges import ByState, Edges, derive_edges
 from verilmdp.model.errors import InputError
 from verilmdp.model.immutable import FrozenDict, ReadOnly
 from verilmdp.model.indexing import Indices, numbered
 from verilmdp.model.labels import Labels
-from verilmdp.model.laws import Law
 from verilmdp.model.options import Criterion, Options
 
 UNAVAILABLE = -1
@@ -75,21 +75,23 @@ class LMDP(ReadOnly):
         options = replace(self.options, rewards="hidden")
         return replace(self, criterion=criterion, edges=edges, options=options)
 
-    def law(self, context: object, state: object, action: object, step: int = 1) -> Law | None:
-        """The law for these labels, or None where the action is unavailable."""
+    def law(
+        self, context: object, state: object, action: object, step: int = 1
+    ) -> Distribution | None:
+        """The distribution for these labels, or None where the action is unavailable."""
         if not 1 <= step <= (self.criterion.horizon or step):
             raise InputError(f"there is no step {step} in {self.criterion}")
-        menu = self.menu[self.stage(step - 1)]
-        choice = int(menu[self.states.position(state), self.actions.position(action)])
+        choice_at = self.menu[self.stage(step - 1)]
+        choice = int(choice_at[self.states.position(state), self.actions.position(action)])
         position = self.contexts.position(context)
-        return None if choice == UNAVAILABLE else self.choices.law(choice, position)
+        return None if choice == UNAVAILABLE else self.choices.distribution(choice, position)
 
     def stage(self, layer: int) -> int:
         """The row of `menu` that is in force at this layer, or at the last one if it is later."""
         return int(self.schedule[min(layer, len(self.schedule) - 1)])
 
     @property
-    def full_menu(self) -> Indices:
+    def filled_choice_at(self) -> Indices:
         """`menu`, where an unavailable action does as the first available one."""
         is_offered = self.menu != UNAVAILABLE
         first = np.take_along_axis(self.menu, is_offered.argmax(axis=2)[..., None], axis=2)
@@ -103,13 +105,13 @@ class LMDP(ReadOnly):
         used, position = numbered(last[last != UNAVAILABLE], len(self.choices))
         paying = [
             tuple(
-                law.paying_more(final, discount)
-                for law, final in zip(self.choices[at], self.terminal, strict=True)
+                distribution.paying_more(final, discount)
+                for distribution, final in zip(self.choices[at], self.terminal, strict=True)
             )
             for at in used.tolist()
         ]
-        menu = np.concatenate([self.menu, last[None]])
-        menu[-1][last != UNAVAILABLE] = len(self.choices) + position
+        choice_at = np.concatenate([self.menu, last[None]])
+        choice_at[-1][last != UNAVAILABLE] = len(self.choices) + position
         schedule, none = (
             np.append(self.schedule[:-1], len(self.menu)),
             (FrozenDict[int, Fraction](),) * len(self.contexts),
@@ -119,7 +121,7 @@ class LMDP(ReadOnly):
             choices, self.criterion, self.weights, self.initial, none, len(self.states)
         )
         return replace(
-            self, terminal=none, choices=choices, menu=menu, schedule=schedule, edges=edges
+            self, terminal=none, choices=choices, menu=choice_at, schedule=schedule, edges=edges
         )
 
     @property
@@ -149,7 +151,7 @@ class LMDP(ReadOnly):
 
     @cached_property
     def reachable(self) -> tuple[Indices, Indices]:
-        """The layer and the state of each cell that some policy can reach, the nearest first."""
+        """The layers and states of the step-states that can be reached, the nearest first."""
         last = len(self.schedule) - 1
         found = list(self.frontiers(None if self.criterion.horizon else last))
         layer = np.minimum(np.arange(len(found)), last).repeat(list(map(len, found)))

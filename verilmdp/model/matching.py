@@ -18,7 +18,7 @@ from verilmdp.model.moments import Mixture, Monomial, require_distribution
 from verilmdp.model.numbers import Number, ratio, spelled
 
 REAL_UNIT = 2**40
-"""Off a grid, boxes have their corners at whole multiples of one over this."""
+"""Off a grid, boxes have their corners at integer multiples of one over this."""
 
 
 class Answer(StrEnum):
@@ -51,9 +51,9 @@ class Question:
     ) -> Question:
         """From a user's values."""
         sizes = (
-            require_whole("`contexts`", contexts, limits.MATCHED_CONTEXTS),
-            require_whole("`grid`", grid, limits.GRID),
-            require_whole("`weight_grid`", weight_grid, limits.GRID),
+            require_integer("`contexts`", contexts, limits.MATCHED_CONTEXTS),
+            require_integer("`grid`", grid, limits.GRID),
+            require_integer("`weight_grid`", weight_grid, limits.GRID),
         )
         with located("`tolerance`"):
             least = Fraction(*ratio(tolerance)) if tolerance else Fraction(0)
@@ -87,7 +87,7 @@ class Question:
             "any number of contexts"
             if self.contexts is None
             else f"at most {self.contexts} context{'s' * (self.contexts != 1)}",
-            self.grid and f"chances in steps of 1/{self.grid}",
+            self.grid and f"probabilities in steps of 1/{self.grid}",
             self.weight_grid and f"weights in steps of 1/{self.weight_grid}",
             self.weights and f"the weights {', '.join(map(spelled, self.weights))}",
         ]
@@ -100,11 +100,11 @@ class Question:
         return {**vars(self), "weights": weights, "tolerance": str(self.tolerance)}
 
 
-def require_whole(name: str, value: object, most: int) -> int | None:
+def require_integer(name: str, value: object, most: int) -> int | None:
     if value is None:
         return None
     if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) <= most:
-        raise InputError(f"{name} must be a whole number from 1 to {most:,}, found {shown(value)}")
+        raise InputError(f"{name} must be an integer from 1 to {most:,}, found {shown(value)}")
     return int(value)
 
 
@@ -148,8 +148,8 @@ class Minor:
 
 
 @dataclass(frozen=True, eq=False)
-class Sweep:
-    """Letters such that no way to give them chances on the grid meets their moments."""
+class Enumeration:
+    """Item-outcomes such that no way to give them probabilities on the grid meets their moments."""
 
     letters: Indices
 
@@ -174,7 +174,7 @@ class Tree:
     """[term]"""
 
 
-Argument = Combination | Minor | Sweep | Tree
+Argument = Combination | Minor | Enumeration | Tree
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,7 +186,7 @@ class Refutation:
 
 @dataclass(frozen=True, eq=False)
 class Listing:
-    """All the models on a grid, up to relabelling. `letters` has each letter once."""
+    """All the models on a grid, up to relabelling. `letters` has each item-outcome once."""
 
     letters: Indices
     models: tuple[Mixture, ...]

@@ -1,8 +1,8 @@
 """Moments of a mixture of product distributions, each known to within a tolerance.
 
-A letter is an item with one of its outcomes, numbered item * outcomes + outcome. A monomial is a
-sorted tuple of letters, and its moment is the sum over contexts of the weight times the chance of
-each letter. An item that is repeated stands for independent draws.
+An item-outcome is an item with one of its outcomes, numbered item * outcomes + outcome. A monomial
+is a sorted tuple of item-outcomes, and its moment is the sum over contexts of the weight times the
+probability of each item-outcome. An item that is repeated stands for independent draws.
 """
 
 import math
@@ -23,14 +23,14 @@ from verilmdp.model.numbers import Number, Ratio, ratio, spelled
 
 Monomial = tuple[int, ...]
 
-NO_LETTER = -1
+NO_ITEM_OUTCOME = -1
 
 
 class Moment(NamedTuple):
     """One moment, in the user's labels."""
 
     of: list[tuple[str, str]]
-    """The (item, outcome) pairs."""
+    """The item-outcomes."""
     value: Fraction
     tolerance: Fraction
 
@@ -102,7 +102,9 @@ class Moments:
             raise InputError("there are no moments")
         _, values, tolerances = zip(*found.values(), strict=True)
         labels = listed or Labels("item", names)
-        return Moments(labels, known, as_letters(found), Ratios.of(values), Ratios.of(tolerances))
+        return Moments(
+            labels, known, as_item_outcomes(found), Ratios.of(values), Ratios.of(tolerances)
+        )
 
     def __len__(self) -> int:
         return len(self.letters)
@@ -133,7 +135,7 @@ class Moments:
 
     @cached_property
     def degrees(self) -> Indices:
-        return np.asarray((self.letters != NO_LETTER).sum(axis=1))
+        return np.asarray((self.letters != NO_ITEM_OUTCOME).sum(axis=1))
 
     @cached_property
     def floats(self) -> tuple[Floats, Floats]:
@@ -151,7 +153,7 @@ class Moments:
         )
 
     def pairs(self, key: Iterable[int]) -> list[tuple[str, str]]:
-        places = (divmod(letter, len(self.outcomes)) for letter in key)
+        places = (divmod(item_outcome, len(self.outcomes)) for item_outcome in key)
         return [(self.items[item], self.outcomes[outcome]) for item, outcome in places]
 
     def named(self, key: Iterable[int]) -> str:
@@ -201,34 +203,38 @@ def _merged(
     return earlier[0], exact, min(width, earlier[2], key=lambda pair: Fraction(*pair))
 
 
-def as_letters(monomials: Iterable[Monomial]) -> Indices:
+def as_item_outcomes(monomials: Iterable[Monomial]) -> Indices:
     keys = list(monomials)
     degree = max(map(len, keys), default=0) or 1
     require_room(len(keys), degree)
-    rows = [key + (NO_LETTER,) * (degree - len(key)) for key in keys]
+    rows = [key + (NO_ITEM_OUTCOME,) * (degree - len(key)) for key in keys]
     return np.array(rows, np.int64).reshape(-1, degree)
 
 
-def as_monomials(letters: Indices) -> list[Monomial]:
-    degrees = (letters != NO_LETTER).sum(axis=1).tolist()
-    return [tuple(row[:degree]) for row, degree in zip(letters.tolist(), degrees, strict=True)]
+def as_monomials(item_outcomes: Indices) -> list[Monomial]:
+    degrees = (item_outcomes != NO_ITEM_OUTCOME).sum(axis=1).tolist()
+    return [
+        tuple(row[:degree]) for row, degree in zip(item_outcomes.tolist(), degrees, strict=True)
+    ]
 
 
 def require_room(moments: int, degree: int) -> None:
     limits.require_size("moments", moments, limits.MOMENTS)
-    limits.require_size("moments times their highest degree", moments * degree, limits.LETTERS)
+    limits.require_size(
+        "moments times their highest degree", moments * degree, limits.ITEM_OUTCOMES
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Mixture:
-    """A rational mixture of product distributions, as whole numbers over two denominators."""
+    """A rational mixture of product distributions, as integers over two denominators."""
 
     items: Labels
     outcomes: Labels
     shares: Integers
     """[context] the weights times their denominator, which is the sum of these."""
     counts: Integers
-    """[item, outcome, context] the chances times `grid`."""
+    """[item, outcome, context] the probabilities times `grid`."""
     grid: int
 
     @staticmethod
@@ -238,25 +244,29 @@ class Mixture:
         outcomes: Iterable[object] | None = None,
         items: Iterable[object] | None = None,
     ) -> Mixture:
-        """From a law {item: {outcome: chance}} for each weight. An outcome left out has none."""
+        """From {item: {outcome: probability}} for each weight. Other outcomes have 0."""
         if len(weights) != len(laws) or not laws:
-            raise InputError(f"expected one law for each of {len(weights)} weight(s)")
-        seen = dict.fromkeys(str(z) for law in laws for row in law.values() for z in row)
+            raise InputError(f"expected one distribution for each of {len(weights)} weight(s)")
+        seen = dict.fromkeys(
+            str(z) for distribution in laws for row in distribution.values() for z in row
+        )
         names = Labels("item", laws[0] if items is None else items)
         known = Labels("outcome", seen if outcomes is None else outcomes)
-        chances = np.full((len(names), len(known), len(laws)), Fraction(0), object)
-        for context, law in enumerate(laws):
+        probabilities = np.full((len(names), len(known), len(laws)), Fraction(0), object)
+        for context, distribution in enumerate(laws):
             with located(f"law {context + 1}"):
-                for item, row in law.items():
-                    for outcome, chance in row.items():
+                for item, row in distribution.items():
+                    for outcome, probability in row.items():
                         at = names.position(item), known.position(outcome), context
-                        chances[at] = Fraction(*ratio(chance))
-                for item, own in zip(names, chances[:, :, context], strict=True):
-                    require_distribution(f"the chances of item {shown(item)}", own)
+                        probabilities[at] = Fraction(*ratio(probability))
+                for item, of_item in zip(names, probabilities[:, :, context], strict=True):
+                    require_distribution(f"the probabilities of item {shown(item)}", of_item)
         shares = [Fraction(*ratio(weight)) for weight in weights]
         require_distribution("the weights", shares)
-        counts, grid = whole_numbers(chances.ravel())
-        return Mixture(names, known, whole_numbers(shares)[0], counts.reshape(chances.shape), grid)
+        counts, grid = as_integers(probabilities.ravel())
+        return Mixture(
+            names, known, as_integers(shares)[0], counts.reshape(probabilities.shape), grid
+        )
 
     def __len__(self) -> int:
         return len(self.shares)
@@ -274,56 +284,62 @@ class Mixture:
         return [
             {
                 item: {z: Fraction(n, self.grid) for z, n in zip(self.outcomes, row, strict=True)}
-                for item, row in zip(self.items, law, strict=True)
+                for item, row in zip(self.items, distribution, strict=True)
             }
-            for law in np.moveaxis(self.counts, 2, 0).tolist()
+            for distribution in np.moveaxis(self.counts, 2, 0).tolist()
         ]
 
     def point(self) -> Floats:
-        """The chances as [letter, context] with the weights as a last row, rounded to nearest."""
+        """[item_outcome, context] the probabilities in floats, with the weights as a last row."""
         point = np.empty((self.counts.size // len(self) + 1, len(self)))
         point[:-1] = self.counts.reshape(-1, len(self)).astype(object) / self.grid
         point[-1] = self.shares.astype(object) / sum(self.shares.tolist())
         return point
 
-    def moments_at(self, letters: Indices) -> Ratios:
-        """The exact moments of these rows of letters."""
-        below = sum(self.shares.tolist()) * self.grid ** letters.shape[1]
+    def moments_at(self, item_outcomes: Indices) -> Ratios:
+        """The exact moments of these rows of item-outcomes."""
+        below = sum(self.shares.tolist()) * self.grid ** item_outcomes.shape[1]
         kind = np.int64 if below < 2**63 else object
-        chances = self.counts.reshape(-1, len(self)).astype(kind)
-        return Ratios.over(mixed(self.shares.astype(kind), chances, self.grid, letters), below)
+        probabilities = self.counts.reshape(-1, len(self)).astype(kind)
+        return Ratios.over(
+            mixed(self.shares.astype(kind), probabilities, self.grid, item_outcomes), below
+        )
 
     def atoms(self) -> frozenset[tuple[Fraction, tuple[Fraction, ...]]]:
-        """Each distinct law of positive weight, with that weight: the same under relabelling."""
+        """Each distinct distribution of positive weight, with that weight, in no order."""
         merged: dict[tuple[Fraction, ...], Fraction] = {}
         columns = self.counts.reshape(-1, len(self)).T.tolist()
         for weight, column in zip(self.weights, columns, strict=True):
-            law = tuple(Fraction(count, self.grid) for count in column)
-            merged[law] = merged.get(law, 0) + weight
-        return frozenset((weight, law) for law, weight in merged.items() if weight)
+            distribution = tuple(Fraction(count, self.grid) for count in column)
+            merged[distribution] = merged.get(distribution, 0) + weight
+        return frozenset(
+            (weight, distribution) for distribution, weight in merged.items() if weight
+        )
 
 
-def mixed(weights: NDArray[Any], chances: NDArray[Any], one: int, letters: Indices) -> NDArray[Any]:
-    """For each row of letters, the weighted sum over contexts of the product of its chances."""
+def mixed(
+    weights: NDArray[Any], probabilities: NDArray[Any], one: int, item_outcomes: Indices
+) -> NDArray[Any]:
+    """For each row of item-outcomes, the weighted sum over contexts of their product."""
     # NO_LETTER picks the last row.
     table, terms = (
-        np.concatenate([chances, np.full((1, len(weights)), one, chances.dtype)]),
+        np.concatenate([probabilities, np.full((1, len(weights)), one, probabilities.dtype)]),
         weights,
     )
-    for column in letters.T:
+    for column in item_outcomes.T:
         terms = terms * table.take(column, axis=0)
     return np.asarray(terms.sum(axis=1))
 
 
-def require_distribution(name: str, chances: Iterable[Fraction]) -> None:
-    listed = list(chances)
+def require_distribution(name: str, probabilities: Iterable[Fraction]) -> None:
+    listed = list(probabilities)
     if min(listed, default=0) < 0:
         raise InputError(f"{name} cannot be negative, found {spelled(min(listed))}")
     if sum(listed) != 1:
         raise InputError(f"{name} must sum to exactly 1, found {spelled(Fraction(sum(listed)))}")
 
 
-def whole_numbers(numbers: Iterable[Fraction]) -> tuple[Integers, int]:
+def as_integers(numbers: Iterable[Fraction]) -> tuple[Integers, int]:
     """The numerators over the least common denominator."""
     listed, below = list(numbers), 1
     for denominator in {number.denominator for number in listed}:

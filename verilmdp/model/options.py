@@ -110,7 +110,7 @@ class Options:
         """Those that are set."""
         start: object = self.initial
         if isinstance(start, Mapping):
-            start = {state: spelled(chance) for state, chance in start.items()}
+            start = {state: spelled(probability) for state, probability in start.items()}
         given = {
             "horizon": self.horizon,
             "discount": None if self.discount is None else spelled(self.discount),
@@ -148,7 +148,7 @@ def _horizon(value: object) -> Horizon:
     with located("horizon"):
         steps, denominator = ratio(value)
         if denominator != 1 or steps < 1:
-            raise InputError(f'expected a whole number from 1, or "inf", found {value}')
+            raise InputError(f'expected an integer from 1, or "inf", found {value}')
         limits.require_size("steps", steps, limits.HORIZON)
     return steps
 
@@ -179,10 +179,10 @@ class Criterion:
     rewards_observed: bool
 
     def __post_init__(self) -> None:
-        if self.horizon is None and self.discount > Fraction(limits.ENDLESS_DISCOUNT):
+        if self.horizon is None and self.discount > Fraction(limits.LARGEST_DISCOUNT):
             raise InputError(
                 f"discount {spelled(self.discount)} with no horizon: give a horizon (`horizon=H`),"
-                f" or a discount of at most {limits.ENDLESS_DISCOUNT} (`discount=G`)"
+                f" or a discount of at most {limits.LARGEST_DISCOUNT} (`discount=G`)"
             )
 
     def __str__(self) -> str:

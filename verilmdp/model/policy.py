@@ -32,7 +32,7 @@ class Policy:
     entry: Indices
     """The first nodes, ordered by state. Where a state has several, one is drawn."""
     entry_share: Indices
-    """[entry] whole numbers, in proportion to the chances within each state."""
+    """[entry] integers, in proportion to the probabilities within each state."""
     layer: Indices
     """[node] the step, counted from 0."""
     state: Indices
@@ -73,9 +73,9 @@ class Policy:
 
     def links(self, node: int) -> list[tuple[Observation, int]]:
         """Each observation that the node has a link for, with the next node."""
-        own = slice(self.first_link[node], self.first_link[node + 1])
-        seen = (self.observations[at] for at in self.link_observation[own].tolist())
-        return list(zip(seen, self.link_node[own].tolist(), strict=True))
+        span = slice(self.first_link[node], self.first_link[node + 1])
+        seen = (self.observations[at] for at in self.link_observation[span].tolist())
+        return list(zip(seen, self.link_node[span].tolist(), strict=True))
 
     def as_rows(self, most: int | None = None) -> tuple[list[str], list[tuple[object, ...]]]:
         """A header and a row for each node, or for the first so many, numbered from 1."""
@@ -106,7 +106,7 @@ class Policy:
         return f"<p>A policy with {len(self):,} nodes</p>" + html_table(header, rows)
 
     def entry_chances(self) -> list[Fraction]:
-        """[entry] the chance of being drawn, given the start state."""
+        """[entry] the probability of being drawn, given the start state."""
         pairs = list(zip(self.state[self.entry].tolist(), self.entry_share.tolist(), strict=True))
         totals: Counter[int] = Counter()
         for state, share in pairs:
@@ -125,14 +125,18 @@ class Policy:
         A learned policy keeps to the `action_mask` that its environment gives.
         """
         position = self.states.position(state)
-        own = self.state[self.entry] == position
-        nodes, shares = self.entry[own], self.entry_share[own]
+        is_here = self.state[self.entry] == position
+        nodes, shares = self.entry[is_here], self.entry_share[is_here]
         if self.learned_horizon:
             nodes, shares, _ = self._follower.entries(position)
         elif not len(nodes):
             raise InputError(f"no context starts in {self.states.named(position)}")
-        chances = shares / shares.sum(dtype=np.float64)
-        node = np.random.default_rng(seed).choice(nodes, p=chances) if nodes[1:].size else nodes[0]
+        probabilities = shares / shares.sum(dtype=np.float64)
+        node = (
+            np.random.default_rng(seed).choice(nodes, p=probabilities)
+            if nodes[1:].size
+            else nodes[0]
+        )
         return Run(self, int(node), action_mask)
 
     @cached_property
@@ -140,16 +144,16 @@ class Policy:
         return Follower(self, self.states, self.actions, self.observations)
 
     def mixture(self) -> list[tuple[Fraction, Policy]]:
-        """The same policy as one draw, before the episode, among policies that use no chance."""
+        """The same policy as one draw, before the episode, among deterministic policies."""
         # Lay each state's entries along [0, 1], and cut wherever one of them ends.
         ends: dict[int, list[tuple[Fraction, int]]] = {}
-        for node, chance in zip(self.entry.tolist(), self.entry_chances(), strict=True):
-            own = ends.setdefault(int(self.state[node]), [])
-            own.append((chance + (own[-1][0] if own else 0), node))
-        cuts = sorted({Fraction(0), *(end for own in ends.values() for end, _ in own)})
+        for node, probability in zip(self.entry.tolist(), self.entry_chances(), strict=True):
+            in_state = ends.setdefault(int(self.state[node]), [])
+            in_state.append((probability + (in_state[-1][0] if in_state else 0), node))
+        cuts = sorted({Fraction(0), *(end for each in ends.values() for end, _ in each)})
         parts = []
         for low, high in pairwise(cuts):
-            entry = np.array([next(n for end, n in own if end >= high) for own in ends.values()])
+            entry = np.array([next(n for end, n in each if end >= high) for each in ends.values()])
             parts.append((high - low, replace(self, entry=entry, entry_share=np.ones_like(entry))))
         return parts
 
@@ -242,8 +246,8 @@ def require_indices(
     if length is not None and len(array) != length:
         raise InputError(f"{part}: {name} has {len(array)} entries, expected {length}")
     # Read as unsigned, a negative number is huge, so one pass tests both ends.
-    ceiling = 2**62 if bound is None else bound
-    if len(array) and array.view(np.uint64).max() >= ceiling:
+    limit = 2**62 if bound is None else bound
+    if len(array) and array.view(np.uint64).max() >= limit:
         at = int(array.view(np.uint64).argmax())
         raise InputError(f"{part}: {name}[{at}] is {array[at]}, which is out of range")
 

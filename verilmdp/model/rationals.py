@@ -55,7 +55,7 @@ class Rationals(ReadOnly):
         number = numbering()
         position = looked_up(ratios, number)
         floats = [above / below for above, below in number]
-        is_listed = [own != _shortest(near) for own, near in zip(number, floats, strict=True)]
+        is_listed = [each != _shortest(near) for each, near in zip(number, floats, strict=True)]
         codes = np.arange(1, len(number) + 1, dtype=np.int32) * np.array(is_listed, bool)
         table = np.fromiter(["", *number] if any(is_listed) else [""], object)
         return Rationals(np.array(floats), codes, table)[position]
@@ -107,7 +107,9 @@ class Rationals(ReadOnly):
 
     def fractions(self) -> list[Fraction]:
         values, position = self.distinct()
-        return list(map([Fraction(*own) for own in values.ratios()].__getitem__, position.tolist()))
+        return list(
+            map([Fraction(*each) for each in values.ratios()].__getitem__, position.tolist())
+        )
 
     def is_zero(self) -> Flags:
         return np.asarray((self.floats == 0) & (self.codes == 0))
@@ -127,7 +129,7 @@ class Rationals(ReadOnly):
 
     def scaled(self, factor: Fraction | int) -> Rationals:
         values, position = self.distinct()
-        return Rationals.of((own * factor).as_integer_ratio() for own in values.fractions())[
+        return Rationals.of((each * factor).as_integer_ratio() for each in values.fractions())[
             position
         ]
 

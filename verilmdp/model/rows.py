@@ -102,11 +102,11 @@ class Rows(ReadOnly):
             return slice(None)
         order, width = np.empty(len(self.column), np.int64), int(self.column.max()) + 1
         for rows in batches(self.sizes, ENTRIES_AT_ONCE):
-            own = slice(self.first[rows.start], self.first[rows.stop])
+            span = slice(self.first[rows.start], self.first[rows.stop])
             keys = (np.arange(rows.stop - rows.start) * width).repeat(
                 self.sizes[rows]
-            ) + self.column[own]
-            order[own] = keys.argsort(kind="stable") + own.start
+            ) + self.column[span]
+            order[span] = keys.argsort(kind="stable") + span.start
         return order
 
     def in_order(self) -> Rows:
@@ -126,7 +126,9 @@ class Rows(ReadOnly):
         copy, begin = np.arange(len(self)), self.first[:-1]
         if len(self) < 2:
             return copy
-        hashes = np.concatenate([self._hashes(own) for own in batches(self.sizes, ENTRIES_AT_ONCE)])
+        hashes = np.concatenate(
+            [self._hashes(each) for each in batches(self.sizes, ENTRIES_AT_ONCE)]
+        )
         if np.diff(np.sort(hashes)).all():
             return copy
         example, position = distinct_rows(distinct(hashes)[1])
@@ -180,7 +182,7 @@ class Rows(ReadOnly):
         shares = self.weight.floats / np.maximum(self.totals, SMALL_TOTAL).repeat(self.sizes)
         for row in np.flatnonzero(self.totals < SMALL_TOTAL).tolist():
             total = sum(weights := [weight for _, weight in self.exact(row)])
-            shares[self.first[row] : self.first[row + 1]] = [own / total for own in weights]
+            shares[self.first[row] : self.first[row + 1]] = [each / total for each in weights]
         return shares
 
 
@@ -196,10 +198,12 @@ def accurate_sums(terms: Floats, first: Indices) -> Floats:
     limits.require_size("outcomes of one distribution", int(sizes.max()), limits.ROW_OUTCOMES)
     found = np.empty(len(begin))
     for rows in batches(sizes, ENTRIES_AT_ONCE):
-        part, own = terms[first[rows.start] : first[rows.stop]], begin[rows] - first[rows.start]
-        power = np.ldexp(2.0, np.frexp(np.add.reduceat(np.abs(part), own))[1]).repeat(sizes[rows])
+        part, starts = terms[first[rows.start] : first[rows.stop]], begin[rows] - first[rows.start]
+        power = np.ldexp(2.0, np.frexp(np.add.reduceat(np.abs(part), starts))[1]).repeat(
+            sizes[rows]
+        )
         high = (part + power) - power
-        found[rows] = np.add.reduceat(high, own) + np.add.reduceat(part - high, own)
+        found[rows] = np.add.reduceat(high, starts) + np.add.reduceat(part - high, starts)
     return found
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from verilmdp.model.indexing import Indices
 from verilmdp.model.matching import Argument, Combination, Refutation, Sum
-from verilmdp.model.moments import NO_LETTER, Monomial
+from verilmdp.model.moments import NO_ITEM_OUTCOME, Monomial
 from verilmdp.moments.kernels.descent import VALUE
 from verilmdp.moments.kernels.hashing import ABSENT, find
 from verilmdp.moments.kernels.sums import CHILD, MEMBER, MEMBERS, PLACE, close
@@ -19,9 +19,9 @@ TIGHT_SUMS = 300
 
 
 @cache
-def codes_for(letters: int) -> Indices:
+def codes_for(item_outcomes: int) -> Indices:
     """The last is for NO_LETTER."""
-    return np.append(np.random.default_rng(0).integers(-(2**63), 2**63, letters), 0)
+    return np.append(np.random.default_rng(0).integers(-(2**63), 2**63, item_outcomes), 0)
 
 
 def new_table(entries: int) -> Indices:
@@ -32,13 +32,17 @@ class Closure:
     """Node 0 is the empty monomial; the given moments follow, and then the derived ones."""
 
     def __init__(self, problem: Problem, derives: bool = True) -> None:
-        self.problem, (count, degree) = problem, problem.letters.shape
+        self.problem, (count, degree) = problem, problem.item_outcomes.shape
         self.given, width = count + 1, MEMBERS + problem.outcomes + 1
         self.codes = codes_for(problem.items * problem.outcomes)
         derived = min(count * (2 ** min(degree, 10) + 1), DERIVED_ENTRIES // (degree + width))
         room = self.given + derived * derives
-        letters, ends = np.empty((room, degree), np.int64), np.empty((room, 2))
-        letters[0], letters[1 : self.given], ends[0] = NO_LETTER, problem.letters, 1
+        item_outcomes, ends = np.empty((room, degree), np.int64), np.empty((room, 2))
+        item_outcomes[0], item_outcomes[1 : self.given], ends[0] = (
+            NO_ITEM_OUTCOME,
+            problem.item_outcomes,
+            1,
+        )
         values = problem.targets[:, VALUE]
         ends[1 : self.given, 0] = np.maximum(values - problem.tolerances, 0)
         ends[1 : self.given, 1] = np.minimum(values + problem.tolerances, 1)
@@ -47,13 +51,27 @@ class Closure:
             np.empty((TIGHT_SUMS, width), np.int64),
             np.empty((2, room), np.int64),
         )
-        parts = letters, ends, self.given, self.codes, self.table, self._nodes, keys, settled, sums
+        parts = (
+            item_outcomes,
+            ends,
+            self.given,
+            self.codes,
+            self.table,
+            self._nodes,
+            keys,
+            settled,
+            sums,
+        )
         count, tight, self.is_broken = close(*parts)
-        self.letters, self.ends = letters[:count], ends[:count]
+        self.item_outcomes, self.ends = item_outcomes[:count], ends[:count]
         self._suspects = sums[tight - 1 : tight] if self.is_broken else sums[:tight]
 
     def monomial(self, node: int) -> Monomial:
-        return tuple(letter for letter in self.letters[node].tolist() if letter != NO_LETTER)
+        return tuple(
+            item_outcome
+            for item_outcome in self.item_outcomes[node].tolist()
+            if item_outcome != NO_ITEM_OUTCOME
+        )
 
     def nodes_of(self, keys: Indices) -> Indices:
         nodes = keys.ravel().copy()
@@ -62,8 +80,8 @@ class Closure:
 
     @cached_property
     def uses(self) -> Indices:
-        """[item, outcome] in how many given moments the letter is."""
-        counts = np.bincount(self.problem.letters.ravel() + 1, minlength=len(self.codes))
+        """[item, outcome] in how many given moments the item-outcome is."""
+        counts = np.bincount(self.problem.item_outcomes.ravel() + 1, minlength=len(self.codes))
         return counts[1:].reshape(self.problem.items, -1)
 
     @cached_property
@@ -73,7 +91,7 @@ class Closure:
         is_main[np.arange(len(self.uses)) * self.problem.outcomes + self.uses.argmin(axis=1)] = (
             False
         )
-        derived = np.flatnonzero(is_main[self.letters[self.given :]].all(axis=1)) + self.given
+        derived = np.flatnonzero(is_main[self.item_outcomes[self.given :]].all(axis=1)) + self.given
         return np.append(np.arange(1, self.given), derived)
 
     def contradictions(self) -> Iterator[Refutation]:

@@ -6,10 +6,10 @@ from verilmdp.model.indexing import Floats
 from verilmdp.model.matching import Question
 from verilmdp.moments.branching import Brancher, nodes_within
 from verilmdp.moments.closure import Closure
+from verilmdp.moments.enumerating import item_order
 from verilmdp.moments.fitting import Fitter
 from verilmdp.moments.kernels.descent import SCALE
 from verilmdp.moments.problem import Problem
-from verilmdp.moments.sweeping import item_order
 
 MOST_ITEMS = 8
 KEPT = 2
@@ -20,7 +20,7 @@ NO_MISFIT = 1e-20
 def blame(problem: Problem, point: Floats) -> Floats:
     """[item] its part in the point's misfit, or failing that how much it differs by context."""
     misfit = (np.maximum(problem.excesses(point), 0) * problem.targets[:, SCALE]) ** 2
-    items = problem.items_of(problem.letters)
+    items = problem.items_of(problem.item_outcomes)
     shares = np.bincount(items.ravel(), misfit.repeat(items.shape[1]), problem.items + 1)[:-1]
     spread = point[:-1].std(axis=1).reshape(problem.items, -1).sum(axis=1)
     return np.asarray(shares if shares.max() > NO_MISFIT else spread)
@@ -31,8 +31,8 @@ class Cores:
 
     def __init__(self, closure: Closure, point: Floats) -> None:
         self.closure, self.point, self.problem = closure, point, closure.problem
-        letters = closure.letters[closure.useful]
-        self.items = item_order(closure, letters, blame(self.problem, point))[:MOST_ITEMS]
+        item_outcomes = closure.item_outcomes[closure.useful]
+        self.items = item_order(closure, item_outcomes, blame(self.problem, point))[:MOST_ITEMS]
         while len(self.items) > 1 and not self._fits_in_a_box(self.items):
             self.items.pop()
         self.branchers = self._branchers([self.items])
@@ -61,7 +61,7 @@ class Cores:
         cores = [self.items]
         while len(cores[0]) > 1 and not self.problem.supervisor.has_stopped():
             rest = [[other for other in cores[0] if other != item] for item in cores[0]]
-            misfit, items = max((self._misfit_of(own, 3), own) for own in rest)
+            misfit, items = max((self._misfit_of(each, 3), each) for each in rest)
             if misfit <= NO_MISFIT:
                 break
             cores.insert(0, items)
@@ -82,7 +82,7 @@ class Cores:
             return 0.0
         low, high = closure.ends[nodes].T
         targets = np.stack([(low + high) / 2, (high - low) / 2, np.ones(len(nodes))], axis=1)
-        fitter = Fitter(problem, point.shape[1], (closure.letters[nodes], targets))
+        fitter = Fitter(problem, point.shape[1], (closure.item_outcomes[nodes], targets))
         is_other = np.ones(problem.items, bool)
         is_other[items] = False
         fitter.fixed[:-1] = is_other.repeat(problem.outcomes)[:, None]

@@ -1,4 +1,4 @@
-"""Moment matching on a grid, for CP-SAT: whole chances, and their products by shared prefix.
+"""Moment matching on a grid, for CP-SAT: integers, whose products share prefixes.
 
 Real weights are relaxed to a fine grid, and each tolerance widened by what rounding them can move.
 """
@@ -10,7 +10,7 @@ from ortools.sat.python import cp_model
 
 from verilmdp.model.errors import InputError
 from verilmdp.model.indexing import Floats
-from verilmdp.moments.encoding import Encoding, NoModelError, whole_ends
+from verilmdp.moments.encoding import Encoding, NoModelError, integer_ends
 from verilmdp.moments.problem import Problem
 
 # CP-SAT needs the sum of all variables' ranges to fit in 64 bits.
@@ -33,14 +33,16 @@ class CpSatEncoding(Encoding[cp_model.IntVar]):
         ranges = [(0, self.unit) if shares is None else (shares[m],) * 2 for m in contexts]
         self._weights = [model.new_int_var(*ranges[m], f"w{m}") for m in contexts]
         model.add(sum(self._weights) == self.unit)
-        self.chances = [
-            [model.new_int_var(0, self.grid, f"p{letter}_{m}") for m in contexts]
-            for letter in range(problem.items * problem.outcomes)
+        self.probabilities = [
+            [model.new_int_var(0, self.grid, f"p{item_outcome}_{m}") for m in contexts]
+            for item_outcome in range(problem.items * problem.outcomes)
         ]
-        for first in range(0, len(self.chances), problem.outcomes):
-            for own in zip(*self.chances[first : first + problem.outcomes], strict=True):
-                model.add(sum(own) == self.grid)
-        leading = self.chances[int(problem.letters[0, 0])]
+        for first in range(0, len(self.probabilities), problem.outcomes):
+            for of_context in zip(
+                *self.probabilities[first : first + problem.outcomes], strict=True
+            ):
+                model.add(sum(of_context) == self.grid)
+        leading = self.probabilities[int(problem.item_outcomes[0, 0])]
         keys = [(self.grid + 1) * w + p for w, p in zip(self._weights, leading, strict=True)]
         for m in self.interchangeable():
             model.add(keys[m] >= keys[m + 1])
@@ -60,16 +62,18 @@ class CpSatEncoding(Encoding[cp_model.IntVar]):
         return self._weights
 
     def times(
-        self, product: cp_model.IntVar, letter: int, context: int, degree: int
+        self, product: cp_model.IntVar, item_outcome: int, context: int, degree: int
     ) -> cp_model.IntVar:
         result = self.model.new_int_var(0, self.unit * self.grid**degree, "")
-        self.model.add_multiplication_equality(result, [product, self.chances[letter][context]])
+        self.model.add_multiplication_equality(
+            result, [product, self.probabilities[item_outcome][context]]
+        )
         return result
 
     def require(
         self, terms: list[cp_model.IntVar], degree: int, low: Fraction, high: Fraction
     ) -> None:
-        ends = whole_ends(low - self.slack, high + self.slack, self.unit * self.grid**degree)
+        ends = integer_ends(low - self.slack, high + self.slack, self.unit * self.grid**degree)
         self.model.add_linear_constraint(sum(terms), *ends)
 
     def solve(self) -> Floats | None:
@@ -91,8 +95,8 @@ class CpSatEncoding(Encoding[cp_model.IntVar]):
             raise InputError(f"CP-SAT would overflow 64 bits: {self.model.validate()[:200]}")
         if status not in (cp_model.OPTIMAL, cp_model.FEASIBLE):
             return None
-        chances = [[solver.value(p) / self.grid for p in row] for row in self.chances]
-        return np.array([*chances, [solver.value(w) / self.unit for w in self._weights]])
+        probabilities = [[solver.value(p) / self.grid for p in row] for row in self.probabilities]
+        return np.array([*probabilities, [solver.value(w) / self.unit for w in self._weights]])
 
     def text(self) -> str:
         return str(self.model.proto)

@@ -1,7 +1,7 @@
-"""The degree of moments that fixes a reward-mixing MDP's law under every policy."""
+"""The degree of moments that fixes a reward-mixing MDP's distribution under every policy."""
 
 from verilmdp.model.limits import HORIZON
-from verilmdp.model.matching import Question, require_whole
+from verilmdp.model.matching import Question, require_integer
 
 
 def sufficient_degree(
@@ -16,10 +16,10 @@ def sufficient_degree(
     Args:
         horizon: no episode shows a moment of a higher degree.
         equal_weights: for two contexts, degree 2 is then enough (Lemma 4.5).
-        grid: the chances of both models are multiples of 1 / grid (Lemma 4.7).
+        grid: the probabilities of both models are multiples of 1 / grid (Lemma 4.7).
     """
     Question.of(contexts, grid)
-    require_whole("the horizon", horizon, HORIZON)
+    require_integer("the horizon", horizon, HORIZON)
     degree = 2 if equal_weights and contexts == 2 else 2 * contexts - 1
     if grid is not None:
         # Each draw can rule out the commonest of the grid's values among the contexts left.

@@ -35,7 +35,7 @@ class Encoding[Term](ABC):
     def weights(self) -> list[Term]: ...
 
     @abstractmethod
-    def times(self, product: Term, letter: int, context: int, degree: int) -> Term: ...
+    def times(self, product: Term, item_outcome: int, context: int, degree: int) -> Term: ...
 
     @abstractmethod
     def require(self, terms: list[Term], degree: int, low: Fraction, high: Fraction) -> None: ...
@@ -52,10 +52,10 @@ class Encoding[Term](ABC):
         moments = self.problem.moments
         for row, key in zip(rows.tolist(), as_monomials(moments.letters[rows]), strict=True):
             terms = self.weights()
-            for degree, letter in enumerate(key, 1):
+            for degree, item_outcome in enumerate(key, 1):
                 if key[:degree] not in self._products:
-                    own = [self.times(t, letter, m, degree) for m, t in enumerate(terms)]
-                    self._products[key[:degree]] = own
+                    products = [self.times(t, item_outcome, m, degree) for m, t in enumerate(terms)]
+                    self._products[key[:degree]] = products
                 terms = self._products[key[:degree]]
             value, tolerance = moments.values.at(row), moments.tolerances.at(row)
             self.require(terms, len(key), value - tolerance, value + tolerance)
@@ -70,7 +70,7 @@ class Encoding[Term](ABC):
         return min(max(self.problem.supervisor.seconds_left(), 1e-3), 1e8)
 
 
-def whole_ends(low: Fraction, high: Fraction, scale: int) -> tuple[int, int]:
+def integer_ends(low: Fraction, high: Fraction, scale: int) -> tuple[int, int]:
     return max(math.ceil(low * scale), 0), min(math.floor(high * scale), scale)
 
 
@@ -81,8 +81,8 @@ def solve_lazily[Term](problem: Problem, kind: type[Encoding[Term]]) -> Mixture 
     """
     question, finder = problem.question, Finder(problem, problem.contexts)
     is_exact = bool(question.grid and question.weight_unit)
-    by_last_item = np.argsort(problem.letters.max(axis=1) // problem.outcomes, kind="stable")
-    is_added = np.zeros(len(problem.letters), bool)
+    by_last_item = np.argsort(problem.item_outcomes.max(axis=1) // problem.outcomes, kind="stable")
+    is_added = np.zeros(len(problem.item_outcomes), bool)
     encoding, new = kind(problem, 0), by_last_item[:FIRST_MOMENTS]
     while not problem.supervisor.has_stopped():
         encoding.add(new)

@@ -67,7 +67,7 @@ class Fallback:
         try:
             # What the solver cannot hold is left to the search.
             with self._supervisor, suppress(InputError):
-                if len(self._problem.letters) * self._problem.contexts <= MOST_PRODUCTS:
+                if len(self._problem.item_outcomes) * self._problem.contexts <= MOST_PRODUCTS:
                     word = ask(self._problem, self.engine)
         except Exception as error:
             self._word.set_exception(error)

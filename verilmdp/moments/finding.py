@@ -86,5 +86,5 @@ def likely_grids(problem: Problem) -> list[Question]:
             sizes += [(grid, question.weight_grid)] * (question.weight_unit % least == 0)
         else:
             sizes += [(grid, unit) for unit in range(least, 3 * FINEST_GUESS + 1, least)]
-    sizes.sort(key=lambda own: own[0] * (own[1] or 1))
+    sizes.sort(key=lambda size: size[0] * (size[1] or 1))
     return [replace(question, grid=grid, weight_grid=unit) for grid, unit in sizes]

@@ -1,4 +1,10 @@
-"""`match`: run an engine, and have the checker prove its answer."""
+"""`match`: run an engine, and have the checker prove its answer.
+
+The question is whether there are weights w_m and distributions mu_m(item, outcome) for M contexts
+such that each given moment, sum_m w_m prod_i mu_m(item_i, outcome_i), lies within its tolerance.
+This is line 4 of Algorithm 1 in Kwon, Efroni, Caramanis and Mannor, "Reward-Mixing MDPs with a Few
+Latent Contexts are Learnable".
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -56,7 +62,7 @@ def match(
 
     Args:
         contexts: the most that the model may have.
-        grid: chances must be multiples of 1 / grid.
+        grid: probabilities must be multiples of 1 / grid.
         weight_grid: weights must be multiples of 1 / weight_grid.
         weights: one for each context, if they are known.
         tolerance: every narrower tolerance is raised to this.
@@ -68,9 +74,9 @@ def match(
     moments = as_moments(moments)
     seed = as_seed(seed)
     question = Question.of(contexts, grid, weight_grid, weights, tolerance)
-    with matcher(engine, time_limit, seed, out) as own:
-        result = own.decide(moments, question, start)
-        own.write(moments, [result.claim])
+    with matcher(engine, time_limit, seed, out) as matching:
+        result = matching.decide(moments, question, start)
+        matching.write(moments, [result.claim])
     return result
 
 
@@ -114,13 +120,15 @@ class Matcher:
 
 
 class _Decision:
-    def __init__(self, own: Matcher, moments: Moments, question: Question, seconds: float) -> None:
+    def __init__(
+        self, matching: Matcher, moments: Moments, question: Question, seconds: float
+    ) -> None:
         if question.contexts is None:
             raise InputError("give the number of contexts")
-        self.moments, self.question, self.clock = moments, question, own.supervisor.elapsed
+        self.moments, self.question, self.clock = moments, question, matching.supervisor.elapsed
         self.began, self.checking = self.clock(), 0.0
-        self.until, self.engine = self.began + seconds, own.engine
-        self.problem = Problem(moments, question, own.supervisor, own.seed)
+        self.until, self.engine = self.began + seconds, matching.engine
+        self.problem = Problem(moments, question, matching.supervisor, matching.seed)
         self.word: engines.Word = False
         self.fallback: engines.Fallback | None = None
         self.search: Search | None = None

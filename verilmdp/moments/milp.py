@@ -1,8 +1,8 @@
 """Moment matching as a mixed-integer linear program, through MathOpt.
 
-A chance is a sum of binary digits, and a digit times a bounded product is linear, so the program is
-exact on a grid. Over the reals a remainder below the last digit is left, and its products are
-relaxed to their McCormick envelopes; each further digit halves that error.
+A probability is a sum of binary digits, and a digit times a bounded product is linear, so the
+program is exact on a grid. Over the reals a remainder below the last digit is left, and its
+products are relaxed to their McCormick envelopes; each further digit halves that error.
 """
 
 import datetime
@@ -14,7 +14,7 @@ from ortools.math_opt.python import mathopt
 
 from verilmdp.io.mps import as_mps
 from verilmdp.model.indexing import Floats
-from verilmdp.moments.encoding import Encoding, NoModelError, whole_ends
+from verilmdp.moments.encoding import Encoding, NoModelError, integer_ends
 from verilmdp.moments.problem import Problem
 
 Linear = Any
@@ -32,19 +32,25 @@ class MilpEncoding(Encoding[Linear]):
         self.is_real = question.grid is None
         self._weights = [self._weight(m) for m in contexts]
         model.add_linear_constraint(mathopt.fast_sum(self._weights) == 1)
-        # [letter][context] pairs of a variable from 0 to 1 and its share in the chance.
+        # [item_outcome][context] pairs of a variable from 0 to 1 and its share in the probability.
         self.digits: list[list[list[tuple[Linear, float]]]] = []
-        self.chances: list[list[Linear]] = []
-        for letter in range(problem.items * problem.outcomes):
-            is_first = letter % problem.outcomes == 0
-            self.digits.append([[] if is_first else self._digits(letter, m) for m in contexts])
-            self.chances.append([_total(digits) for digits in self.digits[-1]])
-        for first in range(0, len(self.chances), problem.outcomes):
+        self.probabilities: list[list[Linear]] = []
+        for item_outcome in range(problem.items * problem.outcomes):
+            is_first = item_outcome % problem.outcomes == 0
+            self.digits.append(
+                [[] if is_first else self._digits(item_outcome, m) for m in contexts]
+            )
+            self.probabilities.append([_total(digits) for digits in self.digits[-1]])
+        for first in range(0, len(self.probabilities), problem.outcomes):
             for m in contexts:
-                others = self.chances[first + 1 : first + problem.outcomes]
-                self.chances[first][m] = 1 - mathopt.fast_sum(row[m] for row in others)
-                model.add_linear_constraint(self.chances[first][m] >= 0)
-        keys = self.chances[int(problem.letters[0, 0])] if question.weights else self._weights
+                others = self.probabilities[first + 1 : first + problem.outcomes]
+                self.probabilities[first][m] = 1 - mathopt.fast_sum(row[m] for row in others)
+                model.add_linear_constraint(self.probabilities[first][m] >= 0)
+        keys = (
+            self.probabilities[int(problem.item_outcomes[0, 0])]
+            if question.weights
+            else self._weights
+        )
         for m in self.interchangeable():
             model.add_linear_constraint(keys[m] >= keys[m + 1])
         self._parts: dict[tuple[int, int, int], tuple[Linear, Linear]] = {}
@@ -57,8 +63,8 @@ class MilpEncoding(Encoding[Linear]):
         ends = (float(question.weights[context]),) * 2 if question.weights else (0.0, 1.0)
         return self.model.add_variable(lb=ends[0], ub=ends[1], name=name)
 
-    def _digits(self, letter: int, context: int) -> list[tuple[Linear, float]]:
-        name, places = f"p{letter}_{context}", (self.grid - self.is_real).bit_length()
+    def _digits(self, item_outcome: int, context: int) -> list[tuple[Linear, float]]:
+        name, places = f"p{item_outcome}_{context}", (self.grid - self.is_real).bit_length()
         digits = [
             (self.model.add_binary_variable(name=f"{name}_{place}"), 2**place / self.grid)
             for place in range(places)
@@ -70,18 +76,20 @@ class MilpEncoding(Encoding[Linear]):
     def weights(self) -> list[Linear]:
         return self._weights
 
-    def times(self, product: Linear, letter: int, context: int, degree: int) -> Linear:
+    def times(self, product: Linear, item_outcome: int, context: int, degree: int) -> Linear:
         outcomes, model = self.problem.outcomes, self.model
-        if (id(product), letter, context) in self._parts:
-            return self._parts[id(product), letter, context][1]
+        if (id(product), item_outcome, context) in self._parts:
+            return self._parts[id(product), item_outcome, context][1]
         name = f"y{len(self._parts)}_{model.get_next_variable_id()}"
         result = model.add_variable(lb=0, ub=1, name=name)
-        if letter % outcomes == 0:
-            others = [self.times(product, letter + z, context, degree) for z in range(1, outcomes)]
+        if item_outcome % outcomes == 0:
+            others = [
+                self.times(product, item_outcome + z, context, degree) for z in range(1, outcomes)
+            ]
             model.add_linear_constraint(result == product - mathopt.fast_sum(others))
         else:
             parts = []
-            for place, (digit, share) in enumerate(self.digits[letter][context]):
+            for place, (digit, share) in enumerate(self.digits[item_outcome][context]):
                 part = model.add_variable(lb=0, ub=1, name=f"{name}_{place}")
                 model.add_linear_constraint(part <= digit)
                 model.add_linear_constraint(part <= product)
@@ -90,15 +98,16 @@ class MilpEncoding(Encoding[Linear]):
             model.add_linear_constraint(result == _total(parts))
             model.add_linear_constraint(result <= product)
         # The product is kept too, so that its id stays its own.
-        self._parts[id(product), letter, context] = product, result
+        self._parts[id(product), item_outcome, context] = product, result
         return result
 
     def require(self, terms: list[Linear], degree: int, low: Fraction, high: Fraction) -> None:
         unit = None if self.is_real else self.problem.question.weight_unit
         if unit:
-            # A moment is then a whole number of steps, and a third of one guards against rounding.
+            # A moment is then an integer number of steps, and a third of one guards against
+            # rounding.
             scale = unit * self.grid**degree
-            ends = whole_ends(low, high, scale)
+            ends = integer_ends(low, high, scale)
             if ends[0] > ends[1]:
                 ends = (2 * scale, 3 * scale)
             low, high = Fraction(3 * ends[0] - 1, 3 * scale), Fraction(3 * ends[1] + 1, 3 * scale)
@@ -126,7 +135,7 @@ class MilpEncoding(Encoding[Linear]):
         if not result.has_primal_feasible_solution():
             return None
         values = result.variable_values()
-        rows = [*self.chances, self._weights]
+        rows = [*self.probabilities, self._weights]
         point = np.array([[mathopt.evaluate_expression(x, values) for x in row] for row in rows])
         return np.asarray(np.clip(point, 0, 1))
 

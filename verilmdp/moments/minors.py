@@ -6,7 +6,7 @@ import numpy as np
 
 from verilmdp.conventions.facts import Facts
 from verilmdp.model.matching import Minor, Refutation
-from verilmdp.model.moments import Monomial, whole_numbers
+from verilmdp.model.moments import Monomial, as_integers
 from verilmdp.moments.closure import Closure, new_table
 from verilmdp.moments.kernels.minors import (
     DEGREE,
@@ -26,9 +26,11 @@ MOST_FEATURES = 3000
 class Minors:
     def __init__(self, closure: Closure) -> None:
         self.closure, problem = closure, closure.problem
-        room = min(MOST_FEATURES, 1 + problem.letters.size * (len(problem.letters.T) + 1) // 2)
+        room = min(
+            MOST_FEATURES, 1 + problem.item_outcomes.size * (len(problem.item_outcomes.T) + 1) // 2
+        )
         self._features = np.empty((room, 6), np.int64)
-        lists = closure.letters, closure.given, closure.codes, new_table(room), self._features
+        lists = closure.item_outcomes, closure.given, closure.codes, new_table(room), self._features
         self._counts = np.array(list_features(*lists))
         self._seed, self._sides = problem.kernel_seed, np.empty(problem.items, np.int64)
 
@@ -45,7 +47,7 @@ class Minors:
         lines = np.empty((6, size))
         radius = search(
             *(closure.table, closure.ends, self._features, self._counts, picked, matrices, lines),
-            *(self._seed, closure.letters, closure.problem.outcomes, self._sides, tries),
+            *(self._seed, closure.item_outcomes, closure.problem.outcomes, self._sides, tries),
         )
         if not radius < (np.inf if exactly else 1 - 1e-6):
             return None
@@ -61,8 +63,8 @@ class Minors:
         return closure.refutation(minor, nodes)
 
     def _monomial(self, feature: list[int]) -> Monomial:
-        letters = self.closure.letters[feature[NODE]].tolist()[: feature[DEGREE]] * 2
-        return tuple(sorted(letters[feature[START] : feature[START] + feature[LENGTH]]))
+        item_outcomes = self.closure.item_outcomes[feature[NODE]].tolist()[: feature[DEGREE]] * 2
+        return tuple(sorted(item_outcomes[feature[START] : feature[START] + feature[LENGTH]]))
 
     def _inverted_exactly(
         self, rows: tuple[Monomial, ...], columns: tuple[Monomial, ...], nodes: list[int]
@@ -73,7 +75,7 @@ class Minors:
         derivations = self.closure.refutation(Minor((), (), nothing, nothing), nodes).derivations
         facts = Facts(self.closure.problem.moments, derivations)
         entries = (facts[facts.product(row, column)] for row in rows for column in columns)
-        centres, _ = whole_numbers(Fraction(low + high, below) for low, high, below in entries)
+        centres, _ = as_integers(Fraction(low + high, below) for low, high, below in entries)
         matrix = flint.fmpz_mat(size, size, centres.tolist())
         if matrix.det() == 0:
             return None

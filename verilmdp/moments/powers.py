@@ -1,4 +1,4 @@
-"""Prony's method: 2M - 1 exact powers of one letter fix its M chances and their weights.
+"""Prony's method: 2M - 1 exact powers of one item-outcome fix its M probabilities and weights.
 
 These equations are too ill-conditioned for a descent in floats, so they are solved in fractions.
 """
@@ -12,28 +12,28 @@ BITS = 256
 
 
 def from_powers(problem: Problem, point: Floats) -> Floats:
-    """The point, with one letter's chances and the weights replaced if its powers give them."""
+    """The point, with the probabilities and weights that one item-outcome's powers give."""
     moments, contexts = problem.moments, point.shape[1]
-    if problem.question.weights is not None or problem.letters.shape[1] < 2 * contexts - 1:
+    if problem.question.weights is not None or problem.item_outcomes.shape[1] < 2 * contexts - 1:
         return point
     exact = set(problem.exact_rows.tolist())
-    for letter in range(len(point) - 1):
-        rows = [moments.rows.get((letter,) * power, -1) for power in range(1, 2 * contexts)]
+    for item_outcome in range(len(point) - 1):
+        rows = [moments.rows.get((item_outcome,) * power, -1) for power in range(1, 2 * contexts)]
         if not exact.issuperset(rows):
             continue
         atoms = _atoms([(1, 1), *(moments.values.at(row).as_integer_ratio() for row in rows)])
         if atoms is not None:
-            first = letter - letter % problem.outcomes
-            own = point[first : first + problem.outcomes]
-            own[letter - first] = 0
-            own *= (1 - atoms[0]) / np.maximum(own.sum(axis=0), 1e-300)
-            point[letter], point[-1] = atoms
+            first = item_outcome - item_outcome % problem.outcomes
+            of_item = point[first : first + problem.outcomes]
+            of_item[item_outcome - first] = 0
+            of_item *= (1 - atoms[0]) / np.maximum(of_item.sum(axis=0), 1e-300)
+            point[item_outcome], point[-1] = atoms
             break
     return point
 
 
 def _atoms(ratios: list[tuple[int, int]]) -> Floats | None:
-    """The chances and the weights, as two rows, if they are those of a model."""
+    """The probabilities and the weights, as two rows, if they are those of a model."""
     import flint
 
     powers, size = [flint.fmpq(*ratio) for ratio in ratios], len(ratios) // 2

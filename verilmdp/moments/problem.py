@@ -8,7 +8,7 @@ from verilmdp.checking import missed
 from verilmdp.model import limits
 from verilmdp.model.indexing import Floats, Indices, Integers
 from verilmdp.model.matching import Question
-from verilmdp.model.moments import NO_LETTER, Mixture, Moments, whole_numbers
+from verilmdp.model.moments import NO_ITEM_OUTCOME, Mixture, Moments, as_integers
 from verilmdp.moments.kernels.descent import SCALE, TOLERANCE, VALUE, residuals
 from verilmdp.runtime.supervisor import Supervisor
 
@@ -17,7 +17,7 @@ ROUNDING = 1e-14
 
 
 class Problem:
-    """A point is a float model: chances as [letter, context], with the weights as a last row."""
+    """A point is a float model: [item_outcome, context] probabilities, then a row of weights."""
 
     def __init__(
         self, moments: Moments, question: Question, supervisor: Supervisor, seed: int
@@ -26,7 +26,7 @@ class Problem:
         self.supervisor, self.seed = supervisor, seed
         self.kernel_seed = np.array([seed % 2**62])
         """The state of the compiled loops' generator."""
-        self.letters = np.ascontiguousarray(moments.letters)
+        self.item_outcomes = np.ascontiguousarray(moments.letters)
         self.items, self.outcomes = len(moments.items), len(moments.outcomes)
         self.contexts = min(question.contexts or 1, question.weight_grid or limits.GRID)
         unknowns = self.items * self.outcomes * self.contexts
@@ -51,23 +51,25 @@ class Problem:
 
     @cached_property
     def fixed_shares(self) -> Integers | None:
-        return None if self.question.weights is None else whole_numbers(self.question.weights)[0]
+        return None if self.question.weights is None else as_integers(self.question.weights)[0]
 
     def residuals(self, point: Floats) -> Floats:
-        out = np.empty(len(self.letters))
-        residuals(point, self.letters, self.targets, out)
+        out = np.empty(len(self.item_outcomes))
+        residuals(point, self.item_outcomes, self.targets, out)
         return out
 
     def excesses(self, point: Floats) -> Floats:
         """[moment] by how much the point passes the tolerance; negative inside it."""
         return np.asarray(abs(self.residuals(point)) - self.tolerances)
 
-    def items_of(self, letters: Indices) -> Indices:
-        """The same shape, with one past the last item where there is no letter."""
-        return np.where(letters == NO_LETTER, self.items, letters // self.outcomes)
+    def items_of(self, item_outcomes: Indices) -> Indices:
+        """The same shape, with one past the last item where there is no item-outcome."""
+        return np.where(
+            item_outcomes == NO_ITEM_OUTCOME, self.items, item_outcomes // self.outcomes
+        )
 
     def mixture(self, shares: Integers, counts: Integers, grid: int) -> Mixture:
-        """From counts as [letter, context]."""
+        """From counts as [item_outcome, context]."""
         shape = self.items, self.outcomes, len(shares)
         return Mixture(
             self.moments.items, self.moments.outcomes, shares, counts.reshape(shape), grid

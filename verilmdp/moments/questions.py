@@ -13,14 +13,14 @@ from verilmdp.io.files import FilePath
 from verilmdp.io.moment_files import as_moments
 from verilmdp.model import limits
 from verilmdp.model.errors import InputError
-from verilmdp.model.matching import Answer, Claim, Listing, Question, require_whole
+from verilmdp.model.matching import Answer, Claim, Listing, Question, require_integer
 from verilmdp.model.moments import Mixture, Moments
 from verilmdp.model.numbers import Number
 from verilmdp.moments.closure import Closure
+from verilmdp.moments.enumerating import Sweeper
 from verilmdp.moments.matching import NEAR, Matcher, matcher
 from verilmdp.moments.problem import Problem
 from verilmdp.moments.results import Match
-from verilmdp.moments.sweeping import Sweeper
 from verilmdp.runtime.seeds import Seed, as_seed
 
 FIRST_SECONDS = 0.02
@@ -54,13 +54,15 @@ def fewest_contexts(
     seed = as_seed(seed)
     question = Question.of(most, grid, weight_grid, None, tolerance)
     fit, refutation, low, high, hopeless = None, None, 0, most + 1, set[int]()
-    with matcher(engine, time_limit, seed, out) as own:
+    with matcher(engine, time_limit, seed, out) as matching:
         for turn in count():
             for contexts in range(low + 1, high):
-                if contexts in hopeless or own.supervisor.has_stopped():
+                if contexts in hopeless or matching.supervisor.has_stopped():
                     continue
                 seconds = FIRST_SECONDS * 4**turn
-                result = own.decide(moments, replace(question, contexts=contexts), None, seconds)
+                result = matching.decide(
+                    moments, replace(question, contexts=contexts), None, seconds
+                )
                 if result.status == Answer.FOUND:
                     fit, high = result, contexts
                     break
@@ -70,10 +72,10 @@ def fewest_contexts(
                         break
                 elif result.stopped_by is None:
                     hopeless.add(contexts)
-            if hopeless.issuperset(range(low + 1, high)) or own.supervisor.has_stopped():
+            if hopeless.issuperset(range(low + 1, high)) or matching.supervisor.has_stopped():
                 break
         bracket = Bracket(fit, refutation, low + 1 == high)
-        own.write(moments, bracket.claims())
+        matching.write(moments, bracket.claims())
     return bracket
 
 
@@ -96,20 +98,20 @@ def least_tolerance(
     if not 1e-6 <= gap < 1:
         raise InputError(f"`gap` must be from 0.000001 to below 1, found {gap}")
     question = Question.of(contexts, grid, weight_grid, weights)
-    with matcher(engine, time_limit, seed, out) as own:
-        bisection = _Bisection(own, moments, question, gap)
+    with matcher(engine, time_limit, seed, out) as matching:
+        bisection = _Bisection(matching, moments, question, gap)
         for turn in count():
-            if bisection.is_settled or own.supervisor.has_stopped():
+            if bisection.is_settled or matching.supervisor.has_stopped():
                 break
             bisection.narrow(FIRST_SECONDS * 4**turn)
         bracket = Bracket(bisection.fit, bisection.refutation, bisection.is_settled)
-        own.write(moments, bracket.claims())
+        matching.write(moments, bracket.claims())
     return bracket
 
 
 class _Bisection:
-    def __init__(self, own: Matcher, moments: Moments, question: Question, gap: float) -> None:
-        self.own, self.moments, self.question, self.gap = own, moments, question, gap
+    def __init__(self, matching: Matcher, moments: Moments, question: Question, gap: float) -> None:
+        self.matching, self.moments, self.question, self.gap = matching, moments, question, gap
         self.fit: Match | None = None
         self.refutation: Match | None = None
         self.low, self.high = 0.0, 1.0
@@ -127,23 +129,23 @@ class _Bisection:
         for tolerance in (0.0, 1.0):
             if not (self.refutation if tolerance == 0 else self.fit):
                 self._probe(tolerance, seconds)
-        floor, has_stopped = self.low, self.own.supervisor.has_stopped
+        floor, has_stopped = self.low, self.matching.supervisor.has_stopped
         while floor < self.high * (1 - self.gap / 4) and not (self.is_settled or has_stopped()):
             middle = (floor + self.high) / 2 if floor else self.high / 4
             if self._probe(middle, seconds / 4) != Answer.FOUND:
                 floor = middle
-        ceiling = tolerance = self.high * (1 - 0.95 * self.gap)
-        while not (self.is_settled or has_stopped()) and ceiling > self.low + self.high / 20:
+        qmdp = tolerance = self.high * (1 - 0.95 * self.gap)
+        while not (self.is_settled or has_stopped()) and qmdp > self.low + self.high / 20:
             if self._probe(tolerance, seconds) != Answer.INFEASIBLE:
-                ceiling = min(tolerance, self.high)
-            tolerance = (self.low + ceiling) / 2
-        if not (self.is_settled or has_stopped()) and ceiling > self._enough:
-            self._probe(ceiling, seconds)
+                qmdp = min(tolerance, self.high)
+            tolerance = (self.low + qmdp) / 2
+        if not (self.is_settled or has_stopped()) and qmdp > self._enough:
+            self._probe(qmdp, seconds)
 
     def _probe(self, tolerance: float, seconds: float) -> Answer:
         digits = 2 - int(np.floor(np.log10(self.gap)))
         question = replace(self.question, tolerance=Fraction(f"{tolerance:.{digits}e}"))
-        result = self.own.decide(
+        result = self.matching.decide(
             self.moments, question, self.fit.model if self.fit else None, seconds
         )
         if result.status == Answer.FOUND:
@@ -181,16 +183,19 @@ def all_models(
     """Every model on the grid, up to `most`. Equal contexts count as one, and order not at all."""
     moments = as_moments(moments)
     question = Question.of(contexts, grid, weight_grid, weights, tolerance)
-    require_whole("`most`", most, limits.MOMENTS)
+    require_integer("`most`", most, limits.MOMENTS)
     if not (question.grid and question.weight_unit):
         raise InputError("to list all models, give `grid`, and `weight_grid` or `weights`")
-    with matcher("auto", time_limit, 0, out) as own:
-        problem = Problem(moments, question, own.supervisor, 0)
-        sweeper = Sweeper.of(Closure(problem), question, np.ones(problem.items), every_letter=True)
+    with matcher("auto", time_limit, 0, out) as matching:
+        problem = Problem(moments, question, matching.supervisor, 0)
+        sweeper = Sweeper.of(
+            Closure(problem), question, np.ones(problem.items), every_item_outcome=True
+        )
         if sweeper is None:
             raise InputError(
-                f"too large to list: (grid + 1)^contexts may be {limits.SWEPT_VECTORS:,}, and the"
-                f" ways to choose weights {limits.SWEPT_WEIGHTS:,}"
+                f"too large to list: (grid + 1)^contexts may be {limits.ENUMERATED_VECTORS:,},"
+                " and the"
+                f" ways to choose weights {limits.ENUMERATED_WEIGHTS:,}"
             )
         found: dict[object, Mixture] = {}
         for model in filter(problem.is_met_by, sweeper.models(np.inf)):
@@ -203,5 +208,5 @@ def all_models(
             claims = [Claim(question, Listing(sweeper.order, models))]
         for claim in claims:
             check_claim(moments, claim)
-        own.write(moments, claims)
+        matching.write(moments, claims)
     return Census(models, sweeper.is_exhausted)

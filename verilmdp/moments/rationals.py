@@ -1,7 +1,8 @@
 """From a float fit of exact moments to a rational model.
 
 An isolated solution is refined by Newton's method in long integers, and read off by continued
-fractions. Where the solutions form a continuum, some chances are first pinned to simple fractions.
+fractions. Where the solutions form a continuum, some probabilities are first pinned to simple
+fractions.
 """
 
 import math
@@ -18,7 +19,7 @@ from verilmdp.moments.kernels.descent import jacobian
 from verilmdp.moments.problem import ROUNDING, Problem
 
 FLOAT_BITS = 60
-# A fraction counts only if chance would hardly put one so simple so near.
+# A fraction counts only if luck would hardly put one so simple so near.
 SIGNIFICANT_BITS = 8
 INDEPENDENT = 1e-7
 MOST_BITS = 4096
@@ -26,26 +27,28 @@ MOST_BITS = 4096
 
 def read_off(problem: Problem, point: Floats) -> Mixture | None:
     """The model of simple fractions that the floats stand for, if it fits."""
-    whole = np.ldexp(point, FLOAT_BITS).astype(np.int64)
+    scaled = np.ldexp(point, FLOAT_BITS).astype(np.int64)
     for trusted in (34, 18, 48):
-        if model := _as_fractions(problem, whole, FLOAT_BITS, trusted):
+        if model := _as_fractions(problem, scaled, FLOAT_BITS, trusted):
             return model
     return None
 
 
-def _as_fractions(problem: Problem, whole: Integers, bits: int, trusted: int) -> Mixture | None:
+def _as_fractions(problem: Problem, scaled: Integers, bits: int, trusted: int) -> Mixture | None:
     """`whole` is a point times 2^bits, with this many `trusted` bits."""
     question = problem.question
-    laws = _over_one_denominator(whole[:-1].ravel().tolist(), bits, trusted, question.grid)
-    if laws is None:
+    distributions = _over_one_denominator(
+        scaled[:-1].ravel().tolist(), bits, trusted, question.grid
+    )
+    if distributions is None:
         return None
     shares = problem.fixed_shares
     if shares is None:
-        weights = _over_one_denominator(whole[-1].tolist(), bits, trusted, question.weight_grid)
+        weights = _over_one_denominator(scaled[-1].tolist(), bits, trusted, question.weight_grid)
         if weights is None or sum(weights[0]) != weights[1] or min(weights[0]) < 0:
             return None
         shares = weights[0]
-    model = problem.mixture(shares, *laws)
+    model = problem.mixture(shares, *distributions)
     is_model = model.counts.min() >= 0 and (model.counts.sum(axis=1) == model.grid).all()
     return model if is_model and problem.is_met_by(model) else None
 
@@ -89,11 +92,11 @@ class Reconstruction:
         if len(rows) > 12 * fit.point.size:
             first = rows[problem.moments.degrees[rows] == 1]
             rows = np.union1d(first, problem.random.choice(rows, 12 * fit.point.size, False))
-        own = problem.moments.taken(rows)
+        chosen = problem.moments.taken(rows)
         sides = np.sign(problem.residuals(fit.point)) * (problem.tolerances >= ROUNDING)
-        (above, below), widths = own.values, own.tolerances
+        (above, below), widths = chosen.values, chosen.tolerances
         ends = above * widths.below + sides[rows].astype(np.int64) * widths.above * below
-        self.letters, self.values = own.letters, Ratios(ends, below * widths.below)
+        self.item_outcomes, self.values = chosen.letters, Ratios(ends, below * widths.below)
         longest = max((below.bit_length() for below in self.values.below.tolist()), default=0)
         self._bits = min(4 * longest + 96, MOST_BITS)
 
@@ -130,17 +133,19 @@ class Reconstruction:
         return place[is_free][order], payers[is_free][order]
 
     def _slopes(self, point: Floats, free: Indices, payers: Indices) -> Floats:
-        letters, contexts = self.letters, point.shape[1]
-        out, places = np.zeros((len(letters), *point.shape)), letters.shape[1] + 1
-        jacobian(point, letters, np.empty((places, contexts)), np.empty(places, np.int64), out)
-        out = out.reshape(len(letters), point.size)
+        item_outcomes, contexts = self.item_outcomes, point.shape[1]
+        out, places = np.zeros((len(item_outcomes), *point.shape)), item_outcomes.shape[1] + 1
+        jacobian(
+            point, item_outcomes, np.empty((places, contexts)), np.empty(places, np.int64), out
+        )
+        out = out.reshape(len(item_outcomes), point.size)
         return np.asarray(out[:, free] - out[:, payers])
 
     def _pinned(self, entries: Indices, unit: int) -> Mixture | None:
         point, fixed = self.point.copy(), self.fixed.copy()
-        free, own = self._directions(point, fixed, 0)
+        free, directions = self._directions(point, fixed, 0)
         payers = np.arange(point.size)
-        payers[free] = own
+        payers[free] = directions
         pinned = np.rint(point.flat[entries] * unit) / unit
         np.add.at(point.ravel(), payers[entries], point.flat[entries] - pinned)
         point.flat[entries], fixed.flat[entries] = pinned, 1
@@ -155,48 +160,50 @@ class Reconstruction:
         problem, one = self.problem, 1 << bits
         free, payers = self._directions(point, fixed, 0)
         inverse = np.linalg.pinv(self._slopes(point, free, payers), 1e-12)
-        whole = self._in_integers(point, fixed, unit, bits)
+        scaled = self._in_integers(point, fixed, unit, bits)
         values, trusted, next_try = self.values, 0, 64
         while not problem.supervisor.has_stopped():
-            own = problem.mixture(whole[-1], whole[:-1], one).moments_at(self.letters)
-            misses = (own.above * one) // own.below - (values.above * one) // values.below
+            attained = problem.mixture(scaled[-1], scaled[:-1], one).moments_at(self.item_outcomes)
+            misses = (attained.above * one) // attained.below - (values.above * one) // values.below
             size = max(abs(miss) for miss in [0, *misses.tolist()]).bit_length()
             has_stalled = bits - size < trusted + 4
             trusted = bits - size
             if trusted >= next_try or has_stalled or size < 24:
                 next_try = 2 * trusted
-                if trusted > 50 and (model := _as_fractions(problem, whole, bits, trusted - 24)):
+                if trusted > 50 and (model := _as_fractions(problem, scaled, bits, trusted - 24)):
                     return model
             if has_stalled or size < 24:
                 self.has_converged |= size < 24
                 break
             step = np.rint(np.ldexp(inverse @ (misses / (1 << size)).astype(np.float64), 50))
             change = np.array([(int(x) << size) >> 50 for x in step.tolist()], object)
-            np.subtract.at(whole.ravel(), free, change)
-            np.add.at(whole.ravel(), payers, change)
+            np.subtract.at(scaled.ravel(), free, change)
+            np.add.at(scaled.ravel(), payers, change)
         # A tolerance too narrow for floats may yet be wide enough for these digits.
-        shares = whole[-1] if problem.fixed_shares is None else problem.fixed_shares
-        model, is_model = problem.mixture(shares, whole[:-1], one), whole.min() >= 0
+        shares = scaled[-1] if problem.fixed_shares is None else problem.fixed_shares
+        model, is_model = problem.mixture(shares, scaled[:-1], one), scaled.min() >= 0
         return model if is_model and problem.question.is_real and problem.is_met_by(model) else None
 
     def _in_integers(self, point: Floats, fixed: Indices, unit: int | None, bits: int) -> Integers:
         """The point times 2^bits: fixed entries to the last bit, and every sum exactly 1."""
         problem, question = self.problem, self.problem.question
         point = np.where(point <= 1e-9, 0, point)
-        whole = np.ldexp(point, FLOAT_BITS).astype(np.int64).astype(object) << bits - FLOAT_BITS
+        scaled = np.ldexp(point, FLOAT_BITS).astype(np.int64).astype(object) << bits - FLOAT_BITS
         for rows, grid in ((slice(-1), question.grid), (slice(-1, None), question.weight_grid)):
-            own, below = fixed[rows] != 0, grid or unit or 1
-            steps = np.rint(point[rows][own] * below).astype(np.int64).astype(object)
-            whole[rows][own] = (steps << bits) // below
+            is_fixed, below = fixed[rows] != 0, grid or unit or 1
+            steps = np.rint(point[rows][is_fixed] * below).astype(np.int64).astype(object)
+            scaled[rows][is_fixed] = (steps << bits) // below
         if (shares := problem.fixed_shares) is not None:
-            whole[-1] = (shares << bits) // shares.sum()
+            scaled[-1] = (shares << bits) // shares.sum()
         rank = np.where(fixed == 0, point + (point > 0), point)
-        laws = whole[:-1].reshape(problem.items, problem.outcomes, -1)
-        largest = rank[:-1].reshape(laws.shape).argmax(axis=1, keepdims=True)
-        rest = (1 << bits) - laws.sum(axis=1, keepdims=True)
-        np.put_along_axis(laws, largest, np.take_along_axis(laws, largest, 1) + rest, 1)
-        whole[-1, rank[-1].argmax()] += (1 << bits) - whole[-1].sum()
-        return np.asarray(whole)
+        distributions = scaled[:-1].reshape(problem.items, problem.outcomes, -1)
+        largest = rank[:-1].reshape(distributions.shape).argmax(axis=1, keepdims=True)
+        rest = (1 << bits) - distributions.sum(axis=1, keepdims=True)
+        np.put_along_axis(
+            distributions, largest, np.take_along_axis(distributions, largest, 1) + rest, 1
+        )
+        scaled[-1, rank[-1].argmax()] += (1 << bits) - scaled[-1].sum()
+        return np.asarray(scaled)
 
 
 def _independent(slopes: Floats) -> list[int]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from fractions import Fraction
 
 from verilmdp.conventions.facts import Facts
-from verilmdp.model.matching import Combination, Minor, Question, Refutation, Sum, Sweep
+from verilmdp.model.matching import Combination, Enumeration, Minor, Question, Refutation, Sum
 from verilmdp.model.moments import Moments, Monomial
 
 SHOWN = 8
@@ -26,16 +26,16 @@ def reason_for(moments: Moments, question: Question, refutation: Refutation) -> 
             f" tolerances, and that takes {size} contexts"
         )
     items = _items(moments, argument.letters.tolist())
-    if isinstance(argument, Sweep):
-        return f"no chances on the grid meet the moments of {items}"
+    if isinstance(argument, Enumeration):
+        return f"no probabilities on the grid meet the moments of {items}"
     if question.contexts is None:
         return f"{contradict}no joint distribution of {items} has them"
     boxes = len(argument.first_term) - 1
     return f"each of {boxes:,} boxes that hold all such models misses the moments of {items}"
 
 
-def _items(moments: Moments, letters: Iterable[int]) -> str:
-    items = sorted({letter // len(moments.outcomes) for letter in letters})
+def _items(moments: Moments, item_outcomes: Iterable[int]) -> str:
+    items = sorted({item_outcome // len(moments.outcomes) for item_outcome in item_outcomes})
     return _listed([repr(moments.items[item]) for item in items])
 
 

@@ -12,13 +12,13 @@ from verilmdp.model.moments import Mixture
 from verilmdp.moments.branching import Brancher
 from verilmdp.moments.closure import Closure
 from verilmdp.moments.cores import Cores, blame
+from verilmdp.moments.enumerating import Sweeper
 from verilmdp.moments.finding import Finder, likely_grids
 from verilmdp.moments.fitting import Fit
 from verilmdp.moments.kernels import boxes
 from verilmdp.moments.minors import Minors
 from verilmdp.moments.problem import Problem
 from verilmdp.moments.squares import negative_square
-from verilmdp.moments.sweeping import Sweeper
 
 FIRST_WORK = 1e6
 """In operations, of which a core does a few billion a second."""
@@ -26,7 +26,7 @@ FEW_MOMENTS = 60
 """With more, deriving others costs as much as a fit, so one fit comes first."""
 CLOSE = 1e-4
 FEW_CONTEXTS = 6
-ROUNDS_TO_SWEEP = 5
+ROUNDS_TO_ENUMERATE = 5
 GUESSED_GRIDS = 12
 ISOLATED_FITS = 6
 LAST_ROUND_NEAR = 10
@@ -37,7 +37,7 @@ Proposal = Claim | None
 class Search:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.question = problem, problem.question
-        self.closure = Closure(problem, derives=len(problem.letters) <= FEW_MOMENTS)
+        self.closure = Closure(problem, derives=len(problem.item_outcomes) <= FEW_MOMENTS)
         self.minors = Minors(self.closure)
         self._cores: Cores | None = None
         self._guessers: list[Sweeper] = []
@@ -60,7 +60,7 @@ class Search:
         if has_many and start is None:
             yield from self._with_fewer(8 * FIRST_WORK)
         yield self._found(self.finder.model(self._as_point(start)))
-        if len(problem.letters) > FEW_MOMENTS:
+        if len(problem.item_outcomes) > FEW_MOMENTS:
             self.closure = Closure(problem)
             self.minors = Minors(self.closure)
             yield self._contradiction()
@@ -77,14 +77,14 @@ class Search:
             if not self._fits_reals:
                 yield self._by_rank(int(work / 10 / self.minors.cost(problem.contexts)) + 4)
             # Where not even a real model fits, a refutation is the likely answer.
-            yield from self._sweep(work * (1 if self._fits_reals else 8))
+            yield from self._enumeration(work * (1 if self._fits_reals else 8))
             self.finder.fitter.patience = 1 + turn // 4 * (turn % 2)
             yield from self._fits(self.finder, work)
             if turn == 0 and not self._fits_reals:
                 yield self._claim(self._anything, negative_square(self.closure))
             yield from self._guesses(work)
             is_hopeless = self._fits_reals and self.question.is_real
-            if not is_hopeless and (turn >= ROUNDS_TO_SWEEP or not self._sweeper):
+            if not is_hopeless and (turn >= ROUNDS_TO_ENUMERATE or not self._sweeper):
                 yield from self._branch(work)
 
     def _as_point(self, start: Mixture | None) -> Floats | None:
@@ -137,7 +137,7 @@ class Search:
 
     def _below_rounding(self) -> Iterator[Proposal]:
         """The moments may be off by less than floats can show."""
-        yield from (Claim(self._anything, own) for own in self._tight_sums)
+        yield from (Claim(self._anything, tight_sum) for tight_sum in self._tight_sums)
         for _ in range(5):
             yield self._by_rank(1, exactly=True)
 
@@ -168,14 +168,14 @@ class Search:
             sweeper.try_first(self._point[-1])
         return sweeper
 
-    def _sweep(self, work: float) -> Iterator[Proposal]:
+    def _enumeration(self, work: float) -> Iterator[Proposal]:
         if sweeper := self._sweeper:
-            yield from self._swept_models(sweeper, work)
+            yield from self._enumerated_models(sweeper, work)
             if sweeper.is_exhausted:
                 yield Claim(self.question, sweeper.refutation())
                 sweeper.is_exhausted = False
 
-    def _swept_models(self, sweeper: Sweeper, work: float) -> Iterator[Proposal]:
+    def _enumerated_models(self, sweeper: Sweeper, work: float) -> Iterator[Proposal]:
         for model in sweeper.models(work):
             yield self._found(model)
 
@@ -191,7 +191,7 @@ class Search:
             self._guessers = [sweeper for sweeper in self._guessers if not sweeper.has_ended]
             self._guessers += islice(self._more_guessers, wanted - len(self._guessers))
             for sweeper in self._guessers:
-                yield from self._swept_models(sweeper, 2 * work / wanted)
+                yield from self._enumerated_models(sweeper, 2 * work / wanted)
 
     def _branch(self, work: float) -> Iterator[Proposal]:
         if self._cores is None:

@@ -17,8 +17,15 @@ from verilmdp.model.errors import InputError
 from verilmdp.model.indexing import Indices
 from verilmdp.model.labels import Labels
 from verilmdp.model.lmdp import LMDP, UNAVAILABLE
-from verilmdp.model.matching import require_whole
-from verilmdp.model.moments import NO_LETTER, Mixture, Moments, Ratios, require_room, whole_numbers
+from verilmdp.model.matching import require_integer
+from verilmdp.model.moments import (
+    NO_ITEM_OUTCOME,
+    Mixture,
+    Moments,
+    Ratios,
+    as_integers,
+    require_room,
+)
 from verilmdp.model.numbers import spelled
 
 
@@ -27,7 +34,7 @@ def item_labels(states: Labels, actions: Labels, pairs: Iterable[tuple[int, int]
     if len(actions) == 1:
         return Labels("item", (states[state] for state, _ in pairs))
     escaped = [
-        [x.replace("\\", "\\\\").replace("/", "\\/") for x in own] for own in (states, actions)
+        [x.replace("\\", "\\\\").replace("/", "\\/") for x in each] for each in (states, actions)
     ]
     return Labels("item", (f"{escaped[0][state]}/{escaped[1][action]}" for state, action in pairs))
 
@@ -70,13 +77,17 @@ def require_reward_mixing(model: LMDP) -> None:
     for at in np.flatnonzero(np.ptp(by_step, axis=0)).tolist():
         choices = set(by_step[:, at].tolist()) - {UNAVAILABLE}
         if len(choices) > 1 and len({model.choices[choice] for choice in choices}) > 1:
-            raise InputError(f"moments need the same laws at every step, unlike at {place(at)}")
+            raise InputError(
+                f"moments need the same distributions at every step, unlike at {place(at)}"
+            )
     if any(model.terminal):
-        raise InputError("moments need the same laws at every step, which a terminal reward breaks")
+        raise InputError(
+            "moments need the same distributions at every step, which a terminal reward breaks"
+        )
 
 
 def reward_mixture(model: LMDP | Source) -> Mixture:
-    """The law of the reward for each context, state and action of a reward-mixing MDP."""
+    """The distribution of the reward for each context, state and action of a reward-mixing MDP."""
     model = as_model(model)
     require_reward_mixing(model)
     state, action, dynamics = _offered(model)
@@ -85,17 +96,24 @@ def reward_mixture(model: LMDP | Source) -> Mixture:
     )
     paid = dynamics.pairings.column[dynamics.pairings.first[dynamics.pairing]]
     rows, row = np.unique(paid, return_inverse=True)
-    laws, amounts = list(map(dynamics.rewards.shares, rows.tolist())), dynamics.values.fractions()
-    values = sorted({value for law in laws for value in law}, key=amounts.__getitem__)
-    counts, grid = whole_numbers(law.get(value, Fraction(0)) for law in laws for value in values)
-    counts = counts.reshape(len(laws), -1)[row].swapaxes(1, 2).copy()
+    distributions, amounts = (
+        list(map(dynamics.rewards.shares, rows.tolist())),
+        dynamics.values.fractions(),
+    )
+    values = sorted(
+        {value for distribution in distributions for value in distribution}, key=amounts.__getitem__
+    )
+    counts, grid = as_integers(
+        distribution.get(value, Fraction(0)) for distribution in distributions for value in values
+    )
+    counts = counts.reshape(len(distributions), -1)[row].swapaxes(1, 2).copy()
     outcomes = outcome_labels(amounts[value] for value in values)
-    return Mixture(items, outcomes, whole_numbers(model.weights)[0], counts, grid)
+    return Mixture(items, outcomes, as_integers(model.weights)[0], counts, grid)
 
 
 def monomials(items: int, outcomes: int, degree: int, repeats: bool, minimal: bool) -> Indices:
-    """Rows of letters of degree 1 to `degree`, the lowest first."""
-    require_whole("`degree`", degree, limits.DEGREE)
+    """Rows of item-outcomes of degree 1 to `degree`, the lowest first."""
+    require_integer("`degree`", degree, limits.DEGREE)
     kinds, degree = outcomes - (minimal and outcomes > 1), degree if repeats else min(degree, items)
     require_room(
         math.comb(items * kinds + degree, degree) - 1
@@ -103,7 +121,7 @@ def monomials(items: int, outcomes: int, degree: int, repeats: bool, minimal: bo
         else sum(math.comb(items, size) * kinds**size for size in range(1, degree + 1)),
         degree,
     )
-    levels, rows, least = [], np.full((1, degree), NO_LETTER), np.zeros(1, np.int64)
+    levels, rows, least = [], np.full((1, degree), NO_ITEM_OUTCOME), np.zeros(1, np.int64)
     for place in range(degree):
         counts = items * kinds - least
         rows = rows.repeat(counts, axis=0)
@@ -123,10 +141,12 @@ def exact_moments(
         repeats: include moments that draw an item more than once.
         minimal: leave out the first outcome, whose moments follow from the others.
     """
-    own = model if isinstance(model, Mixture) else reward_mixture(model)
-    letters = monomials(len(own.items), len(own.outcomes), degree, repeats, minimal)
-    none = Ratios.over(np.zeros(len(letters), np.int64), 1)
-    return Moments(own.items, own.outcomes, letters, own.moments_at(letters), none)
+    mixture = model if isinstance(model, Mixture) else reward_mixture(model)
+    item_outcomes = monomials(len(mixture.items), len(mixture.outcomes), degree, repeats, minimal)
+    none = Ratios.over(np.zeros(len(item_outcomes), np.int64), 1)
+    return Moments(
+        mixture.items, mixture.outcomes, item_outcomes, mixture.moments_at(item_outcomes), none
+    )
 
 
 def estimate_moments(
@@ -140,7 +160,7 @@ def estimate_moments(
     episodes = as_log(episodes)
     from verilmdp.moments.tallies import Tally, estimates, load
 
-    require_whole("`degree`", degree, limits.DEGREE)
+    require_integer("`degree`", degree, limits.DEGREE)
     require_confidence(confidence)
     if not episodes.rewards:
         raise InputError("moments are of rewards, and the log has none; a fit can mix transitions")

@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 
 from verilmdp.model.matching import Combination, Refutation, Square
-from verilmdp.model.moments import NO_LETTER
+from verilmdp.model.moments import NO_ITEM_OUTCOME
 from verilmdp.moments.closure import Closure
 from verilmdp.moments.kernels.hashing import ABSENT
 from verilmdp.moments.problem import ROUNDING
@@ -15,13 +15,15 @@ MOST_FACTORS = 40
 
 
 def negative_square(closure: Closure) -> Refutation | None:
-    letters = closure.letters[: closure.given]
-    if not ((letters[:, 1:] == letters[:, :-1]) & (letters[:, 1:] != NO_LETTER)).any():
+    item_outcomes = closure.item_outcomes[: closure.given]
+    if not (
+        (item_outcomes[:, 1:] == item_outcomes[:, :-1]) & (item_outcomes[:, 1:] != NO_ITEM_OUTCOME)
+    ).any():
         return None
-    # Every second letter of a sorted monomial makes its root, if it has one.
-    halves = np.unique(np.vstack([letters[:, 1::2], letters[:, :-1:2]]), axis=0)
+    # Every second item-outcome of a sorted monomial makes its root, if it has one.
+    halves = np.unique(np.vstack([item_outcomes[:, 1::2], item_outcomes[:, :-1:2]]), axis=0)
     keys = closure.codes[halves].sum(axis=1)
-    for factor in [NO_LETTER, *np.flatnonzero(closure.uses.ravel()).tolist()[:MOST_FACTORS]]:
+    for factor in [NO_ITEM_OUTCOME, *np.flatnonzero(closure.uses.ravel()).tolist()[:MOST_FACTORS]]:
         has_square = closure.nodes_of(2 * keys + closure.codes[factor]) != ABSENT
         roots = np.flatnonzero(has_square)[:MOST_ROOTS]
         nodes = closure.nodes_of(keys[roots, None] + keys[roots] + closure.codes[factor])
@@ -35,10 +37,10 @@ def negative_square(closure: Closure) -> Refutation | None:
         products = np.outer(vector, vector)
         if np.maximum(products * low, products * high).sum() < -ROUNDING:
             terms = tuple(
-                (tuple(x for x in root if x != NO_LETTER), Fraction(str(value)))
+                (tuple(x for x in root if x != NO_ITEM_OUTCOME), Fraction(str(value)))
                 for root, value in zip(halves[roots].tolist(), vector.tolist(), strict=True)
                 if value
             )
-            square = Square((factor,) * (factor != NO_LETTER), terms)
+            square = Square((factor,) * (factor != NO_ITEM_OUTCOME), terms)
             return closure.refutation(Combination(squares=(square,)), nodes.ravel().tolist())
     return None

@@ -13,7 +13,7 @@ from verilmdp.io.moment_files import as_moments
 from verilmdp.model.errors import InputError
 from verilmdp.model.indexing import Indices
 from verilmdp.model.matching import Claim, Question
-from verilmdp.model.moments import NO_LETTER, Mixture, Moments
+from verilmdp.model.moments import NO_ITEM_OUTCOME, Mixture, Moments
 from verilmdp.model.numbers import Number
 from verilmdp.moments.matching import Matcher, matcher
 from verilmdp.moments.results import Match
@@ -56,8 +56,8 @@ def twin_of(
     """
     seed = as_seed(seed)
     question = Question.of(contexts, grid, weight_grid, weights)
-    with matcher("auto", time_limit, seed, None) as own:
-        return _twin(own, model, question, degree, repeats)
+    with matcher("auto", time_limit, seed, None) as matching:
+        return _twin(matching, model, question, degree, repeats)
 
 
 def twins(
@@ -76,52 +76,58 @@ def twins(
     moments = as_moments(moments)
     seed = as_seed(seed)
     question = Question.of(contexts, grid, weight_grid, weights, tolerance)
-    items = np.where(moments.letters == NO_LETTER, np.nan, moments.letters // len(moments.outcomes))
+    items = np.where(
+        moments.letters == NO_ITEM_OUTCOME, np.nan, moments.letters // len(moments.outcomes)
+    )
     repeats = bool((np.diff(items) == 0).any()) or len(moments.items) <= moments.degree
-    with matcher("auto", time_limit, seed, out) as own:
-        result, found = own.decide(moments, question), None
+    with matcher("auto", time_limit, seed, out) as matching:
+        result, found = matching.decide(moments, question), None
         if result.model is not None:
             strict = replace(question, tolerance=Fraction(0))
-            found = _twin(own, result.model, strict, moments.degree, repeats)
-        own.write(moments, [result.claim, found and Claim(question, found.second)])
+            found = _twin(matching, result.model, strict, moments.degree, repeats)
+        matching.write(moments, [result.claim, found and Claim(question, found.second)])
     return result, found
 
 
 def _twin(
-    own: Matcher, model: Mixture, question: Question, degree: int, repeats: bool
+    matching: Matcher, model: Mixture, question: Question, degree: int, repeats: bool
 ) -> Twins | None:
-    whole = exact_moments(model, degree + 1, repeats=repeats, minimal=True)
-    shared, higher = np.flatnonzero(whole.degrees <= degree), np.flatnonzero(whole.degrees > degree)
+    extended = exact_moments(model, degree + 1, repeats=repeats, minimal=True)
+    shared, higher = (
+        np.flatnonzero(extended.degrees <= degree),
+        np.flatnonzero(extended.degrees > degree),
+    )
     if not len(shared) or not len(higher):
         raise InputError(f"there are no moments of both degree {degree} and {degree + 1}")
-    random = np.random.default_rng(own.seed)
+    random = np.random.default_rng(matching.seed)
     for turn in count():
-        if own.supervisor.has_stopped():
+        if matching.supervisor.has_stopped():
             break
         # Where the models form a continuum any other will do; else one moment is pushed away.
-        asked, (rounds, size) = whole.taken(shared), divmod(turn, GAPS + 1)
+        asked, (rounds, size) = extended.taken(shared), divmod(turn, GAPS + 1)
         if size:
             gap = Fraction(int(random.choice((-1, 1))), 2**degree * 3**size)
-            asked = _pushed(whole, shared, int(random.choice(higher)), gap)
-        own.seed += 1
-        other = own.decide(asked, question, None, FIRST_SECONDS * (1 + rounds)).model
+            asked = _pushed(extended, shared, int(random.choice(higher)), gap)
+        matching.seed += 1
+        other = matching.decide(asked, question, None, FIRST_SECONDS * (1 + rounds)).model
         if other is not None:
-            theirs = other.moments_at(whole.letters[higher])
+            theirs = other.moments_at(extended.letters[higher])
             gaps = [
-                abs(theirs.at(at) - whole.values.at(row)) for at, row in enumerate(higher.tolist())
+                abs(theirs.at(at) - extended.values.at(row))
+                for at, row in enumerate(higher.tolist())
             ]
             at = max(range(len(gaps)), key=gaps.__getitem__)
             if gaps[at]:
-                moment = whole.pairs(whole.letters[higher[at]].tolist())
-                values = whole.values.at(int(higher[at])), theirs.at(at)
+                moment = extended.pairs(extended.letters[higher[at]].tolist())
+                values = extended.values.at(int(higher[at])), theirs.at(at)
                 return Twins(model, other, degree, repeats, moment, values)
     return None
 
 
-def _pushed(whole: Moments, shared: Indices, row: int, gap: Fraction) -> Moments:
+def _pushed(extended: Moments, shared: Indices, row: int, gap: Fraction) -> Moments:
     """The shared moments, and one more that must lie beyond its own value by the gap."""
-    asked, end = whole.taken(np.append(shared, row)), Fraction(gap > 0)
-    width = max(abs(end - whole.values.at(row)) - abs(gap), Fraction(0))
+    asked, end = extended.taken(np.append(shared, row)), Fraction(gap > 0)
+    width = max(abs(end - extended.values.at(row)) - abs(gap), Fraction(0))
     for numbers, number in zip((asked.values, asked.tolerances), (end, width), strict=True):
         numbers.above[-1], numbers.below[-1] = number.as_integer_ratio()
     return asked

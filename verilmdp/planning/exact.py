@@ -2,7 +2,7 @@
 
 Layer by layer, each exact belief becomes a root of the search, which closes its gap to rounding.
 An action is expanded only if its bound is still above the exact value of the best policy found.
-That leaves the best action and its ties, and not even those once the bound, a whole number in the
+That leaves the best action and its ties, and not even those once the bound, an integer in the
 model's units, has come down to the policy's value.
 """
 
@@ -19,13 +19,13 @@ from verilmdp.model.certificate import Certificate, Expansion
 from verilmdp.model.indexing import Indices, Integers
 from verilmdp.planning.job import Draft, Job
 from verilmdp.planning.search.extract import extract_certificate, extract_policy
+from verilmdp.planning.search.iterations import Search, trivial_search
 from verilmdp.planning.search.policies import add_node
-from verilmdp.planning.search.sweeps import Search, trivial_search
 from verilmdp.planning.search.tables import NONE
 from verilmdp.runtime.compilation import has_to_compile
 from verilmdp.runtime.deadline import Limit
 
-# Measured costs of one whole number in a belief's tables: bytes beyond its digits, and seconds.
+# Measured costs of one integer in a belief's tables: bytes beyond its digits, and seconds.
 BYTES_PER_NUMBER = 120
 SECONDS_PER_NUMBER = 1e-6
 # For the known-context values, which are worked out here and again in the checker.
@@ -59,7 +59,7 @@ def load() -> bool:
 
 class _ExactPlanner:
     def __init__(self, job: Job) -> None:
-        self.job, self.model, self.whole = job, job.model, IntegerModel(job.model)
+        self.job, self.model, self.integers = job, job.model, IntegerModel(job.model)
         self.search = Search(job, job.model.edges.weights)
         self.starts, self.numbers = self.search.roots, 0
 
@@ -70,9 +70,9 @@ class _ExactPlanner:
         """The exact certificate, or None if a limit cut in."""
         if not (self.search.refine(lambda *_: 0, self.in_floats) and self._has_room(0)):
             return None
-        beliefs = roots = Beliefs.merged(self.model.edges.opening, self.whole.starts)
+        beliefs = roots = Beliefs.merged(self.model.edges.opening, self.integers.starts)
         layers: list[_Layer] = []
-        for layer, known in enumerate(self.whole.known_context()):
+        for layer, known in enumerate(self.integers.known_context()):
             if not len(beliefs.state):
                 break
             if (decided := self._decide(layer, beliefs, known)) is None:
@@ -103,47 +103,47 @@ class _ExactPlanner:
     def _decide(self, layer: int, beliefs: Beliefs, known: Integers) -> _Layer | None:
         """Choose the actions to expand at each belief of a layer."""
         search, work, belief = self.search, self.search.work, beliefs.belief
-        cells = work.model.cell_at[layer * len(self.model.states) + beliefs.state]
-        chances = (belief / belief.sum(axis=1)[:, None]).astype(np.float64)
+        step_states = work.model.step_state_at[layer * len(self.model.states) + beliefs.state]
+        probabilities = (belief / belief.sum(axis=1)[:, None]).astype(np.float64)
         if not (
             self._has_room(belief.size * len(self.model.actions))
-            and search.focus(work.add_roots(cells, chances / len(cells)))
+            and search.focus(work.add_roots(step_states, probabilities / len(step_states)))
             and search.refine(lambda *_: 0, self.in_floats)
         ):
             return None
         points, best_node = search.roots.points, search.best_nodes(search.roots)
         distinct, which = np.unique(best_node, return_inverse=True)
         policy, _ = extract_policy(work, distinct, np.ones_like(distinct))
-        value = (belief * node_values(self.whole, policy)[which]).sum(axis=1)
+        value = (belief * node_values(self.integers, policy)[which]).sum(axis=1)
 
-        menu = work.model.choice[cells]
-        is_open = (menu != NONE) & (
+        choice_at = work.model.choice[step_states]
+        is_open = (choice_at != NONE) & (
             (belief[:, None] * known[beliefs.state]).sum(axis=2) > value[:, None]
         )
-        helper = np.full(len(cells), NONE)
+        helper = np.full(len(step_states), NONE)
         if len(doubt := np.flatnonzero(is_open.any(axis=1))):
             loss = work.proof.claims["regret"][points[doubt]] * (1 - search.state["regret_margin"])
-            loss[(menu[doubt] == NONE) | (loss < 2 * SMALLEST)] = 0
-            ceiling, near = work.model.ceiling[cells[doubt]], work.proof.belief[points[doubt]]
-            bounds = bounds_by_points(self.whole, layer, belief[doubt], ceiling, near, loss)
+            loss[(choice_at[doubt] == NONE) | (loss < 2 * SMALLEST)] = 0
+            qmdp, near = work.model.qmdp[step_states[doubt]], work.proof.belief[points[doubt]]
+            bounds = bounds_by_points(self.integers, layer, belief[doubt], qmdp, near, loss)
             closes = is_open[doubt] & (bounds <= value[doubt, None])
             is_open[doubt] &= ~closes
             helper[doubt] = np.where(closes.any(axis=1), points[doubt], NONE)
         node, action = np.nonzero(is_open)
         if not self._has_room(len(node) * self.model.edges.widest * belief.shape[1]):
             return None
-        step = Step(self.whole, layer, beliefs, node, menu[node, action])
+        step = Step(self.integers, layer, beliefs, node, choice_at[node, action])
         return _Layer(beliefs.state, helper, best_node, value, node, action, step)
 
     def _has_room(self, numbers: int) -> bool:
-        """Whether so many more whole numbers fit the limits, here and then in the checker."""
+        """Whether so many more integers fit the limits, here and then in the checker."""
         supervisor = self.job.supervisor
         self.numbers += numbers
-        size = BYTES_PER_NUMBER + self.whole.unit(0).bit_length() // 4
+        size = BYTES_PER_NUMBER + self.integers.unit(0).bit_length() // 4
         if self.numbers * size > MEMORY_SHARE * self.job.memory:
             supervisor.stop(Limit.MEMORY)
         self.search.owed_seconds = (
-            SECONDS_PER_NUMBER * self.numbers + SECONDS_PER_PRODUCT * self.whole.work
+            SECONDS_PER_NUMBER * self.numbers + SECONDS_PER_PRODUCT * self.integers.work
         )
         self.job.supervisor.reserve = self.search.proof_seconds()
         return not supervisor.has_stopped()
@@ -154,15 +154,19 @@ class _ExactPlanner:
         """Make new nodes where floats missed the best action, which they can by a hair."""
         search, model, after = self.search, self.search.work.model, decided.step.after
         values = decided.step.values(later)
-        cells = model.cell_at[layer * len(self.model.states) + decided.state[decided.node]]
-        choice = model.choice[cells, decided.action]
+        step_states = model.step_state_at[
+            layer * len(self.model.states) + decided.state[decided.node]
+        ]
+        choice = model.choice[step_states, decided.action]
         first = np.cumsum([0, *(model.first_edge[choice + 1] - model.first_edge[choice])])
         links = np.full(first[-1], NONE)
         links[after.source] = later_nodes[after.number]
         for index in np.flatnonzero(values > decided.value[decided.node]).tolist():
             if values[index] > decided.value[belief := decided.node[index]]:
-                own = links[first[index] : first[index + 1]]
-                new = _new_node(search, int(cells[index]), int(decided.action[index]), own)
+                of_node = links[first[index] : first[index + 1]]
+                new = _new_node(
+                    search, int(step_states[index]), int(decided.action[index]), of_node
+                )
                 if new == NONE:
                     self.job.supervisor.stop(Limit.MEMORY)
                     return False
@@ -170,9 +174,9 @@ class _ExactPlanner:
         return True
 
 
-def _new_node(search: Search, cell: int, action: int, links: Indices) -> int:
+def _new_node(search: Search, step_state: int, action: int, links: Indices) -> int:
     work = search.work
     while True:
-        node = add_node(work.model, work.plans, work.pools, work.control, cell, action, links)
+        node = add_node(work.model, work.plans, work.pools, work.control, step_state, action, links)
         if node != NONE or not work.make_room():
             return node

@@ -1,7 +1,9 @@
 """Ground truth from an outside solver: the optimum as a linear program over the history tree.
 
-A variable is the chance that the policy takes a history's actions and then one more. Those of a
-history add up to the variable of its parent. The value and the decoding error are linear in them.
+A variable is the probability that the policy takes a history's actions and then one more. Those of
+a history add up to the variable of its parent. The value and the decoding error are linear in them.
+This is the sequence form of Koller, Megiddo and von Stengel (1994), for one player. As an oracle,
+it shares no code with the search.
 """
 
 from collections.abc import Sequence
@@ -15,7 +17,7 @@ from verilmdp.planning.job import Draft, Job
 from verilmdp.planning.layered.histories import Level, TreePolicies, tree_certificate
 from verilmdp.planning.layered.known_context import KnownContext, Moves
 from verilmdp.planning.layered.markov_starts import mean_model_value
-from verilmdp.planning.linear_programs import LinearProgram, whole_shares
+from verilmdp.planning.linear_programs import LinearProgram, integer_shares
 from verilmdp.planning.requests import Request
 from verilmdp.planning.results import LpDetails
 
@@ -24,14 +26,14 @@ BYTES_PER_VARIABLE = 1500
 SECONDS_PER_VARIABLE = 1e-5
 # How far the solver's optimum may lie from the checked bounds, as a share of their size.
 SOLVER_ERROR = 1e-6
-NEGLIGIBLE_CHANCE = 1e-9
+NEGLIGIBLE_PROBABILITY = 1e-9
 
 
 def plan(job: Job, request: Request) -> Draft:
     known = KnownContext(job.model, job.memory)
     if job.rule.is_default:
         job.stake = known.value - mean_model_value(known)
-    levels = whole_tree(job.model, job.memory)
+    levels = full_tree(job.model, job.memory)
     tree = TreeProgram(known, levels)
     limit = request.max_decoding_error
     errors = None if request.window is None else levels[request.window - 1].decoding_errors()
@@ -49,7 +51,9 @@ def plan(job: Job, request: Request) -> Draft:
     else:
         parts = _as_mixture(policies, np.split(optimum.variables, tree.first_pair[1:-1]))
     entry = np.stack([policies.add(taken) for _, taken in parts], axis=1)
-    shares = np.broadcast_to(whole_shares(np.array([chance for chance, _ in parts])), entry.shape)
+    shares = np.broadcast_to(
+        integer_shares(np.array([probability for probability, _ in parts])), entry.shape
+    )
     graph = policies.graph.finish(entry.ravel(), shares.ravel() if len(parts) > 1 else None)
     certificate, regret = tree_certificate(known, levels, *graph)
 
@@ -67,19 +71,19 @@ def plan(job: Job, request: Request) -> Draft:
     if errors is not None and request.window:
         history = levels[request.window - 1].pairs[0]
         error = sum(
-            chance * float(errors[history[taken[request.window - 1]]].sum())
-            for chance, taken in parts
+            probability * float(errors[history[taken[request.window - 1]]].sum())
+            for probability, taken in parts
         )
     return Draft(
         certificate,
-        known.rounding(regret) + (limit is not None) * NEGLIGIBLE_CHANCE * tree.scale,
+        known.rounding(regret) + (limit is not None) * NEGLIGIBLE_PROBABILITY * tree.scale,
         LpDetails(value, sum(len(level.state) for level in levels), error),
         solver_upper=None if limit is None else value,
         rests_on="the LP solver GLOP, for policies within the decoding error",
     )
 
 
-def whole_tree(model: LMDP, memory: int) -> list[Level]:
+def full_tree(model: LMDP, memory: int) -> list[Level]:
     levels, count = [Level.first(model)], 0
     each = BYTES_PER_VARIABLE * len(model.actions) + 32 * len(model.contexts)
     while len(levels) < len(model.schedule):
@@ -98,7 +102,7 @@ class TreeProgram:
     def __init__(self, known: KnownContext, levels: Sequence[Level]) -> None:
         model, edges, self.levels = known.model, known.model.edges, levels
         everything = Moves.of(model, np.arange(len(model.choices)))
-        last = everything.earnings(edges.reward, edges.passed, edges.terminal[:, edges.target])
+        last = everything.earnings(edges.reward, edges.discounted, edges.terminal[:, edges.target])
         self.gains = [
             float(model.criterion.discount) ** level.layer
             * level.expected(last if level is levels[-1] else edges.reward, level.pairs[2])
@@ -151,18 +155,21 @@ class TreeProgram:
         return chosen
 
 
-def _as_mixture(policies: TreePolicies, chances: list[Floats]) -> list[tuple[float, list[Indices]]]:
-    """Peel off the likeliest policy that uses no chance, until nothing is left."""
+def _as_mixture(
+    policies: TreePolicies, probabilities: list[Floats]
+) -> list[tuple[float, list[Indices]]]:
+    """Peel off the likeliest deterministic policy, until nothing is left."""
     parts: list[tuple[float, list[Indices]]] = []
     while True:
-        levels = zip(policies.levels, chances, strict=True)
-        taken = policies.reached([level.best_pairs(chance) for level, chance in levels])
+        levels = zip(policies.levels, probabilities, strict=True)
+        taken = policies.reached([level.best_pairs(probability) for level, probability in levels])
         share = min(
-            float(left[pairs].min(initial=1)) for left, pairs in zip(chances, taken, strict=True)
+            float(left[pairs].min(initial=1))
+            for left, pairs in zip(probabilities, taken, strict=True)
         )
-        if share < NEGLIGIBLE_CHANCE:
-            total = sum(chance for chance, _ in parts)
-            return [(chance / total, pairs) for chance, pairs in parts]
+        if share < NEGLIGIBLE_PROBABILITY:
+            total = sum(probability for probability, _ in parts)
+            return [(probability / total, pairs) for probability, pairs in parts]
         parts.append((share, taken))
-        for left, pairs in zip(chances, taken, strict=True):
+        for left, pairs in zip(probabilities, taken, strict=True):
             left[pairs] -= share

@@ -98,6 +98,6 @@ def _flushed(numbers: Floats) -> list[float]:
     return list(np.where(np.abs(numbers) < NEGLIGIBLE, 0, numbers).tolist())
 
 
-def whole_shares(chances: Floats) -> Indices:
-    """Whole numbers in nearly the same proportions, which a certificate can hold exactly."""
-    return np.array(np.rint(np.maximum(chances, 0) * 10**12), np.int64)
+def integer_shares(probabilities: Floats) -> Indices:
+    """Integers in nearly the same proportions, which a certificate can hold exactly."""
+    return np.array(np.rint(np.maximum(probabilities, 0) * 10**12), np.int64)

@@ -18,8 +18,8 @@ from verilmdp.planning.layered.graphs import GraphBuilder
 from verilmdp.planning.layered.histories import tree_certificate
 from verilmdp.planning.layered.known_context import KnownContext, Table
 from verilmdp.planning.results import MarkovDetails
+from verilmdp.planning.search.iterations import Search, trivial_search
 from verilmdp.planning.search.markov_tree import PASS, Memo, Path, explore
-from verilmdp.planning.search.sweeps import Search, trivial_search
 from verilmdp.planning.search.tables import NONE
 from verilmdp.runtime.compilation import has_to_compile
 
@@ -134,11 +134,11 @@ class _MarkovPlanner:
     def _tighten(self, tree: _Tree) -> None:
         """Refine the search where the last pass went, for about as much work as that took."""
         search, model = self.search, self.search.work.lmdp
-        cells, beliefs = tree.samples()
+        step_states, beliefs = tree.samples()
         packings_each = len(model.actions) * model.edges.widest
         until = search.visited + tree.state["packings"] / packings_each
         allowed = max(OF_GAP_LEFT * (self.upper - self.lower), OF_GAP_WANTED * self._wanted())
-        if len(cells) and search.focus(search.work.add_roots(cells, beliefs)):
+        if len(step_states) and search.focus(search.work.add_roots(step_states, beliefs)):
             search.refine(
                 lambda *_: allowed if search.visited < until else np.inf, self.certificate
             )
@@ -149,17 +149,20 @@ class _Tree:
 
     def __init__(self, search: Search) -> None:
         self.search, work = search, search.work
-        (cells, actions, contexts), layers = work.model.cost.shape, len(work.lmdp.schedule)
+        (step_states, actions, contexts), layers = (
+            work.model.bellman_gap.shape,
+            len(work.lmdp.schedule),
+        )
         edges = work.lmdp.edges
         self.path = Path(
-            first_cell=np.searchsorted(work.layer, np.arange(layers + 2)),
-            occupancy=np.zeros((cells, contexts)),
-            regret=np.zeros((cells, actions + 1)),
-            ranked=np.zeros((cells, actions + 1), np.int64),
-            rank=np.zeros(cells, np.int64),
+            first_step_state=np.searchsorted(work.layer, np.arange(layers + 2)),
+            occupancy=np.zeros((step_states, contexts)),
+            regret=np.zeros((step_states, actions + 1)),
+            ranked=np.zeros((step_states, actions + 1), np.int64),
+            rank=np.zeros(step_states, np.int64),
             spent=np.zeros(layers + 1),
             bound=np.zeros(layers),
-            best_action=np.zeros(cells, np.int64),
+            best_action=np.zeros(step_states, np.int64),
         )
         self.path.occupancy[: len(edges.opening)] = edges.initial.T[edges.opening] * edges.weights
         self._memo_rows = (
@@ -170,8 +173,8 @@ class _Tree:
 
     def explore(self, cutoff: float, tolerance: float, most: int, expected: int) -> bool:
         work, state = self.search.work, self.state
-        _, actions, contexts = work.model.cost.shape
-        rows, width = min(self._memo_rows, 4 * most), np.diff(self.path.first_cell).max()
+        _, actions, contexts = work.model.bellman_gap.shape
+        rows, width = min(self._memo_rows, 4 * most), np.diff(self.path.first_step_state).max()
         samples = max(SAMPLED_BELIEFS, width)
         self.memo = Memo(
             np.full(rows, NONE),
@@ -193,15 +196,17 @@ class _Tree:
 
     def completed(self, table: Table) -> Table:
         """`table`, with the actions of the best or deepest branch where that has any."""
-        work, cells = self.search.work, self.path.first_cell[self.state["deepest"]]
-        chosen, rows = np.flatnonzero(self.path.best_action[:cells] != NONE), np.array(table)
+        work, step_states = self.search.work, self.path.first_step_state[self.state["deepest"]]
+        chosen, rows = np.flatnonzero(self.path.best_action[:step_states] != NONE), np.array(table)
         rows[work.layer[chosen], work.state[chosen]] = self.path.best_action[chosen]
         return list(rows)
 
     def samples(self) -> tuple[Indices, Floats]:
-        """Distinct cells and beliefs of the last pass, weighted as in an average branch."""
+        """Distinct step-states and beliefs of the last pass, weighted as in an average branch."""
         count = self.state["samples"]
-        rows = np.column_stack([self.memo.sample_cell[:count], self.memo.sample_belief[:count]])
+        rows = np.column_stack(
+            [self.memo.sample_step_state[:count], self.memo.sample_belief[:count]]
+        )
         rows, repeats = np.unique(rows[rows[:, 1:].any(axis=1)], axis=0, return_counts=True)
         weights = repeats / max(1, self.state["sampled_branches"])
         return rows[:, 0].astype(np.int64), rows[:, 1:] * weights[:, None]

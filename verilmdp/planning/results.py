@@ -69,7 +69,7 @@ class RobustDetails(NamedTuple):
 
     least_favourable_prior: dict[str, Fraction]
     mixture: list[Fraction]
-    """The chance of each policy in `Policy.mixture()`."""
+    """The probability of each policy in `Policy.mixture()`."""
 
 
 Details = ShortMemoryDetails | LpDetails | MarkovDetails | RobustDetails

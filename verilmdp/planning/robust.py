@@ -3,7 +3,8 @@
 By the minimax theorem, the best mixture's worst context equals the least optimum over priors.
 A small LP mixes the policies found so far, and its duals propose a prior. The search then bounds
 the optimum for that prior and yields new policies, keeping all that it learned for earlier ones.
-Regret is the same game with each context's own optimum taken off its values.
+Regret is the same game with the per-context optimal values subtracted. The method is the double
+oracle of McMahan, Gordon and Blum (2003).
 """
 
 from dataclasses import replace
@@ -16,10 +17,10 @@ from verilmdp.model.certificate import Certificate
 from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.options import Objective
 from verilmdp.planning.job import Draft, Job
-from verilmdp.planning.linear_programs import LinearProgram, whole_shares
+from verilmdp.planning.linear_programs import LinearProgram, integer_shares
 from verilmdp.planning.results import RobustDetails
 from verilmdp.planning.search.extract import extract_certificate
-from verilmdp.planning.search.sweeps import Search
+from verilmdp.planning.search.iterations import Search
 from verilmdp.planning.search.workspace import Roots
 from verilmdp.runtime.deadline import Limit
 
@@ -65,7 +66,7 @@ def plan(job: Job, is_regret: bool) -> Draft:
         label: Fraction(weight, sum(weights))
         for label, weight in zip(job.model.contexts, weights, strict=True)
     }
-    mixture = [chance for chance, _ in certificate.policy.mixture()]
+    mixture = [probability for probability, _ in certificate.policy.mixture()]
     return Draft(certificate, game.rounding, RobustDetails(prior, mixture))
 
 
@@ -78,7 +79,7 @@ class _Game:
         self.initial = edges.initial.T[edges.opening]
         told, sizes = (
             (self.initial * table[: len(self.initial)]).sum(axis=0)
-            for table in (search.work.model.ceiling, search.work.sizes)
+            for table in (search.work.model.qmdp, search.work.sizes)
         )
         self.offset, self.sizes = told * is_regret, sizes
         if job.rule.is_default:
@@ -122,7 +123,7 @@ class _Game:
                 return
             steady = STEADINESS * (self.mixture.worth - worth > PROGRESS * before or idle % 2)
             best = _as_prior(self.adversary.weights)
-            self.weights = whole_shares(steady * best + (1 - steady) * proposal)
+            self.weights = integer_shares(steady * best + (1 - steady) * proposal)
             if not search.focus(search.work.add_starts(_as_prior(self.weights))):
                 return
             self.job.report(self.certificate)
@@ -138,14 +139,14 @@ class _Game:
     def _payoffs(self, nodes: Indices) -> tuple[Indices, Floats]:
         """Each first node's start, and [node, context] what it adds to the value."""
         plans = self.search.work.plans
-        start = plans.nodes["cell"][nodes].astype(np.int64)
+        start = plans.nodes["step_state"][nodes].astype(np.int64)
         return start, self.initial[start] * plans.values[nodes] - self.offset / len(self.initial)
 
     def _mixture(self, nodes: Indices, shares: Indices) -> _Mixture:
         start, payoffs = self._payoffs(nodes)
-        chances = shares / np.bincount(start, shares)[start]
+        probabilities = shares / np.bincount(start, shares)[start]
         order = np.argsort(start, kind="stable")
-        return _Mixture(float((chances @ payoffs).min()), nodes[order], shares[order])
+        return _Mixture(float((probabilities @ payoffs).min()), nodes[order], shares[order])
 
     def _mix(self, round_number: int) -> Floats | None:
         """Mix the known policies as well as can be, and return the prior that is worst for them."""
@@ -169,7 +170,7 @@ class _Game:
         ).solve(self.job.supervisor)
         if optimum is None:
             return None
-        shares = whole_shares(optimum.variables[:count])
+        shares = integer_shares(optimum.variables[:count])
         mixture = self._mixture(nodes[shares > 0], shares[shares > 0])
         self.last_used |= dict.fromkeys(mixture.entry.tolist(), round_number)
         if mixture.worth > self.mixture.worth:

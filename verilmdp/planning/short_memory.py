@@ -1,8 +1,8 @@
 """Short-memory planning: Algorithm 2 of Chen, Daskalakis, Golowich and Rakhlin,
 "Near-Optimal Learning and Planning in Separated Latent MDPs", as rebuilt from its analysis.
 
-1. Solve each context's own MDP from step W on.
-2. Value a history of W states at the chance of its likeliest context times that context's value.
+1. Solve each context's MDP from step W on.
+2. Value a history of W states at its likeliest context's probability times that context's value.
 3. Back these values up through all shorter histories.
 4. Act greedily before step W, then follow the likeliest context's policy for good.
 """
@@ -103,19 +103,19 @@ def _refusal(job: Job, window: int, fitting: int) -> InputError:
 
 
 def _decoded_values(known: KnownContext, level: Level) -> Floats:
-    """[history] its joint chance with its likeliest context, times that context's value."""
-    chance, context = _likeliest(level)
-    ceiling = known.ceiling[level.layer]
-    decoded: Floats = chance * ceiling.take(context * ceiling.shape[1] + level.state)
+    """[history] its joint probability with its likeliest context, times that context's value."""
+    probability, context = _likeliest(level)
+    qmdp = known.qmdp[level.layer]
+    decoded: Floats = probability * qmdp.take(context * qmdp.shape[1] + level.state)
     return decoded
 
 
 def _likeliest(level: Level) -> tuple[Floats, Indices]:
-    """[history] the largest joint chance, and the first context that has it."""
+    """[history] the largest joint probability, and the first context that has it."""
     # `argmax` down a short axis takes several times as long as this.
-    count, chance = len(level.belief), level.belief.max(axis=0)
+    count, probability = len(level.belief), level.belief.max(axis=0)
     ranks = np.arange(count, 0, -1, dtype=np.min_scalar_type(count))[:, None]
-    return chance, count - ((level.belief == chance) * ranks).max(axis=0).astype(np.int64)
+    return probability, count - ((level.belief == probability) * ranks).max(axis=0).astype(np.int64)
 
 
 def _leaf_values(
@@ -146,7 +146,7 @@ class _Decoder:
         self.error = float(leaves.decoding_errors().sum())
         likeliest, nodes = _likeliest(leaves)[1], np.zeros(len(leaves.state), np.int64)
         for context in np.unique(likeliest).tolist():
-            table = [cost[context].argmin(axis=1) for cost in self.known.cost]
+            table = [bellman_gap[context].argmin(axis=1) for bellman_gap in self.known.bellman_gap]
             node_at = self.graph.add_table(table, leaves.layer)[leaves.layer]
             nodes[likeliest == context] = node_at[leaves.state[likeliest == context]]
         return nodes

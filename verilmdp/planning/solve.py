@@ -56,7 +56,7 @@ def solve(
         objective: "mean" under the prior, "worst" over contexts, or "regret".
         window: the step at which the context is decoded, for "short-memory" and "lp".
         epsilon: for "short-memory", the loss of value that the window must guarantee.
-        max_decoding_error: for "lp", the largest chance of decoding the wrong context.
+        max_decoding_error: for "lp", the largest probability of decoding the wrong context.
         time_limit: seconds for search, check and writing; compilation is not counted. A search
             with neither gap has 60 by default; `math.inf` is no limit.
         memory_limit: MB for the search and its proof, on top of Python and the model.
@@ -107,21 +107,21 @@ def _planner(request: Request) -> tuple[Callable[[Job], Draft], list[Callable[[]
         from verilmdp.planning import history_lp
 
         return partial(history_lp.plan, request=request), []
-    from verilmdp.planning.search import sweeps
+    from verilmdp.planning.search import iterations
 
     if request.method == "exact":
         from verilmdp.planning import exact
 
-        return exact.plan, [sweeps.load, exact.load]
+        return exact.plan, [iterations.load, exact.load]
     if request.policies == "markov":
         from verilmdp.planning import markov
 
-        return markov.plan, [sweeps.load, markov.load]
+        return markov.plan, [iterations.load, markov.load]
     if request.objective != "mean":
         from verilmdp.planning import robust
 
-        return partial(robust.plan, is_regret=request.objective == "regret"), [sweeps.load]
-    return sweeps.plan, [sweeps.load]
+        return partial(robust.plan, is_regret=request.objective == "regret"), [iterations.load]
+    return iterations.plan, [iterations.load]
 
 
 def _solution(job: Job, draft: Draft, proved: Bounds, seconds: Seconds) -> Solution:

@@ -14,9 +14,9 @@ from verilmdp.io.policies.policy_files import as_model_and_policy
 from verilmdp.io.tables.grids import Source, is_file
 from verilmdp.io.tables.sources import TableKeywords, Tables
 from verilmdp.model.display import html_table, interval
+from verilmdp.model.distributions import rewards_tell_contexts_apart
 from verilmdp.model.errors import located
 from verilmdp.model.following import Follower
-from verilmdp.model.laws import rewards_tell_contexts_apart
 from verilmdp.model.lmdp import LMDP, UNAVAILABLE
 from verilmdp.model.policy import Policy
 from verilmdp.planning.results import Status
@@ -164,8 +164,8 @@ def _follow(past: Past, policy: Policy, seed: int) -> tuple[int | None, int | No
 def _value_from(past: Past, policy: Policy, node: int) -> float:
     run = complete(past.model, policy)
     layer = min(len(past.moves), len(past.model.schedule) - 1)
-    own = np.flatnonzero((run.origin == node) & (run.policy.layer == layer))
-    return math.fsum(past.posterior() * values_at(run, int(own[-1])))
+    matching = np.flatnonzero((run.origin == node) & (run.policy.layer == layer))
+    return math.fsum(past.posterior() * values_at(run, int(matching[-1])))
 
 
 def _action_values(
@@ -175,29 +175,33 @@ def _action_values(
     model, layer = with_prior(past.model, past.posterior()), len(past.moves)
     if layer == model.criterion.horizon:
         return {}, []
-    menu = model.menu[model.stage(layer), past.state].tolist()
+    choice_at = model.menu[model.stage(layer), past.state].tolist()
     # Actions with the same distributions are one choice, and need one search.
-    asked = [choice for choice in dict.fromkeys(menu) if choice != UNAVAILABLE]
+    asked = [choice for choice in dict.fromkeys(choice_at) if choice != UNAVAILABLE]
     bounds, closed = dict.fromkeys(asked, Bracket(-math.inf, math.inf)), set[int]()
     contenders, abs_gap, rounds = asked, None, 1 + must_decide
     while asked:
         for done, choice in enumerate(asked):
             seconds = supervisor.seconds_left() / (len(asked) * rounds - done)
-            rest = from_step(model, layer, past.state, menu.index(choice))
+            rest = from_step(model, layer, past.state, choice_at.index(choice))
             found = solve(rest, gap=gap, abs_gap=abs_gap, time_limit=seconds)
             lower, upper = bounds[choice]
             bounds[choice] = Bracket(max(lower, found.lower), min(upper, found.upper))
             closed |= {choice} if found.status == Status.OPTIMAL else set()
         best = max(contenders, key=lambda choice: bounds[choice].lower)
-        contenders = [own for own in contenders if bounds[own].upper >= bounds[best].lower]
-        asked = [own for own in contenders if own not in closed]
+        contenders = [
+            contender for contender in contenders if bounds[contender].upper >= bounds[best].lower
+        ]
+        asked = [contender for contender in contenders if contender not in closed]
         if not asked:
             contenders = contenders[:1]
         if len(contenders) == 1 or not must_decide or supervisor.has_stopped():
             break
         gap, rounds = None, 1
-        abs_gap = NARROWING * max(bounds[own].upper - bounds[own].lower for own in asked)
+        abs_gap = NARROWING * max(bounds[each].upper - bounds[each].lower for each in asked)
     values = {
-        name: bounds[own] for name, own in zip(model.actions, menu, strict=True) if own in bounds
+        name: bounds[each]
+        for name, each in zip(model.actions, choice_at, strict=True)
+        if each in bounds
     }
-    return values, [model.actions[menu.index(choice)] for choice in contenders]
+    return values, [model.actions[choice_at.index(choice)] for choice in contenders]

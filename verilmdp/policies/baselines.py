@@ -35,7 +35,7 @@ def markov_heuristics(model: LMDP | Source) -> dict[str, Policy]:
 
 def mean_model_policy(model: LMDP) -> Policy:
     """The optimal policy of the MDP that averages the contexts."""
-    edges, tables = model.edges, ("probability", "passed", "reward", "initial", "terminal")
+    edges, tables = model.edges, ("probability", "discounted", "reward", "initial", "terminal")
     mean = {name: edges.weights[None] @ getattr(edges, name) for name in tables}
     averaged = replace(edges, weights=np.ones(1), **mean)
     # With one context the first plan is optimal, and any bounds are within this gap.
@@ -43,11 +43,11 @@ def mean_model_policy(model: LMDP) -> Policy:
 
 
 def context_known(model: LMDP | Source) -> dict[str, float]:
-    """Each context's own optimum: what an agent that is told the context earns."""
+    """The per-context optimal values: what an agent that is told the context earns."""
     model = as_model(model)
     if model.criterion.horizon is None:
-        # Any bounds are within this gap, and the first plan already has the ceilings.
+        # Any bounds are within this gap, and the first plan already has the QMDP values.
         values = full_information_bounds(model, solve(model, gap=2).certificate)[1]
     else:
-        values = (model.edges.initial * KnownContext(model, sys.maxsize).ceiling[0]).sum(axis=1)
+        values = (model.edges.initial * KnownContext(model, sys.maxsize).qmdp[0]).sum(axis=1)
     return dict(zip(model.contexts, values.tolist(), strict=True))

@@ -20,8 +20,8 @@ from verilmdp.policies.links import entry_chances
 DENSE_NODES = 200
 """Up to here a dense solve is quicker than loading SciPy."""
 FACTORED_NODES = 2000
-"""In a larger cycle a factorisation may fill in, so sweeps are used where the discount allows."""
-MOST_SWEEPS = 50_000
+"""In a larger cycle a factorisation may fill in, so iterate where the discount allows."""
+MOST_ITERATIONS = 50_000
 OCCUPANCY_STEPS = 300
 OCCUPANCY_NUMBERS = 50_000
 """What one of those steps may pass on; the least likely nodes are left out."""
@@ -58,32 +58,32 @@ class Completed:
         sums[:linking] = np.add.reduceat(terms, first[:linking])
         return sums
 
-    def start_chances(self) -> Floats:
+    def start_probabilities(self) -> Floats:
         """[context, entry]"""
         policy = self.policy
         return self.model.edges.initial[:, policy.state[policy.entry]] * entry_chances(policy)
 
     def occupancy(self) -> Floats:
-        """[node, context] the discounted chance of being there; if endless, in the first steps."""
+        """[node, context] the discounted probability of being there, early on if no horizon."""
         policy, edges = self.policy, self.model.edges
         total = np.zeros((len(policy), len(edges.weights)))
-        np.add.at(total, policy.entry, self.start_chances().T * edges.weights)
+        np.add.at(total, policy.entry, self.start_probabilities().T * edges.weights)
         if self.model.criterion.horizon:
-            passed = edges.passed.T[self.edge]
+            discounted = edges.discounted.T[self.edge]
             for begin, end in pairwise(policy.first_link[self._first_nodes].tolist()):
-                own = slice(begin, end)
-                np.add.at(total, policy.link_node[own], total[self.owner[own]] * passed[own])
+                span = slice(begin, end)
+                np.add.at(total, policy.link_node[span], total[self.owner[span]] * discounted[span])
             return total
         node, most = np.unique(policy.entry), OCCUPANCY_NUMBERS // (edges.widest * total.shape[1])
         mass = total[node]
-        for _ in range(min(self._sweeps // 4 + 1, OCCUPANCY_STEPS)):
+        for _ in range(min(self._iterations // 4 + 1, OCCUPANCY_STEPS)):
             kept = np.argsort(-mass.sum(axis=1), kind="stable")[: max(most, 8)]
             owner, edge = self.model.edges.of(self.choice[node[kept]])
             source = node[kept][owner]
             link = policy.first_link[source] + edge - edges.first[self.choice[source]]
-            passed = mass[kept][owner] * edges.passed.T[edge]
+            discounted = mass[kept][owner] * edges.discounted.T[edge]
             node, position = np.unique(policy.link_node[link], return_inverse=True)
-            mass = np.stack([np.bincount(position, own) for own in passed.T], axis=1)
+            mass = np.stack([np.bincount(position, each) for each in discounted.T], axis=1)
             total[node] += mass
         return total
 
@@ -93,15 +93,15 @@ class Completed:
         return np.searchsorted(self.policy.layer, np.arange(len(self.model.schedule)))
 
     @property
-    def _sweeps(self) -> int:
+    def _iterations(self) -> int:
         """After so many steps the discount leaves less than rounding does."""
         return int(log(2**-53) / log(max(float(self.model.criterion.discount), 2**-53))) + 1
 
-    def accumulator(self, passed: Floats) -> Callable[[Floats], Floats]:
+    def accumulator(self, discounted: Floats) -> Callable[[Floats], Floats]:
         """Given what each [link, context] passes on, the map from what each [node, context] pays
         to what is paid from there on."""
         if self.model.criterion.horizon is None:
-            return self._around_cycles(passed)
+            return self._around_cycles(discounted)
         first, after = self.policy.first_link, self.policy.link_node
         bounds = self._first_nodes.tolist()
 
@@ -109,24 +109,25 @@ class Completed:
             values = paid.copy()
             for end, begin in pairwise(reversed(bounds)):
                 links = slice(first[begin], first[end])
-                later = passed[links] * values[after[links]]
+                later = discounted[links] * values[after[links]]
                 values[begin:end] += np.add.reduceat(later, first[begin:end] - first[begin])
             return values
 
         return backwards
 
-    def _around_cycles(self, passed: Floats) -> Callable[[Floats], Floats]:
-        nodes, contexts, after = len(self.policy), passed.shape[1], self.policy.link_node
+    def _around_cycles(self, discounted: Floats) -> Callable[[Floats], Floats]:
+        nodes, contexts, after = len(self.policy), discounted.shape[1], self.policy.link_node
         if nodes <= DENSE_NODES:
             system = np.tile(np.eye(nodes), (contexts, 1, 1))
-            np.subtract.at(system.transpose(1, 2, 0), (self.owner, after), passed)
+            np.subtract.at(system.transpose(1, 2, 0), (self.owner, after), discounted)
             return lambda paid: np.linalg.solve(system, paid.T[..., None])[..., 0].T.astype(float)
 
         from scipy.sparse import csr_array
 
         first, parts = self.policy.first_link, self._parts
         solvers = [
-            self._solver(csr_array((own, after, first), (nodes, nodes)), *parts) for own in passed.T
+            self._solver(csr_array((each, after, first), (nodes, nodes)), *parts)
+            for each in discounted.T
         ]
         return lambda paid: np.stack(list(map(call, solvers, paid.T, strict=True)), axis=1)
 
@@ -141,9 +142,9 @@ class Completed:
         graph = csr_array(links, (nodes, nodes), copy=True)
         graph.sum_duplicates()
         component = csgraph.connected_components(graph, connection="strong")[1]
-        own, later = component[self.owner], component[policy.link_node]
+        earlier, later = component[self.owner], component[policy.link_node]
         # SciPy numbers the components from the sinks up. Any link that does not counts as a cycle.
-        in_cycles = np.unique(self.owner[own <= later])
+        in_cycles = np.unique(self.owner[earlier <= later])
         distance = csgraph.dijkstra(graph, indices=in_cycles, unweighted=True, min_only=True)
         rest = np.flatnonzero(np.isinf(distance))
         largest = int(np.bincount(component).max())
@@ -159,14 +160,16 @@ class Completed:
         around, leaving = moves[core][:, core], moves[rest]
         triangle = eye_array(len(rest), format="csr") - leaving[:, rest]
 
-        def sweep(paid: Floats) -> Floats:
+        def iteration(paid: Floats) -> Floats:
             values = paid
-            for _ in range(self._sweeps):
+            for _ in range(self._iterations):
                 values = paid + around @ values
             return values
 
-        can_sweep = largest > FACTORED_NODES and self._sweeps <= MOST_SWEEPS
-        in_core = sweep if can_sweep else splu((eye_array(len(core)) - around).tocsc()).solve
+        can_enumerate = largest > FACTORED_NODES and self._iterations <= MOST_ITERATIONS
+        in_core = (
+            iteration if can_enumerate else splu((eye_array(len(core)) - around).tocsc()).solve
+        )
 
         def solve(paid: Floats) -> Floats:
             values = np.zeros(len(paid))
@@ -192,9 +195,9 @@ def complete(model: LMDP, policy: Policy) -> Completed:
     links: list[tuple[Indices, Indices, Flags]] = []
     total = link_count = 0
     for layer in count():
-        menu = model.menu[model.schedule[min(layer, last)], follower.state[node]]
-        action, planned = follower.act(node, menu >= 0)
-        choice = menu[np.arange(len(node)), action]
+        choice_at = model.menu[model.schedule[min(layer, last)], follower.state[node]]
+        action, planned = follower.act(node, choice_at >= 0)
+        choice = choice_at[np.arange(len(node)), action]
         is_end = layer + 1 == model.criterion.horizon
         owner, edge = model.edges.of(choice[:0] if is_end else choice)
         sizes = np.bincount(owner, minlength=len(node))
@@ -218,7 +221,7 @@ def complete(model: LMDP, policy: Policy) -> Completed:
         np.concatenate, zip(*nodes, strict=True)
     )
     edge, link_node, planned_link = map(np.concatenate, zip(*links, strict=True))
-    whole = Policy(
+    completed = Policy(
         states=model.states,
         actions=model.actions,
         observations=edges.observations,
@@ -231,7 +234,7 @@ def complete(model: LMDP, policy: Policy) -> Completed:
         link_observation=edges.observation[edge],
         link_node=link_node,
     )
-    planned_entry = np.repeat(planned_start, [len(own) for own in shares])
+    planned_entry = np.repeat(planned_start, [len(share) for share in shares])
     return Completed(
-        model, whole, origin, choice, edge, planned_entry, planned_action, planned_link
+        model, completed, origin, choice, edge, planned_entry, planned_action, planned_link
     )

@@ -44,7 +44,7 @@ class Evaluation:
     upper: float
     weights: dict[str, Fraction]
     unplanned: float
-    """The chance that an episode meets what the policy has no plan for; discounted if endless."""
+    """The probability of meeting what the policy has no plan for; discounted with no horizon."""
     run: Completed = field(repr=False, compare=False)
     """The policy as it acts in this model, for further analyses."""
 
@@ -81,13 +81,13 @@ class Evaluation:
 
     def _lowest(self, level: Number) -> list[tuple[float, Fraction]]:
         """The poorest contexts' values, each with its share of the `level` that they fill."""
-        left = whole = as_level(level)
+        left = total = as_level(level)
         lowest = []
         for value, weight in sorted(
             zip(self.by_context.values(), self.weights.values(), strict=True)
         ):
             if weight and left:
-                lowest.append((value, min(weight, left) / whole))
+                lowest.append((value, min(weight, left) / total))
                 left -= min(weight, left)
         return lowest
 
@@ -111,7 +111,7 @@ def evaluate(model: LMDP | Source, policy: Policy | FilePath) -> Evaluation:
     for part in _by_contexts(run):
         values, slack = node_values(part)
         lower, upper = policy_value_bounds(part.model, run.policy, values - slack, values + slack)
-        value = (part.start_chances() * values[:, run.policy.entry]).sum(axis=1)
+        value = (part.start_probabilities() * values[:, run.policy.entry]).sum(axis=1)
         parts.append((value, lower, upper, _unplanned(part)))
     value, lower, upper, unplanned = map(np.concatenate, zip(*parts, strict=True))
     prior, share = model.edges.weights, shares(model).value
@@ -153,21 +153,21 @@ def claimed_values(run: Completed) -> Floats:
 def node_values(run: Completed) -> tuple[Floats, Floats]:
     """[context, node] the values, and how far they must be moved for the checker to agree."""
     model, edges, after = run.model, run.model.edges, run.policy.link_node
-    passed, paid = edges.passed.T[run.edge], edges.reward.T[run.choice]
+    discounted, paid = edges.discounted.T[run.edge], edges.reward.T[run.choice]
     size = np.abs(paid)
     last = np.flatnonzero(np.diff(run.policy.first_link) == 0)
     if len(last) and edges.terminal.any():
         owner, edge = model.edges.of(run.choice[last])
-        final = edges.passed.T[edge] * edges.terminal.T[edges.target[edge]]
+        final = edges.discounted.T[edge] * edges.terminal.T[edges.target[edge]]
         np.add.at(paid, last[owner], final)
         np.add.at(size, last[owner], np.abs(final))
-    accumulate, share = run.accumulator(passed), MARGIN * shares(model).value
+    accumulate, share = run.accumulator(discounted), MARGIN * shares(model).value
     values = accumulate(paid)
-    later = passed * values[after]
+    later = discounted * values[after]
     error = share * (size + run.over_links(np.abs(later))) + MARGIN * TINY
     if model.criterion.horizon:
         # Where rewards cancel, the slack is all of a claim, and the checker rounds that too.
-        return values.T.copy(), run.accumulator(passed * (1 + share))(error).T.copy()
+        return values.T.copy(), run.accumulator(discounted * (1 + share))(error).T.copy()
     # A linear solve is accurate only relative to the largest value, so all nodes get its error.
     error += 2 * np.abs(paid + run.over_links(later) - values)
     return values.T.copy(), error.max(axis=0)[:, None] / float(1 - model.criterion.discount)
@@ -178,12 +178,16 @@ def _unplanned(run: Completed) -> Floats:
     edges = run.model.edges
     if run.planned_entry.all() and run.planned_action.all() and run.planned_link.all():
         return np.zeros(len(edges.weights))
-    chance = (edges.probability if run.model.criterion.horizon else edges.passed).T[run.edge]
+    probability = (edges.probability if run.model.criterion.horizon else edges.discounted).T[
+        run.edge
+    ]
     goes_on = (run.planned_link & run.planned_action[run.owner])[:, None]
-    at_once = np.where(run.planned_action[:, None], run.over_links(chance * ~goes_on), 1)
-    later = run.accumulator(chance * goes_on)(at_once)[run.policy.entry].T
-    chances: Floats = (run.start_chances() * np.where(run.planned_entry, later, 1)).sum(axis=1)
-    return chances
+    at_once = np.where(run.planned_action[:, None], run.over_links(probability * ~goes_on), 1)
+    later = run.accumulator(probability * goes_on)(at_once)[run.policy.entry].T
+    probabilities: Floats = (run.start_probabilities() * np.where(run.planned_entry, later, 1)).sum(
+        axis=1
+    )
+    return probabilities
 
 
 def _by_contexts(run: Completed) -> Iterator[Completed]:
@@ -197,6 +201,6 @@ def _by_contexts(run: Completed) -> Iterator[Completed]:
 
 def _float_view(model: LMDP, contexts: slice) -> LMDP:
     """Only its labels and `edges` are narrowed to these contexts."""
-    tables = "probability", "passed", "reward", "weights", "initial", "terminal"
+    tables = "probability", "discounted", "reward", "weights", "initial", "terminal"
     edges = replace(model.edges, **{name: getattr(model.edges, name)[contexts] for name in tables})
     return replace(model, contexts=Labels("context", model.contexts[contexts]), edges=edges)

@@ -18,4 +18,4 @@ def edges_of_links(model: LMDP, policy: Policy) -> Indices:
 
 
 def entry_chances(policy: Policy) -> Floats:
-    return np.array([float(chance) for chance in policy.entry_chances()])
+    return np.array([float(probability) for probability in policy.entry_chances()])

@@ -7,10 +7,10 @@ from fractions import Fraction
 import numpy as np
 
 from verilmdp.io.logs.histories import Row
+from verilmdp.model.distributions import edge_keys, edge_weights
 from verilmdp.model.edges import Observation
 from verilmdp.model.errors import InputError, located
 from verilmdp.model.indexing import Floats
-from verilmdp.model.laws import edge_keys, edge_weights
 from verilmdp.model.lmdp import LMDP, UNAVAILABLE
 from verilmdp.model.numbers import matching_reward, spelled
 
@@ -26,8 +26,8 @@ class Past:
         self.start = self.state = rows[0].state if rows else int(model.edges.opening[0])
         self.logs = _logs(model.weights)
         with located(f"{rows[0].place}, step 1" if rows else "step 1"):
-            chances = [start.get(self.state, Fraction(0)) for start in model.initial]
-            self._weigh(_logs(chances), f"starting in {model.states.named(self.state)}")
+            probabilities = [start.get(self.state, Fraction(0)) for start in model.initial]
+            self._weigh(_logs(probabilities), f"starting in {model.states.named(self.state)}")
         for row, following in zip(rows, [*rows[1:], None], strict=False):
             with located(f"{row.place}, step {len(self.moves) + 1}"):
                 self._add(row, following)
@@ -70,8 +70,10 @@ class Past:
         )
         if not fitting:
             raise InputError(f"no context explains {event}")
-        weights = (edge_weights(law, keys, observed)[fitting[0]] for law in choice)
-        totals = (sum(law.weights) for law in choice)
+        weights = (
+            edge_weights(distribution, keys, observed)[fitting[0]] for distribution in choice
+        )
+        totals = (sum(distribution.weights) for distribution in choice)
         self._weigh(_logs(list(map(Fraction, weights, totals, strict=True))), event)
         self.state, paid = keys[fitting[0]]
         self.moves.append((action, Observation(self.state, Fraction(*paid) if observed else None)))
@@ -101,8 +103,8 @@ def _fitting(
     return [] if match is None else [at for at in edges if keys[at][1] == keys[edges[match]][1]]
 
 
-def _logs(chances: Sequence[Fraction]) -> Floats:
+def _logs(probabilities: Sequence[Fraction]) -> Floats:
     """From the exact numbers, so that no possible event rounds to an impossible one."""
     return np.array(
-        [math.log(p.numerator) - math.log(p.denominator) if p else -math.inf for p in chances]
+        [math.log(p.numerator) - math.log(p.denominator) if p else -math.inf for p in probabilities]
     )

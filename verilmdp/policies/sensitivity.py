@@ -38,7 +38,7 @@ def prior_sensitivity(
     gap: float | None = None,
     time_limit: float | None = None,
 ) -> dict[str, list[AtWeight]]:
-    """For up to five contexts: those in which the policy is furthest from their own optimum.
+    """For up to five contexts: those in which the policy is furthest from their optimal value.
 
     The time limit is 15 seconds by default. Priors for which no time is left are missing.
     """
@@ -55,7 +55,7 @@ def sensitivity_of(
     gap: float | None,
     seconds: float,
 ) -> dict[str, list[AtWeight]]:
-    """From what the policy earns in each context, and each context's own optimum."""
+    """From what the policy earns in each context, and each context's optimal value."""
     if len(model.contexts) == 1:
         return {}
     prior, values = model.edges.weights, np.array([*earned.values()])

@@ -18,7 +18,7 @@ from verilmdp.simulation.filtering import BayesFilter
 from verilmdp.simulation.simulator import Simulator
 
 MOST_STEPS = 200
-ENDLESS_STEPS = 60
+STEPS_WITHOUT_HORIZON = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ def settling_of(
         run.policy,
         np.random.default_rng(abs(seed)),
     )
-    steps = steps or (MOST_STEPS if horizon else ENDLESS_STEPS)
+    steps = steps or (MOST_STEPS if horizon else STEPS_WITHOUT_HORIZON)
     # The terminal reward is not seen before the episode is over.
     model = replace(run.model, terminal=())
     simulator, bayes = Simulator(model), BayesFilter(model)

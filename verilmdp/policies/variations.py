@@ -1,4 +1,4 @@
-"""The same laws with another prior, or from a later step on. Neither derives the edges again."""
+"""The same dynamics with another prior, or from a later step on, with the edges kept."""
 
 from dataclasses import replace
 from fractions import Fraction

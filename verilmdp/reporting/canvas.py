@@ -33,7 +33,7 @@ def axes(given: Axes | None, size: tuple[float, float] = SIZE) -> Axes:
 
 def plain(label: str, most: int = 26) -> str:
     """Short, on one line, and not read as mathematics."""
-    text = "".join(letter if letter.isprintable() else " " for letter in label)
+    text = "".join(item_outcome if item_outcome.isprintable() else " " for item_outcome in label)
     return (text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$")
 
 

@@ -56,12 +56,12 @@ def plot_worth(report: Findings, ax: Axes | None = None) -> Axes:
 def plot_by_context(result: Findings | Evaluation, ax: Axes | None = None) -> Axes:
     """A policy's value in each context; from a report, beside never learning and knowing it."""
     ax = axes(ax)
-    own = (result if isinstance(result, Evaluation) else result.evaluation).by_context
-    series = [("the policy", own, BLUE, "o")]
+    earned = (result if isinstance(result, Evaluation) else result.evaluation).by_context
+    series = [("the policy", earned, BLUE, "o")]
     if isinstance(result, Findings):
         series.insert(0, ("knowing the context", result.known_by_context, GREEN, "D"))
         series.append(("never learning", result.never_learning.by_context, ORANGE, "x"))
-    contexts, lines = sorted(own, key=own.__getitem__), []
+    contexts, lines = sorted(earned, key=earned.__getitem__), []
     is_named, places = len(contexts) <= NAMED_CONTEXTS, np.arange(1, len(contexts) + 1)
     for name, values, colour, marker in series:
         amounts = [values[context] for context in contexts]
@@ -87,8 +87,8 @@ def plot_settling(found: Settling, ax: Axes | None = None) -> Axes:
     (mean,) = ax.plot(steps, found.mean, color="black", linewidth=2.2, zorder=3)
     lines: list[tuple[str, Artist]] = [("mean", mean), ("80% of episodes", band)]
     if 1 < len(found.by_context) <= CONTEXT_LINES:
-        for (context, own), colour in zip(found.by_context.items(), COLOURS, strict=False):
-            lines.append((f"if {context}", ax.plot(steps, own, color=colour, linewidth=1.2)[0]))
+        for (context, curve), colour in zip(found.by_context.items(), COLOURS, strict=False):
+            lines.append((f"if {context}", ax.plot(steps, curve, color=colour, linewidth=1.2)[0]))
     ax.set(xlabel="actions taken", ylabel="posterior of the true context")
     ax.set(xlim=(0, steps[-1]), ylim=(0, 1.02))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -111,7 +111,9 @@ def gather(
     return Findings(
         model=model,
         solution=solution,
-        never_learning=max((evaluate(model, rule) for rule in rules), key=lambda own: own.value),
+        never_learning=max(
+            (evaluate(model, rule) for rule in rules), key=lambda evaluation: evaluation.value
+        ),
         markov=markov,
         context_known=Bracket(fsum(prior * down(least, margin)), fsum(prior * up(most, margin))),
         known_by_context=known,

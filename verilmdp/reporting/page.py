@@ -22,7 +22,7 @@ def document(body: str, title: str) -> str:
 def article(found: Findings, title: str) -> str:
     html = _TEMPLATES.get_template("article.html").render(found=found, title=title)
     # A paragraph on one line can be searched for.
-    return re.sub(r"(?s)<p[ >].*?</p>", lambda own: own[0].replace("\n", " "), html)
+    return re.sub(r"(?s)<p[ >].*?</p>", lambda paragraph: paragraph[0].replace("\n", " "), html)
 
 
 def _picture(

@@ -13,7 +13,7 @@ REMEMBERED_LINKS = 1 << 24
 
 
 def uniform(setting: Setting, random: np.random.Generator) -> Actor:
-    """Takes each action that is offered with the same chance."""
+    """Takes each action that is offered with the same probability."""
 
     def act(turn: Turn) -> Indices:
         if turn.offered is not None:
@@ -69,12 +69,12 @@ class PolicyActor:
 
     def _enter(self, state: Indices) -> Indices:
         node = np.empty_like(state)
-        for own in np.flatnonzero(np.bincount(state)).tolist():
-            if own not in self._entries:
-                nodes, shares, _ = self._follower.entries(own)
+        for start in np.flatnonzero(np.bincount(state)).tolist():
+            if start not in self._entries:
+                nodes, shares, _ = self._follower.entries(start)
                 ends = shares.astype(np.float64).cumsum()
-                self._entries[own] = nodes, ends / ends[-1]
-            (nodes, ends), is_here = self._entries[own], state == own
+                self._entries[start] = nodes, ends / ends[-1]
+            (nodes, ends), is_here = self._entries[start], state == start
             draws = self._random.random(int(is_here.sum())) if len(nodes) > 1 else 0
             node[is_here] = nodes[np.searchsorted(ends, draws, side="right")]
         return node

@@ -174,7 +174,7 @@ class Vectored(_Wrapped):
         super().__init__(env, spaces, support, seed)
         self.width = env.num_envs
         self._never_resets = env.metadata.get("autoreset_mode") == AutoresetMode.DISABLED
-        self._are_numbers = all(isinstance(own.space, Discrete) for own in spaces)
+        self._are_numbers = all(isinstance(space.space, Discrete) for space in spaces)
 
     def start(self, count: int) -> Seen:
         observations, info = self._reset()

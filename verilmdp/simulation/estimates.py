@@ -29,7 +29,7 @@ CONFIDENCE = 0.95
 
 
 class Estimate(NamedTuple):
-    """A policy's mean return. Its value lies from `lower` to `upper` with the chance CONFIDENCE.
+    """A policy's mean return. Its value lies from `lower` to `upper` with probability CONFIDENCE.
 
     No sample bounds a reward that it has not met, so with no declared range both are infinite.
     """
@@ -133,10 +133,10 @@ def simulate(
             write_log(parts(), out)
         found = estimate(player, np.concatenate(returns))
         stopped_by = supervisor.stopped_by if found.episodes < episodes else None
-    whole = Episodes.joined(kept) if keep else None
-    return Simulation(found, sum(steps), player.setting.horizon, stopped_by, whole)
+    joined = Episodes.joined(kept) if keep else None
+    return Simulation(found, sum(steps), player.setting.horizon, stopped_by, joined)
 
 
 def require_episodes(count: int, what: str = "episodes") -> None:
     if not isinstance(count, int | np.integer) or count < 1:
-        raise InputError(f"the number of {what} must be a whole number from 1, found {count}")
+        raise InputError(f"the number of {what} must be an integer from 1, found {count}")

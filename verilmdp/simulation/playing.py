@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 type Environment = LMDP | Env[Any, Any] | VectorEnv[Any, Any, Any]
 
-# An endless episode is cut where the discount has fallen to this.
+# An infinite-horizon episode is cut where the discount has fallen to this.
 NEGLIGIBLE_DISCOUNT = 1e-6
 STEPS_AT_ONCE = 1 << 21
 
@@ -89,13 +89,13 @@ class Player:
     ) -> None:
         if seed < 0:
             raise InputError(f"the seed must be at least 0, found {seed}")
-        own, for_actors = np.random.default_rng(seed).spawn(2)
+        for_environment, for_actors = np.random.default_rng(seed).spawn(2)
         self.random = for_actors
         """For actors and learners; the environment draws from another stream."""
         with located("rewards"):
             declared = None if rewards is None else [Fraction(*ratio(r)) for r in rewards]
         self._batches, self._support, model = _open(
-            environment, declared, _range(reward_range), own
+            environment, declared, _range(reward_range), for_environment
         )
         asked = parse_options(horizon, discount)
         steps = asked.horizon or _default_horizon(environment, model)
@@ -167,10 +167,10 @@ class Player:
             record = np.empty((4, horizon, len(numbers)), np.int64)
             lengths = np.full(len(numbers), horizon)
             for at in range(0, len(numbers), width):
-                own = slice(at, at + width)
-                self._play_batch(actor, numbers[own], record[:, :, own], lengths[own])
+                span = slice(at, at + width)
+                self._play_batch(actor, numbers[span], record[:, :, span], lengths[span])
                 if stop():
-                    yield self._episodes(record[:, :, : own.stop], lengths[: own.stop])
+                    yield self._episodes(record[:, :, : span.stop], lengths[: span.stop])
                     return
             yield self._episodes(record, lengths)
 
@@ -195,7 +195,7 @@ class Player:
                 if ended.all():
                     return
                 live, episode, state, reward = (
-                    own[~ended] for own in (live, episode, state, reward)
+                    each[~ended] for each in (live, episode, state, reward)
                 )
                 offered = None if offered is None else offered[~ended]
 
@@ -291,8 +291,8 @@ def _open(
     spaces = Numbering(seen, "state"), Numbering(taken, "action")
     inner = getattr(environment.unwrapped, "simulator", None)
     is_ours = isinstance(inner, Simulator) and all(
-        len(own.labels) == len(labels)
-        for own, labels in zip(spaces, (inner.model.states, inner.model.actions), strict=True)
+        len(each.labels) == len(labels)
+        for each, labels in zip(spaces, (inner.model.states, inner.model.actions), strict=True)
     )
     return (
         kind(environment, spaces, support, seed),
@@ -305,7 +305,7 @@ def _step_limit(environment: Environment) -> int | None:
     """`make_vec` leaves the registered limit in its own spec, whatever limit its copies got."""
     spec, inner = getattr(environment, "spec", None), getattr(environment, "unwrapped", None)
     if of_copies := getattr(inner, "get_attr", None):
-        steps: list[int] = [getattr(own, "max_episode_steps", 0) for own in of_copies("spec")]
+        steps: list[int] = [getattr(each, "max_episode_steps", 0) for each in of_copies("spec")]
         if all(steps):
             return max(steps)
     asked: int | None = getattr(spec, "kwargs", {}).get("max_episode_steps")

@@ -19,14 +19,14 @@ class Simulator:
 
     def __init__(self, model: LMDP) -> None:
         self.model, self.paying = model, model.with_terminal_paid()
-        self.menu, dynamics = self.paying.full_menu, self.paying.choices
+        self.choice_at, dynamics = self.paying.filled_choice_at, self.paying.choices
         is_offered = self.paying.menu != UNAVAILABLE
         self._offered = None if is_offered.all() else is_offered
         first, state, value, probability = dynamics.outcomes()
         self.row = dynamics.distinct[2]
         """[choice, context] a row of `outcomes`."""
         # A choice that only the last step offers is never paid without its terminal reward.
-        in_use = self.row[np.unique(self.menu[np.unique(self.paying.schedule)].clip(0))]
+        in_use = self.row[np.unique(self.choice_at[np.unique(self.paying.schedule)].clip(0))]
         paid = np.unique(value[entries_of(first, np.unique(in_use))[1]])
         amounts = dynamics.values[paid].fractions()
         self.rewards = tuple(sorted(amounts))
@@ -42,9 +42,9 @@ class Simulator:
         steps = probability[order]
         steps[first[1:-1]] -= 1
         self._cumulative = steps.cumsum()
-        chances = model.edges.weights[:, None] * model.edges.initial
-        self._start_context, self._start_state = np.nonzero(chances)
-        cumulative = chances[chances > 0].cumsum()
+        probabilities = model.edges.weights[:, None] * model.edges.initial
+        self._start_context, self._start_state = np.nonzero(probabilities)
+        cumulative = probabilities[probabilities > 0].cumsum()
         self._start_cumulative = cumulative / cumulative[-1]
 
     def start(self, count: int, random: np.random.Generator) -> tuple[Indices, Indices]:
@@ -66,7 +66,7 @@ class Simulator:
     ) -> tuple[Indices, Indices]:
         """[episode] the next state, and the reward's position in `rewards`."""
         after, reward = np.empty_like(state), np.empty_like(state)
-        tables = self.menu[self.stage(layer)], self.row, *self.outcomes[:3], self._cumulative
+        tables = self.choice_at[self.stage(layer)], self.row, *self.outcomes[:3], self._cumulative
         if not _step(*tables, context, state, action, random.random(len(state)), after, reward):
             raise ValueError(f"an action must be from 0 to {len(self.model.actions) - 1}")
         return after, reward
@@ -77,15 +77,28 @@ class Simulator:
 
 def load() -> bool:
     """Load the compiled loop, and say whether it had to be compiled first."""
-    whole, real = np.zeros(0, np.int64), np.zeros(0)
-    table = whole.reshape(0, 0)
-    empty = table, table, whole, whole, whole, real, whole, whole, whole, real, whole, whole
+    integer, real = np.zeros(0, np.int64), np.zeros(0)
+    table = integer.reshape(0, 0)
+    empty = (
+        table,
+        table,
+        integer,
+        integer,
+        integer,
+        real,
+        integer,
+        integer,
+        integer,
+        real,
+        integer,
+        integer,
+    )
     return has_to_compile(lambda: _step(*empty), "the simulator")
 
 
 @entry
 def _step(
-    menu: Indices,
+    choice_at: Indices,
     row: Indices,
     first: Indices,
     target: Indices,
@@ -99,10 +112,10 @@ def _step(
     reward: Indices,
 ) -> bool:
     for episode in range(len(state)):
-        if not 0 <= action[episode] < menu.shape[1]:
+        if not 0 <= action[episode] < choice_at.shape[1]:
             return False
-        law = row[menu[state[episode], action[episode]], context[episode]]
-        low, high, draw = first[law], first[law + 1] - 1, draws[episode]
+        distribution = row[choice_at[state[episode], action[episode]], context[episode]]
+        low, high, draw = first[distribution], first[distribution + 1] - 1, draws[episode]
         while high - low > _FEW:
             middle = (low + high) // 2
             if cumulative[middle] <= draw:

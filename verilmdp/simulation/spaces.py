@@ -38,7 +38,7 @@ def _parts(space: spaces.Tuple[Any] | spaces.Dict) -> list[spaces.Space[Any]]:
 
 
 def _ranges(space: spaces.Space[Any]) -> list[range] | None:
-    """What each entry of an array of whole numbers can be."""
+    """What each entry of an array of integers can be."""
     if isinstance(space, spaces.MultiBinary):
         return [range(2)] * prod(space.shape)
     if isinstance(space, spaces.MultiDiscrete):
@@ -65,7 +65,7 @@ def _size(space: spaces.Space[Any], role: str) -> int:
         )
     # The first entries are enough to pass any limit.
     return min(
-        prod([own.stop - own.start for own in ranges if own.stop > own.start + 1][:64]), 10**18
+        prod([each.stop - each.start for each in ranges if each.stop > each.start + 1][:64]), 10**18
     )
 
 
@@ -76,11 +76,11 @@ def _members(space: spaces.Space[Any]) -> list[Any]:
         return list(product(*map(_members, space)))
     if isinstance(space, spaces.Dict):
         return [
-            dict(zip(space, own, strict=True)) for own in product(*map(_members, _parts(space)))
+            dict(zip(space, each, strict=True)) for each in product(*map(_members, _parts(space)))
         ]
     return [
-        np.array(own, space.dtype).reshape(space.shape or ())
-        for own in product(*_ranges(space) or ())
+        np.array(each, space.dtype).reshape(space.shape or ())
+        for each in product(*_ranges(space) or ())
     ]
 
 

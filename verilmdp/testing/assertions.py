@@ -194,7 +194,9 @@ def _named(numbers: Labels, labels: Labels) -> Labels:
 def _random_value(model: LMDP) -> float:
     edges, values = model.edges, model.edges.terminal
     for stage in model.schedule[::-1]:
-        onward = np.add.reduceat(edges.passed * values[:, edges.target], edges.first[:-1], axis=1)
+        onward = np.add.reduceat(
+            edges.discounted * values[:, edges.target], edges.first[:-1], axis=1
+        )
         is_offered = model.menu[stage] != UNAVAILABLE
         total = ((edges.reward + onward)[:, model.menu[stage]] * is_offered).sum(axis=2)
         values = total / np.maximum(is_offered.sum(axis=1), 1)

@@ -22,8 +22,8 @@ MOST_ENTRIES = 2_000_000
 MOST_WORK = 100_000_000
 FINEST = 100
 
-Menus = Iterator[tuple[Indices, bool]]
-"""Each sweep's [state, action] choices, and whether it is for the same layer as the one before."""
+ChoicesAt = Iterator[tuple[Indices, bool]]
+"""Each iteration's [state, action] choices, and whether its layer is that of the one before."""
 
 
 def grid_bounds(model: LMDP, has_stopped: Callable[[], bool]) -> Span:
@@ -36,21 +36,24 @@ def grid_bounds(model: LMDP, has_stopped: Callable[[], bool]) -> Span:
             np.full_like(low, end / (1 - discount))
             for end in (edges.reward.min(), edges.reward.max())
         )
-    sweeps, width = tail + len(model.schedule), max(len(edges.target), model.menu[0].size)
-    fine = _resolution(contexts, min(MOST_ENTRIES, MOST_WORK // sweeps) / (width * contexts))
-    coarse = _resolution(contexts, min(MOST_ENTRIES, MOST_WORK / (width * sweeps)) ** 0.5)
+    iterations, width = tail + len(model.schedule), max(len(edges.target), model.menu[0].size)
+    fine = _resolution(contexts, min(MOST_ENTRIES, MOST_WORK // iterations) / (width * contexts))
+    coarse = _resolution(contexts, min(MOST_ENTRIES, MOST_WORK / (width * iterations)) ** 0.5)
 
-    def menus() -> Menus:
-        for sweep, stage in enumerate([model.schedule[-1]] * tail + model.schedule[::-1].tolist()):
+    def choices_at() -> ChoicesAt:
+        for iteration, stage in enumerate(
+            [model.schedule[-1]] * tail + model.schedule[::-1].tolist()
+        ):
             if has_stopped():
                 raise UndecidedError("it ran out of time")
-            yield model.menu[stage], sweep < tail
+            yield model.menu[stage], iteration < tail
 
     opening = (edges.weights[:, None] * edges.initial).T
     # Squaring crowds the points near certainty, where the best policy changes fastest.
     points = np.vstack([_grid(contexts, min(coarse, fine)) ** 2, edges.weights])
     return Span.of(
-        _below(model, points, low, menus(), opening), _above(model, fine, high, menus(), opening)
+        _below(model, points, low, choices_at(), opening),
+        _above(model, fine, high, choices_at(), opening),
     )
 
 
@@ -61,31 +64,35 @@ def _resolution(contexts: int, most_points: float) -> int:
     return fitting[-1]
 
 
-def _below(model: LMDP, points: Floats, last: Floats, menus: Menus, opening: Floats) -> float:
+def _below(
+    model: LMDP, points: Floats, last: Floats, choices_at: ChoicesAt, opening: Floats
+) -> float:
     edges, each = model.edges, np.arange(len(points))
     vectors = np.repeat(last.T[:, None], len(points), axis=1)  # state, point, context
-    for menu, is_again in menus:
-        onward = edges.passed.T[:, None] * vectors[edges.target]
-        best = np.stack([own[(points @ own.T).argmax(axis=1)] for own in onward])
+    for choice_at, is_again in choices_at:
+        onward = edges.discounted.T[:, None] * vectors[edges.target]
+        best = np.stack([member[(points @ member.T).argmax(axis=1)] for member in onward])
         by_choice = edges.reward.T[:, None] + np.add.reduceat(best, edges.first[:-1])
-        scores = (by_choice * points).sum(axis=2)[menu]
-        scores[menu == UNAVAILABLE] = -np.inf
+        scores = (by_choice * points).sum(axis=2)[choice_at]
+        scores[choice_at == UNAVAILABLE] = -np.inf
         # Backups at a few points can go round in circles unless each keeps its best.
         is_kept = is_again & ((vectors * points).sum(axis=2) > scores.max(axis=1))
-        backed_up = by_choice[np.take_along_axis(menu, scores.argmax(axis=1), 1), each]
+        backed_up = by_choice[np.take_along_axis(choice_at, scores.argmax(axis=1), 1), each]
         vectors = np.where(is_kept[..., None], vectors, backed_up)
     return float((vectors * opening[:, None]).sum(axis=2).max(axis=1).sum())
 
 
-def _above(model: LMDP, resolution: int, last: Floats, menus: Menus, opening: Floats) -> float:
+def _above(
+    model: LMDP, resolution: int, last: Floats, choices_at: ChoicesAt, opening: Floats
+) -> float:
     edges, points = model.edges, _grid(len(model.contexts), resolution)
-    corners, shares = _interpolation(edges.passed.T[:, None] * points, resolution)
+    corners, shares = _interpolation(edges.discounted.T[:, None] * points, resolution)
     corners += len(points) * edges.target[:, None, None]
     values, paid = (points @ last).T, (points @ edges.reward).T
-    for menu, _ in menus:
+    for choice_at, _ in choices_at:
         onward = np.einsum("epc,epc->ep", shares, values.take(corners))
-        scores = (paid + np.add.reduceat(onward, edges.first[:-1]))[menu]
-        scores[menu == UNAVAILABLE] = -np.inf
+        scores = (paid + np.add.reduceat(onward, edges.first[:-1]))[choice_at]
+        scores[choice_at == UNAVAILABLE] = -np.inf
         # A state with no action is never reached.
         values = np.nan_to_num(scores.max(axis=1), neginf=0)
     corners, shares = _interpolation(opening, resolution)
@@ -95,7 +102,7 @@ def _above(model: LMDP, resolution: int, last: Floats, menus: Menus, opening: Fl
 def _grid(contexts: int, resolution: int) -> Floats:
     """The beliefs in multiples of 1 / resolution, in the order that `_interpolation` numbers."""
     rising = combinations_with_replacement(range(resolution + 1), contexts - 1)
-    tails = np.array(sorted((resolution, *own[::-1], 0) for own in rising))
+    tails = np.array(sorted((resolution, *each[::-1], 0) for each in rising))
     return np.asarray(-np.diff(tails) / resolution)
 
 

@@ -20,7 +20,7 @@ MOST_CLAUSE_TESTS = 500_000
 MOST_MIXTURES = 100_000
 
 Belief = dict[int, Fraction]
-"""Context -> its joint chance with the history, times the discount so far."""
+"""Context -> its joint probability with the history, times the discount so far."""
 Seen = tuple[int, Fraction | None]
 """The next state, and the reward if that is observed."""
 _Node = tuple[int, frozenset[tuple[int, Fraction]]]
@@ -37,28 +37,28 @@ class Histories:
     def openings(self) -> dict[int, Belief]:
         beliefs: dict[int, Belief] = defaultdict(dict)
         for context, weight in enumerate(self.model.weights):
-            for state, chance in self.model.initial[context].items() if weight else ():
-                beliefs[state][context] = weight * chance
+            for state, probability in self.model.initial[context].items() if weight else ():
+                beliefs[state][context] = weight * probability
         return beliefs
 
     def offered(self, layer: int, state: int) -> dict[int, int]:
         """Action -> choice."""
-        menu = self.model.menu[self.model.schedule[layer], state].tolist()
-        return {action: choice for action, choice in enumerate(menu) if choice != UNAVAILABLE}
+        choice_at = self.model.menu[self.model.schedule[layer], state].tolist()
+        return {action: choice for action, choice in enumerate(choice_at) if choice != UNAVAILABLE}
 
     def act(self, layer: int, choice: int, belief: Belief) -> tuple[Fraction, dict[Seen, Belief]]:
         """What is earned, and the beliefs that follow; none follow the last step."""
         criterion, earned = self.model.criterion, Fraction(0)
         beliefs: dict[Seen, Belief] = defaultdict(lambda: defaultdict(Fraction))
         for context, mass in belief.items():
-            for state, reward, chance in self.model.choices[choice][context].outcomes():
+            for state, reward, probability in self.model.choices[choice][context].outcomes():
                 self._left -= 1
                 if layer + 1 == self.horizon:
                     reward += criterion.discount * self.model.terminal[context].get(state, 0)
                 elif criterion.discount:
                     seen = state, reward if criterion.rewards_observed else None
-                    beliefs[seen][context] += mass * chance * criterion.discount
-                earned += mass * chance * reward if reward else 0
+                    beliefs[seen][context] += mass * probability * criterion.discount
+                earned += mass * probability * reward if reward else 0
         if self._left < 0:
             raise UndecidedError("there are too many histories")
         return earned, beliefs
@@ -92,7 +92,7 @@ def best_value(model: LMDP, has_stopped: Callable[[], bool]) -> Fraction:
 
 def _scaled(state: int, belief: Belief) -> tuple[Fraction, _Node]:
     mass = Fraction(sum(belief.values()))
-    return mass, (state, frozenset((context, own / mass) for context, own in belief.items()))
+    return mass, (state, frozenset((context, each / mass) for context, each in belief.items()))
 
 
 def best_share(formula: Formula) -> Fraction:
@@ -108,7 +108,7 @@ def has_grid_model(moments: Moments, question: Question, has_stopped: Callable[[
     """Whether any mixture on the question's grids fits."""
     contexts, grid, unit = question.contexts, question.grid, question.weight_unit
     if not (contexts and grid and unit):
-        raise UndecidedError("the chances or the weights are on no grid")
+        raise UndecidedError("the probabilities or the weights are on no grid")
     width = len(moments.outcomes)
     count = comb(grid + width - 1, width - 1) ** len(moments.items)
     weightings = 1 if question.weights else comb(unit + contexts - 1, contexts - 1)
@@ -120,8 +120,13 @@ def has_grid_model(moments: Moments, question: Question, has_stopped: Callable[[
     ):
         raise UndecidedError("there are too many mixtures")
     rows = product(list(_splits(grid, width)), repeat=len(moments.items))
-    laws = ([chance for row in law for chance in row] for law in rows)
-    products = [[prod(law[letter] for letter in key) for key in moments.rows] for law in laws]
+    distributions = (
+        [probability for row in distribution for probability in row] for distribution in rows
+    )
+    products = [
+        [prod(distribution[item_outcome] for item_outcome in key) for key in moments.rows]
+        for distribution in distributions
+    ]
     ends = []
     for pairs, value, tolerance in moments.widened(question.tolerance):
         scale = unit * grid ** len(pairs)
@@ -129,7 +134,7 @@ def has_grid_model(moments: Moments, question: Question, has_stopped: Callable[[
     fixed = [[int(weight * unit) for weight in question.weights]] if question.weights else None
     for weights in fixed or _splits(unit, contexts):
         _require_running(has_stopped)
-        # Free weights come in every order, so the laws need come in only one.
+        # Free weights come in every order, so the distributions need come in only one.
         choices = (
             product(products, repeat=contexts)
             if fixed
@@ -137,7 +142,11 @@ def has_grid_model(moments: Moments, question: Question, has_stopped: Callable[[
         )
         for chosen in choices:
             if all(
-                low <= sum(w * law[at] for w, law in zip(weights, chosen, strict=True)) <= high
+                low
+                <= sum(
+                    w * distribution[at] for w, distribution in zip(weights, chosen, strict=True)
+                )
+                <= high
                 for at, (low, high) in enumerate(ends)
             ):
                 return True

@@ -79,7 +79,7 @@ def read_catalogue(
         raise InputError(f"{root}: this is not a folder")
     if kind is not None and kind not in OPTIONS:
         raise unknown("kind", kind, OPTIONS)
-    given = with_keys(dict(options or {}), (), [key for own in OPTIONS.values() for key in own])
+    given = with_keys(dict(options or {}), (), [key for each in OPTIONS.values() for key in each])
     listed, ignored = _read_index(root)
     ignored += ignore
     instances = [*listed, *_unlisted(root, listed, ignored, given)]
@@ -145,18 +145,18 @@ def _file_name(value: object) -> str:
 
 def _options(root: Path, kind: Kind, value: object) -> dict[str, Any]:
     options = dict(with_keys(value, (), OPTIONS[kind]))
-    for key, own in options.items():
+    for key, option in options.items():
         with located(key):
             if key in ("contexts", "grid", "weight_grid"):
-                options[key], below = ratio(own)
+                options[key], below = ratio(option)
                 if below != 1:
-                    raise InputError(f"expected a whole number, found {shown(own)}")
-            elif key == "initial" and own != "uniform" and not isinstance(own, dict):
-                options[key] = root / _file_name(own)
+                    raise InputError(f"expected an integer, found {shown(option)}")
+            elif key == "initial" and option != "uniform" and not isinstance(option, dict):
+                options[key] = root / _file_name(option)
             elif key == "weights":
-                as_list(own)
+                as_list(option)
             elif key == "normalize":
-                as_flag(own)
+                as_flag(option)
     return options
 
 
@@ -197,7 +197,7 @@ def _kind_of(path: Path) -> Kind | None:
 def _is_ignored(file: str, patterns: list[str]) -> bool:
     # A spreadsheet program locks an open workbook with a file that starts with "~$".
     is_hidden = any(part.startswith((".", "~$")) for part in file.split("/"))
-    return is_hidden or any(fnmatchcase(file, own) for own in (f"{CERTIFICATES}/*", *patterns))
+    return is_hidden or any(fnmatchcase(file, each) for each in (f"{CERTIFICATES}/*", *patterns))
 
 
 def _unlisted(
@@ -208,7 +208,7 @@ def _unlisted(
         used += [instance.path, instance.certificate, instance.options.get("initial")]
     known = {Path(path).resolve() for path in used if isinstance(path, str | Path)}
     found: list[tuple[str, PurePosixPath, Kind]] = []
-    passed_over = []
+    discounted_over = []
     for path in sorted(root.rglob("*")):
         file = PurePosixPath(path.relative_to(root).as_posix())
         if _is_ignored(str(file), ignored) or not path.is_file() or path.resolve() in known:
@@ -219,15 +219,15 @@ def _unlisted(
             stem = _FORMULA.sub("", str(file)) if kind == "formula" else file.with_suffix("")
             found.append((str(stem), file, kind))
         elif file.suffix.casefold() in (".json", ".csv", ".tsv", ".xml"):
-            passed_over += [str(file)] * (file.name.casefold() not in _COMPANIONS)
-    if passed_over:
-        log.warning("%s: not taken for instances: %s", root, ", ".join(passed_over))
-    given = {key: own for key, own in options.items() if own is not None and own is not False}
+            discounted_over += [str(file)] * (file.name.casefold() not in _COMPANIONS)
+    if discounted_over:
+        log.warning("%s: not taken for instances: %s", root, ", ".join(discounted_over))
+    given = {key: each for key, each in options.items() if each is not None and each is not False}
     taken = Counter([*(instance.name for instance in listed), *(stem for stem, _, _ in found)])
     for stem, file, kind in found:
         name = stem if taken[stem] == 1 else str(file)
-        own = {key: given[key] for key in OPTIONS[kind] if key in given}
-        yield Instance(name, kind, root / file, own, certificate=_certificate_found(root, name))
+        chosen = {key: given[key] for key in OPTIONS[kind] if key in given}
+        yield Instance(name, kind, root / file, chosen, certificate=_certificate_found(root, name))
 
 
 def _with_listed_answers(

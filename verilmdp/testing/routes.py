@@ -49,8 +49,12 @@ def routes_for(instance: Instance) -> Iterator[tuple[str, Route, bool]]:
             yield "lp", _history_lp, False
         yield "grid", _belief_grid, True
     elif instance.kind == "formula":
-        for name, own in (("maxsat", "formula"), ("encoding", "encoding"), ("planner", "planner")):
-            yield name, partial(_round_trip, own), False
+        for name, route_name in (
+            ("maxsat", "formula"),
+            ("encoding", "encoding"),
+            ("planner", "planner"),
+        ):
+            yield name, partial(_round_trip, route_name), False
         yield "enumeration", _enumerated_assignments, False
     else:
         yield "search", _moment_search, False
@@ -117,8 +121,8 @@ def _enumerated_assignments(instance: Instance, _: Supervisor) -> Finding:
 def _moment_search(instance: Instance, supervisor: Supervisor) -> Finding:
     from verilmdp.moments.matching import matcher
 
-    with matcher("auto", supervisor.seconds_left(), 0, None) as own:
-        result = own.decide(instance.moments, instance.question)
+    with matcher("auto", supervisor.seconds_left(), 0, None) as matching:
+        result = matching.decide(instance.moments, instance.question)
     # Without a claim the word is an outside solver's, and that has a route of its own.
     if result.claim is None:
         raise UndecidedError("it found neither a model nor a proof")
@@ -132,8 +136,10 @@ def _moment_solver(engine: str, instance: Instance, supervisor: Supervisor) -> F
     from verilmdp.moments.problem import Problem
 
     # `match` would go on to the search, and let that speak for the solver.
-    with matcher(engine, supervisor.seconds_left(), 0, None) as own:
-        word = engines.ask(Problem(instance.moments, instance.question, own.supervisor, 0), engine)
+    with matcher(engine, supervisor.seconds_left(), 0, None) as matching:
+        word = engines.ask(
+            Problem(instance.moments, instance.question, matching.supervisor, 0), engine
+        )
     if word is False:
         raise UndecidedError("the solver could not tell")
     if isinstance(word, Mixture):

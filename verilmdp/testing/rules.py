@@ -13,7 +13,7 @@ from verilmdp.testing.enumeration import Histories
 History = list[dict[str, Any]]
 """A row for each step taken, with `state`, `action` and any observed `reward`, then the `state`."""
 Rule = Callable[[History], object]
-"""Returns an action, or a mapping of actions to their chances."""
+"""Returns an action, or a mapping of actions to their probabilities."""
 
 MOST_OUTCOMES = 3_000_000
 
@@ -30,14 +30,14 @@ def rule_value(model: LMDP, rule: Rule, *, by_position: bool = False) -> Fractio
         history = [*map(dict, past), {"state": states[state]}]
         offered, chosen = histories.offered(len(past), state), rule(history)
         try:
-            chances = _chances(chosen, names)
-            for action in sorted(chances.keys() - offered.keys()):
+            probabilities = _probabilities(chosen, names)
+            for action in sorted(probabilities.keys() - offered.keys()):
                 raise InputError(f"{names.named(action)} is unavailable")
         except InputError as error:
             raise error.at(f"after the history {[*past, {'state': states[state]}]}") from None
-        for action, chance in chances.items():
-            own = {context: mass * chance for context, mass in belief.items()}
-            earned, beliefs = histories.act(len(past), offered[action], own)
+        for action, share in probabilities.items():
+            weighted = {context: mass * share for context, mass in belief.items()}
+            earned, beliefs = histories.act(len(past), offered[action], weighted)
             total += earned
             for (after, reward), later in beliefs.items():
                 row = {"state": states[state], "action": actions[action]}
@@ -48,7 +48,7 @@ def rule_value(model: LMDP, rule: Rule, *, by_position: bool = False) -> Fractio
     return total
 
 
-def _chances(chosen: object, actions: Labels) -> dict[int, Fraction]:
+def _probabilities(chosen: object, actions: Labels) -> dict[int, Fraction]:
     if not isinstance(chosen, Mapping):
         return {actions.position(chosen): Fraction(1)}
     with located(shown(chosen)):

@@ -13,7 +13,7 @@ import pytest
 
 from tests.files import CASES, ROOT
 from verilmdp import CertificateError, Claim, check_claim, read_certificate, read_model
-from verilmdp.model.certificate import Ceilings, Certificate, Covers, Opening, Points
+from verilmdp.model.certificate import Certificate, Interpolations, Opening, Points, QmdpValues
 from verilmdp.model.policy import Policy
 
 
@@ -58,9 +58,9 @@ def one_step_plan(model, values, ceilings, **changes):
         model,
         policy=policy,
         values=np.zeros(shape) + values,
-        ceilings=Ceilings(0 * states, states, np.zeros(shape) + ceilings),
+        ceilings=QmdpValues(0 * states, states, np.zeros(shape) + ceilings),
         points=Points(ints(), np.zeros((shape[0], 0)), floats()),
-        covers=Covers(ints(), ints(), ints(), ints(0), ints(), floats()),
+        covers=Interpolations(ints(), ints(), ints(), ints(0), ints(), floats()),
         opening=Opening(ints(), floats()),
     )
     return replace(plan, **changes)

@@ -12,11 +12,12 @@ from tests.checking.direct.forging import floats, ints, one_step_plan, setting, 
 from tests.files import CASES, OPTIMA
 from tests.oracle import Oracle
 from verilmdp import CertificateError, InputError, check, from_arrays
-from verilmdp.checking import ceilings, lower
+from verilmdp.checking import lower
+from verilmdp.checking import qmdp as ceilings
 from verilmdp.conventions.integers import IntegerModel
 from verilmdp.model import limits
-from verilmdp.model.certificate import Ceilings, Expansion, Points
-from verilmdp.model.moments import whole_numbers
+from verilmdp.model.certificate import Expansion, Points, QmdpValues
+from verilmdp.model.moments import as_integers
 
 NAMES = ["two-drugs.json", *(f"mixed-{number}.json" for number in range(1, 7))]
 
@@ -70,7 +71,7 @@ def test_the_mean(name):
 @pytest.mark.parametrize("name", NAMES)
 def test_the_worst_case_and_regret(name):
     (model, plan), (best, earned) = stored(name), by_context(name)
-    plan = replace(plan, exact=None, prior=ints(*whole_numbers(model.weights)[0]))
+    plan = replace(plan, exact=None, prior=ints(*as_integers(model.weights)[0]))
     most = check(model, plan).upper
     assert_encloses(check(model, replace(plan, objective="worst")), min(earned), most)
     least = max(best @ model.weights - Fraction(most), 0)
@@ -102,7 +103,7 @@ def test_an_action_that_is_not_available_does_not_count():
     points = Points(ints(0), np.ones((1, 1)), floats(0.9))
     plan = one_step_plan(model, -2, 0, points=points, exact=Expansion(ints(-1), ints(1)))
     assert check(model, plan).exact == -1
-    assert ceilings.ProvedCeilings(model, plan.ceilings).at_least() <= -1
+    assert ceilings.ProvedQmdp(model, plan.ceilings).at_least() <= -1
 
 
 def test_a_point_bounds_a_belief_that_has_more_contexts():
@@ -146,7 +147,7 @@ def test_whole_numbers_stay_exact_past_53_bits():
         plan,
         policy=replace(plan.policy, **nodes, **links, first_link=ints(0, 2, 3, 5, 6, 6, 6)),
         values=np.tile(layer - 3.0, (2, 1)),
-        ceilings=Ceilings(layer, state, np.tile(3.0 - layer, (2, 1))),
+        ceilings=QmdpValues(layer, state, np.tile(3.0 - layer, (2, 1))),
         exact=Expansion(np.full(9, -1), np.arange(9)),
     )
     assert check(model, plan).exact == sum(paid * (3 * p - p * p) for p in (rare, 5 * rare)) / 2

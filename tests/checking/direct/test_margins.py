@@ -10,11 +10,11 @@ import pytest
 
 from tests.checking.direct.forging import floats, forged, ints, one_step_plan, refused, stored
 from verilmdp import check, from_arrays
-from verilmdp.checking.ceilings import ProvedCeilings
+from verilmdp.checking.qmdp import ProvedQmdp
 from verilmdp.conventions.exact_beliefs import bounds_by_points
 from verilmdp.conventions.integers import IntegerModel
 from verilmdp.conventions.rounding import down, shares, up
-from verilmdp.model.certificate import Covers, Expansion, Opening, Points
+from verilmdp.model.certificate import Expansion, Interpolations, Opening, Points
 
 # As if an action had 2^32 edges: then an allowance stands far above the rounding itself.
 VALUE, REGRET = 2.0**-20, 2.0**-19
@@ -78,7 +78,7 @@ def with_point(regret, cover=0.5, opening=0.25, **changes):
         floats([3], [2]),
         16,
         points=Points(ints(0), np.ones((2, 1)), floats(regret)),
-        covers=Covers(
+        covers=Interpolations(
             ints(0, 0), ints(0, 1), ints(0, 0), ints(0, 1, 2), ints(0, 0), floats(cover, cover)
         ),
         opening=Opening(ints(0), floats(opening)),
@@ -112,8 +112,8 @@ def test_a_contexts_optimum_is_bounded_by_its_worst_cell_at_every_step():
     model, plan = stored()
     rise = floats(9, 3, 2, 1)[plan.ceilings.layer]
     higher = forged(plan, "ceilings.value", lambda a: a + rise).ceilings
-    best = ProvedCeilings(model, plan.ceilings).at_most()
-    assert ProvedCeilings(model, higher).at_least() == near(best + 9 - 4 * 6)
+    best = ProvedQmdp(model, plan.ceilings).at_most()
+    assert ProvedQmdp(model, higher).at_least() == near(best + 9 - 4 * 6)
 
 
 @cache
@@ -142,7 +142,7 @@ def test_the_least_regret_is_summed_exactly_and_rounded_down():
     best = up(floats(*rewards).max(axis=2), 3e-15)
     opening, prior = Opening(ints(0), floats(0.9 / count)), np.ones(count, np.int64)
     plan = one_step_plan(model, -1, best, points=points, opening=opening, prior=prior)
-    told = down(ProvedCeilings(model, plan.ceilings).at_least(), shares(model).value) / count
+    told = down(ProvedQmdp(model, plan.ceilings).at_least(), shares(model).value) / count
     least = sum(map(Fraction, told)) - Fraction(check(model, plan).upper)
     assert check(model, replace(plan, objective="regret")).lower == np.nextafter(float(least), 0)
 

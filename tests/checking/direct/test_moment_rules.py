@@ -57,7 +57,7 @@ def test_a_model_must_be_in_the_class_asked_for():
     ],
 )
 def test_a_question_must_be_well_formed(question):
-    with refused("must be a whole number|one weight for each context"):
+    with refused("must be an integer|one weight for each context"):
         check_claim(MOMENTS, Claim(question, MODEL))
 
 

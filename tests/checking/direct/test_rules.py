@@ -22,7 +22,7 @@ from tests.checking.direct.forging import (
 from tests.files import two_drugs
 from verilmdp import check, from_arrays, read_model
 from verilmdp.checking import lower
-from verilmdp.model.certificate import Ceilings, Covers, Expansion, Opening, Points
+from verilmdp.model.certificate import Expansion, Interpolations, Opening, Points, QmdpValues
 
 
 @pytest.mark.parametrize(
@@ -241,7 +241,7 @@ def test_an_empty_belief_cannot_vouch_for_itself_round_a_cycle():
     plan = replace(
         one_step_plan(model, 0, 3),
         points=Points(ints(0), np.zeros((1, 1)), np.ones(1)),
-        covers=Covers(ints(0), ints(0), ints(0), ints(0, 1), ints(0), floats(1.5)),
+        covers=Interpolations(ints(0), ints(0), ints(0), ints(0, 1), ints(0), floats(1.5)),
         opening=Opening(ints(0), np.ones(1)),
     )
     with refused("empty belief"):
@@ -253,7 +253,7 @@ def test_a_cover_cannot_borrow_another_actions_edge(action, outcome):
     transitions = [[[1, 0], [0.5, 0.5], [0, 0]], [[0, 1], [0, 1], [0, 0]]]
     model = from_arrays(transitions, [[0]], [1, 0], discount=0.5, available=[[1, 1, 0]])
     points = Points(ints(0), np.ones((1, 1)), floats(0))
-    covers = Covers(ints(0), ints(action), ints(outcome), ints(0, 1), ints(0), floats(0.1))
+    covers = Interpolations(ints(0), ints(action), ints(outcome), ints(0, 1), ints(0), floats(0.1))
     with refused("no edge of the model"):
         check(model, one_step_plan(model, -1, 1, points=points, covers=covers))
 
@@ -270,7 +270,7 @@ def test_a_cell_with_no_action_is_refused():
     first = {name: getattr(plan.policy, name)[:1] for name in ("layer", "state", "action")}
     policy = replace(plan.policy, **first, first_link=ints(0, 0))
     plan = replace(plan, policy=policy, values=np.zeros((1, 1)))
-    check(model, replace(plan, ceilings=Ceilings(ints(0), ints(0), floats([2]))))
+    check(model, replace(plan, ceilings=QmdpValues(ints(0), ints(0), floats([2]))))
     with refused("cell 1 has no action"):
         check(model, plan)
 
@@ -286,7 +286,7 @@ def test_a_point_answers_for_every_action(rewards):
 def test_the_opening_cannot_use_a_later_cell_that_is_listed_first():
     model, plan = stored()
     order = np.arange(len(plan.ceilings.layer))[::-1]
-    ceilings = Ceilings(*(array[..., order] for array in vars(plan.ceilings).values()))
+    ceilings = QmdpValues(*(array[..., order] for array in vars(plan.ceilings).values()))
     plan = replace(forged(plan, "points.cell", order.take), ceilings=ceilings)
     assert check(model, plan).exact
     for point in np.flatnonzero(ceilings.layer[plan.points.cell]):

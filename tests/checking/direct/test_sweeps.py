@@ -10,10 +10,10 @@ import pytest
 from tests.checking.direct.forging import holds, ints, refused, setting
 from tests.moment_oracle import as_measure, distributions, grid_models, moment, ones
 from verilmdp import Claim, InputError, Mixture, Moments, Question, check_claim, exact_moments
-from verilmdp.checking.moments import sweeps
+from verilmdp.checking.moments import enumerations as sweeps
 from verilmdp.conventions.facts import Facts
 from verilmdp.model import limits
-from verilmdp.model.matching import Listing, Refutation, Sum, Sweep
+from verilmdp.model.matching import Enumeration, Listing, Refutation, Sum
 
 SIZES = [(1, 2, 3, 3, 1), (2, 2, 2, 3, 3), (2, 3, 2, 2, 2), (2, 1, 3, 3, 4), (3, 2, 2, 2, 3)]
 
@@ -87,7 +87,7 @@ def test_a_listing_must_be_whole():
 
 
 def test_a_sweep_proves_only_its_own_question():
-    moments, sweep = ones({"x": "1/6"}), Refutation(Sweep(ints(1)))
+    moments, sweep = ones({"x": "1/6"}), Refutation(Enumeration(ints(1)))
     halves, thirds = (Fraction(1, 2),) * 2, (Fraction(1, 3), Fraction(2, 3))
     lopsided = Question(2, 3, weights=thirds[::-1])
     for question in (
@@ -103,10 +103,10 @@ def test_a_sweep_proves_only_its_own_question():
     for question in (Question(2, 2), Question(2, None, 2), Question(None, 2, 2)):
         with refused("needs grids"):
             check_claim(moments, Claim(question, sweep))
-        assert not sweeps.can_sweep(question)
+        assert not sweeps.can_enumerate(question)
         assert (sweeps.all_weights(question) is None) == (question.grid is not None)
     with refused("distinct letters"):
-        check_claim(moments, Claim(Question(1, 3, 2), Refutation(Sweep(ints()))))
+        check_claim(moments, Claim(Question(1, 3, 2), Refutation(Enumeration(ints()))))
 
 
 @pytest.mark.parametrize(("contexts", "unit"), [(1, 5), (3, 9), (4, 7), (5, 3)])
@@ -116,21 +116,25 @@ def test_every_way_to_share_out_the_weight_is_tried(contexts, unit):
     with setting(limits, "SWEPT_WEIGHTS", len(expected)):
         assert sweeps.all_weights(Question(contexts, 2, unit)) == expected
     with setting(limits, "SWEPT_WEIGHTS", len(expected) - 1), refused("small enough"):
-        check_claim(ones({"x": 1}), Claim(Question(contexts, 2, unit), Refutation(Sweep(ints(1)))))
+        check_claim(
+            ones({"x": 1}), Claim(Question(contexts, 2, unit), Refutation(Enumeration(ints(1))))
+        )
 
 
 def test_the_vectors_of_a_sweep_are_limited():
     with setting(limits, "SWEPT_VECTORS", 16):
-        assert sweeps.can_sweep(Question(2, 3, 9))
-        assert sweeps.can_sweep(Question(9, 3, 2))
+        assert sweeps.can_enumerate(Question(2, 3, 9))
+        assert sweeps.can_enumerate(Question(9, 3, 2))
         with refused("small enough"):
-            check_claim(ones({"x": 1}), Claim(Question(2, 4, 9), Refutation(Sweep(ints(1)))))
-        assert not sweeps.can_sweep(Question(3, 3, weights=(Fraction(1), Fraction(0), Fraction(0))))
+            check_claim(ones({"x": 1}), Claim(Question(2, 4, 9), Refutation(Enumeration(ints(1)))))
+        assert not sweeps.can_enumerate(
+            Question(3, 3, weights=(Fraction(1), Fraction(0), Fraction(0)))
+        )
 
 
 @pytest.mark.parametrize(("grid", "degree"), [(1001, 8), (191, 7), (3, 34)])
 def test_a_sweep_is_exact_past_53_bits(grid, degree):
-    sweep, question = Refutation(Sweep(ints(1, 0))), Question(1, grid, 1)
+    sweep, question = Refutation(Enumeration(ints(1, 0))), Question(1, grid, 1)
     for chance in (Fraction(1), Fraction(grid - 1, grid)):
         moments = exact_moments(Mixture.of([1], [{"x": {0: 1 - chance, 1: chance}}]), degree)
         assert not holds(moments, question, sweep)
@@ -153,7 +157,7 @@ def test_only_contexts_of_equal_weight_trade_places(shares, count):
 
 def test_a_sweep_uses_derived_facts():
     moments = Moments.of([([("x", 0)], 0.25), ([("x", 1)], 0.5, 0.3)])
-    question, sweep = Question(1, 2, 1), Sweep(ints(1))
+    question, sweep = Question(1, 2, 1), Enumeration(ints(1))
     assert not holds(moments, question, Refutation(sweep))
     assert holds(moments, question, Refutation(sweep, ((Sum((), 0), 2),)))
     assert not holds(moments, Question(1, 4, 1), Refutation(sweep, ((Sum((), 0), 2),)))
@@ -166,7 +170,7 @@ def test_every_moment_that_a_letter_completes_is_tested(others, shift):
     value = sum(w * law["x"] ** 5 * law["y"] ** 2 for w, law in zip(weights, laws, strict=True))
     loose = {"x" * (n + 1) + "y": (0, 1) for n in range(others)}
     moments = ones({**loose, "xxxxxyy": (value + Fraction(shift, 3)) / 4**7})
-    assert holds(moments, Question(2, 4, 3), Refutation(Sweep(ints(1, 3)))) == bool(shift)
+    assert holds(moments, Question(2, 4, 3), Refutation(Enumeration(ints(1, 3)))) == bool(shift)
 
 
 def test_what_a_sweep_holds_is_limited():

@@ -27,14 +27,14 @@ QUESTIONS = [
     Question(3, 5, 8, weights=(Fraction(1, 5), Fraction(2, 5), Fraction(2, 5))),
 ]
 # Of three outcomes each, the first item has all, the second two, and the third one.
-LETTERS = [4, 0, 1, 2, 3, 6]
+ITEM_OUTCOMES = [4, 0, 1, 2, 3, 6]
 # The fourth item tilts a plane at will: this moment is given as 1, with coefficients 0 to 1/6.
 TILT = (9, 9, 10, 10)
 
 
 def coefficients(box, unit, item, keys):
     """For each corner, each key's polar form at those vertices of the item's simplex."""
-    own = {z: box[LETTERS.index(z)] for z in LETTERS if z // 3 == item}
+    own = {z: box[ITEM_OUTCOMES.index(z)] for z in ITEM_OUTCOMES if z // 3 == item}
     low = {z: ends[0] for z, ends in own.items()}
     if len(own) == 3:
         total = sum(high for _, high in own.values())
@@ -72,7 +72,7 @@ def least_tilt(question, box, keys, multipliers, need):
 
 
 def halves(question, box, context, at, cut):
-    step = bool(question.weight_grid if at == len(LETTERS) else question.grid)
+    step = bool(question.weight_grid if at == len(ITEM_OUTCOMES) else question.grid)
     below, above = [list(own) for own in box], [list(own) for own in box]
     for own in below:
         if own == box[context]:
@@ -88,9 +88,9 @@ def random_tree(seed):
     unit, whole = question.grid or REAL_UNIT, question.weight_grid or REAL_UNIT
     ranges = [(floor(w * whole), ceil(w * whole)) for w in question.weights or ()]
     ranges = ranges or [(0, whole)] * question.contexts
-    nodes = [[[(0, unit)] * len(LETTERS) + [own] for own in ranges]]
+    nodes = [[[(0, unit)] * len(ITEM_OUTCOMES) + [own] for own in ranges]]
     keys = [(), (0, 0, 1), (3, 3, 4)]
-    keys += sorted({tuple(sorted(rng.sample(LETTERS, rng.randint(1, 3)))) for _ in range(7)})
+    keys += sorted({tuple(sorted(rng.sample(ITEM_OUTCOMES, rng.randint(1, 3)))) for _ in range(7)})
     values = [1] + [rng.randint(2, 8) / 10 for _ in keys[1:]]
     contexts, cuts, terms = [], [], []
     for box in nodes:
@@ -113,7 +113,7 @@ def random_tree(seed):
     ]
     monomial, multiplier = zip(*(term for own in terms for term in own), strict=True)
     tree = Tree(
-        ints(*LETTERS, 9, 10),
+        ints(*ITEM_OUTCOMES, 9, 10),
         (*keys, TILT),
         ints(*contexts),
         ints(*(at + 2 * (at == 6) for at, _ in cuts)),

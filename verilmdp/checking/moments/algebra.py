@@ -1,4 +1,8 @@
-"""Refutations that hold for all real models, in exact arithmetic."""
+"""Refutations that hold for all real models, in exact arithmetic.
+
+A polynomial that is nowhere negative has a mean of at least 0. And the moments of M contexts, laid
+out as a matrix whose entry is that of a row's monomial times a column's, have rank at most M.
+"""
 
 import math
 from collections import defaultdict
@@ -11,7 +15,7 @@ from verilmdp.model.errors import CertificateError
 from verilmdp.model.matching import Combination, Minor, Question
 from verilmdp.model.moments import Monomial
 
-_whole = np.frompyfunc(int, 1, 1)
+_integer = np.frompyfunc(int, 1, 1)
 
 
 def _exact(number: Fraction) -> Fraction:
@@ -42,7 +46,7 @@ def refute_by_minor(facts: Facts, question: Question, minor: Minor) -> None:
     shapes = len(minor.columns), minor.inverse.shape, minor.scales.shape
     if question.contexts is None or size <= question.contexts:
         raise CertificateError("the minor needs more rows than there are contexts")
-    inverse, scales = _whole(minor.inverse), _whole(minor.scales)
+    inverse, scales = _integer(minor.inverse), _integer(minor.scales)
     if shapes != (size, (size, size), (size,)) or np.any(scales <= 0):
         raise CertificateError("the minor must be square, and its scales positive")
     entries = [facts[facts.product(row, column)] for row in minor.rows for column in minor.columns]

@@ -29,7 +29,7 @@ def refute_by_tree(facts: Facts, question: Question, tree: Tree) -> None:
         raise CertificateError("a tree with branches needs a number of contexts")
     _require_well_formed(facts, question.contexts or 1, tree)
     planes = _Planes(facts, question, tree)
-    # [node, context, coordinate, end], in whole units; the last coordinate is the weight.
+    # [node, context, coordinate, end], in integer units; the last coordinate is the weight.
     boxes = np.zeros((1, planes.contexts, len(tree.letters) + 1, 2), np.int64)
     boxes[..., 1] = planes.unit
     boxes[0, :, -1] = np.transpose(weight_range(question))
@@ -41,19 +41,21 @@ def refute_by_tree(facts: Facts, question: Question, tree: Tree) -> None:
         if len(boxes) > planes.batch:
             waiting.append((first + planes.batch, boxes[planes.batch :]))
             boxes = boxes[: planes.batch]
-        own, done = is_inner[first : first + len(boxes)], int(inner_before[first])
-        if not own.all():
-            planes.require_separated(boxes[~own], first - done)
-        if own.any():
-            cuts = slice(done, done + int(own.sum()))
-            context = tree.context[first : first + len(boxes)][own]
+        inner, done = is_inner[first : first + len(boxes)], int(inner_before[first])
+        if not inner.all():
+            planes.require_separated(boxes[~inner], first - done)
+        if inner.any():
+            cuts = slice(done, done + int(inner.sum()))
+            context = tree.context[first : first + len(boxes)][inner]
             coordinate = tree.coordinate[cuts]
-            halves = _divided(boxes[own], context, coordinate, tree.cut[cuts], on_grid[coordinate])
+            halves = _divided(
+                boxes[inner], context, coordinate, tree.cut[cuts], on_grid[coordinate]
+            )
             waiting.append((1 + 2 * done, halves))
 
 
 def _require_well_formed(facts: Facts, contexts: int, tree: Tree) -> None:
-    require_indices("tree", "letters", tree.letters, None, facts.letter_count)
+    require_indices("tree", "letters", tree.letters, None, facts.item_outcome_count)
     require_indices("tree", "context + 1", tree.context + 1, None, contexts + 1)
     inner = int((tree.context >= 0).sum())
     require_indices("tree", "coordinate", tree.coordinate, inner, len(tree.letters) + 1)
@@ -62,9 +64,11 @@ def _require_well_formed(facts: Facts, contexts: int, tree: Tree) -> None:
     require_offsets("tree", "first_term", tree.first_term, inner + 1, len(tree.monomial))
     require_numbers("multiplier", tree.multiplier, tree.monomial.shape)
     require(np.diff(tree.first_term) > 0, "leaf {} has no multipliers")
-    letters = set(tree.letters.tolist())
-    if len(letters) < len(tree.letters) or not all(map(letters.issuperset, tree.monomials)):
-        raise CertificateError("a tree's letters must be distinct, and include its monomials'")
+    item_outcomes = set(tree.letters.tolist())
+    if len(item_outcomes) < len(tree.letters) or not all(
+        map(item_outcomes.issuperset, tree.monomials)
+    ):
+        raise CertificateError("a tree's item-outcomes repeat, or lack those of a monomial")
     # The children of the i-th inner node are 2i + 1 and 2i + 2, and must come after it.
     parents = np.flatnonzero(tree.context >= 0)
     if len(tree.context) != 2 * inner + 1 or (parents > 2 * np.arange(inner)).any():
@@ -114,8 +118,8 @@ class _Planes:
         monomial, c = self.tree.monomial[places], self.tree.multiplier[places] * is_own
         halves = [np.ones((len(boxes), self.contexts, 1, c.shape[1])), c[:, None, None]]
         for at, item in enumerate(self.items):
-            own = item.coefficients(boxes, self.unit, monomial)
-            product = halves[at % 2][:, :, :, None] * own[:, :, None]
+            factor = item.coefficients(boxes, self.unit, monomial)
+            product = halves[at % 2][:, :, :, None] * factor[:, :, None]
             halves[at % 2] = product.reshape(len(boxes), self.contexts, -1, c.shape[1])
         tops = (halves[0] @ halves[1].swapaxes(2, 3)).max(axis=(2, 3))
         reach = (boxes[:, :, -1] / self.weight_unit * tops[:, :, None]).max(axis=2).sum(axis=1)
@@ -129,18 +133,22 @@ class _Item:
     """The Bernstein coefficients of one item's part in each monomial."""
 
     def __init__(self, coordinates: Indices, tree: Tree, outcomes: int) -> None:
-        self.coordinates, own = coordinates, tree.letters[coordinates].tolist()
-        self.has_rest = len(own) < outcomes
-        parts = [tuple(key.count(letter) for letter in own) for key in tree.monomials]
+        self.coordinates, present = coordinates, tree.letters[coordinates].tolist()
+        self.has_rest = len(present) < outcomes
+        parts = [
+            tuple(key.count(item_outcome) for item_outcome in present) for key in tree.monomials
+        ]
         numbering = {part: at for at, part in enumerate(dict.fromkeys(parts))}
         self.parts, self.part_of = list(numbering), np.array([numbering[part] for part in parts])
-        self.degree, sides = max(map(sum, parts)), len(own) + self.has_rest
+        self.degree, sides = max(map(sum, parts)), len(present) + self.has_rest
         self.corners = math.comb(self.degree + sides - 1, self.degree)
         if self.degree > HIGHEST_POWER or self.corners > limits.BOX_CORNERS:
             raise CertificateError("an item is repeated too often for a tree")
         # A corner is an urn of the simplex's vertices, from which the factors draw.
         urns = map(Counter, combinations_with_replacement(range(sides), self.degree))
-        self.urns = np.array([[urn[side] for side in range(len(own))] for urn in urns], np.float64)
+        self.urns = np.array(
+            [[urn[side] for side in range(len(present))] for urn in urns], np.float64
+        )
         self.roundings = 8 * self.degree + 2**self.degree
 
     def coefficients(self, boxes: Indices, unit: int, monomial: Indices) -> Floats:
@@ -159,14 +167,14 @@ class _Item:
         return np.take_along_axis(table, picked, axis=3)
 
     def _of_part(self, part: tuple[int, ...], low: Floats, spare: Floats) -> Floats:
-        """Each factor is its least chance, plus the spare mass if it draws its own vertex."""
+        """Each factor is its least probability, plus the spare mass if it draws its own vertex."""
         total = np.zeros((*low.shape[:2], self.corners))
         for drawn in np.ndindex(*(power + 1 for power in part)):
-            chance = np.full(self.corners, 1 / math.perm(self.degree, sum(drawn)))
+            probability = np.full(self.corners, 1 / math.perm(self.degree, sum(drawn)))
             term = np.ones_like(spare)
-            for side, (power, own) in enumerate(zip(part, drawn, strict=True)):
-                falling = (self.urns[:, side, None] - np.arange(own)).prod(axis=1)
-                chance = chance * falling * math.comb(power, own)
-                term = math.prod([low[:, :, side, None]] * (power - own) + [spare] * own) * term
-            total += chance * term
+            for side, (power, hits) in enumerate(zip(part, drawn, strict=True)):
+                falling = (self.urns[:, side, None] - np.arange(hits)).prod(axis=1)
+                probability = probability * falling * math.comb(power, hits)
+                term = math.prod([low[:, :, side, None]] * (power - hits) + [spare] * hits) * term
+            total += probability * term
         return total

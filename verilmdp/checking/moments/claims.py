@@ -7,11 +7,19 @@ import numpy as np
 
 from verilmdp.checking.moments.algebra import refute_by_combination, refute_by_minor
 from verilmdp.checking.moments.boxes import refute_by_tree
-from verilmdp.checking.moments.sweeps import survivors
+from verilmdp.checking.moments.enumerations import survivors
 from verilmdp.conventions.facts import Facts
 from verilmdp.model.errors import CertificateError, InputError
 from verilmdp.model.indexing import Indices
-from verilmdp.model.matching import Claim, Combination, Listing, Minor, Question, Refutation, Sweep
+from verilmdp.model.matching import (
+    Claim,
+    Combination,
+    Enumeration,
+    Listing,
+    Minor,
+    Question,
+    Refutation,
+)
 from verilmdp.model.moments import Mixture, Moments, mixed
 
 FEW_MOMENTS = 200
@@ -41,14 +49,14 @@ def missed(moments: Moments, model: Mixture) -> Indices:
         (values, tolerances), point = moments.floats, model.point()
         gaps = abs(mixed(point[-1], point[:-1], 1, moments.letters) - values)
         moments = moments.taken(rows := np.flatnonzero(gaps + error >= tolerances))
-    own, (value, below), tolerance = (
+    attained, (value, below), tolerance = (
         model.moments_at(moments.letters),
         moments.values,
         moments.tolerances,
     )
-    gap = own.above * below - value * own.below
+    gap = attained.above * below - value * attained.below
     off = np.flatnonzero(gap)
-    allowed = tolerance.above[off] * below[off] * own.below[off]
+    allowed = tolerance.above[off] * below[off] * attained.below[off]
     return np.asarray(rows[off[abs(gap[off]) * tolerance.below[off] > allowed]])
 
 
@@ -71,7 +79,7 @@ def _require_fit(moments: Moments, question: Question, model: Mixture) -> None:
         and counts.min() >= 0 < model.grid
         and (counts.sum(axis=1) == model.grid).all()
     ):
-        raise CertificateError("the model's weights or chances are not distributions")
+        raise CertificateError("the model's weights or probabilities are not distributions")
     if (
         len(shares) > (question.contexts or len(shares))
         or (question.grid and (counts * question.grid % model.grid).any())
@@ -80,9 +88,9 @@ def _require_fit(moments: Moments, question: Question, model: Mixture) -> None:
     ):
         raise CertificateError(f"the model is not a {question}")
     for row in missed(moments, model)[:1]:
-        own = float(model.moments_at(moments.letters[[row]]).at(0))
+        attained = float(model.moments_at(moments.letters[[row]]).at(0))
         name = moments.named(moments.letters[row, : moments.degrees[row]])
-        raise CertificateError(f"the model misses {name}, where it has {own:.17g}")
+        raise CertificateError(f"the model misses {name}, where it has {attained:.17g}")
 
 
 def _refute(moments: Moments, question: Question, refutation: Refutation) -> None:
@@ -91,17 +99,19 @@ def _refute(moments: Moments, question: Question, refutation: Refutation) -> Non
         refute_by_combination(facts, argument)
     elif isinstance(argument, Minor):
         refute_by_minor(facts, question, argument)
-    elif isinstance(argument, Sweep):
+    elif isinstance(argument, Enumeration):
         if next(survivors(facts, question, argument.letters), None):
-            raise CertificateError("some chances on the grid meet the moments of the sweep")
+            raise CertificateError(
+                "some probabilities on the grid meet the moments of the enumeration"
+            )
     else:
         refute_by_tree(facts, question, argument)
 
 
 def _require_complete(moments: Moments, question: Question, listing: Listing) -> None:
     facts = Facts(moments)
-    if len(listing.letters) != facts.letter_count:
-        raise CertificateError("a listing must sweep every letter")
+    if len(listing.letters) != facts.item_outcome_count:
+        raise CertificateError("a listing must enumerate every item-outcome")
     for model in listing.models:
         _require_fit(moments, question, model)
     listed: set[frozenset[tuple[Fraction, tuple[Fraction, ...]]]] = {
@@ -110,8 +120,8 @@ def _require_complete(moments: Moments, question: Question, listing: Listing) ->
     if len(listed) < len(listing.models):
         raise CertificateError("a model is listed twice")
     order = np.argsort(listing.letters)
-    for shares, chances in survivors(facts, question, listing.letters):
-        counts = chances[order].reshape(len(moments.items), len(moments.outcomes), -1)
+    for shares, probabilities in survivors(facts, question, listing.letters):
+        counts = probabilities[order].reshape(len(moments.items), len(moments.outcomes), -1)
         parts = np.array(shares, object), counts, question.grid or 1
         if Mixture(moments.items, moments.outcomes, *parts).atoms() not in listed:
             raise CertificateError("a model that fits is not listed")

@@ -1,6 +1,7 @@
 """Claims about moments as JSON. docs/moment-proofs.md specifies `verilmdp-match/1`.
 
-Letters are numbered by the file's own lists of items and outcomes, which must be the moments'.
+Item-outcomes are numbered by the file's own lists of items and outcomes, which must be the
+moments'.
 """
 
 import re
@@ -24,22 +25,22 @@ from verilmdp.model.matching import (
     Argument,
     Claim,
     Combination,
+    Enumeration,
     Listing,
     Minor,
     Question,
     Refutation,
     Square,
     Sum,
-    Sweep,
     Tree,
 )
-from verilmdp.model.moments import Mixture, Moments, Monomial, whole_numbers
+from verilmdp.model.moments import Mixture, Moments, Monomial, as_integers
 from verilmdp.model.numbers import as_fraction_text
 
 MATCH_FORMAT = "verilmdp-match/1"
 
 _FRACTION = re.compile(r"(-?[0-9]+)(?:/([1-9][0-9]*))?")
-_ARGUMENTS = {"combination": Combination, "minor": Minor, "sweep": Sweep, "tree": Tree}
+_ARGUMENTS = {"combination": Combination, "minor": Minor, "sweep": Enumeration, "tree": Tree}
 
 
 class Proved(NamedTuple):
@@ -73,11 +74,14 @@ def write_claims(moments: Moments | FilePath, claims: Sequence[Claim], path: Fil
 
 
 def model_fields(model: Mixture) -> dict[str, Any]:
-    laws = [
-        {item: {z: as_fraction_text(p) for z, p in row.items()} for item, row in law.items()}
-        for law in model.laws
+    distributions = [
+        {
+            item: {z: as_fraction_text(p) for z, p in row.items()}
+            for item, row in distribution.items()
+        }
+        for distribution in model.laws
     ]
-    return {"weights": list(map(as_fraction_text, model.weights)), "laws": laws}
+    return {"weights": list(map(as_fraction_text, model.weights)), "laws": distributions}
 
 
 def _claim_fields(claim: Claim) -> dict[str, Any]:
@@ -87,7 +91,7 @@ def _claim_fields(claim: Claim) -> dict[str, Any]:
     if isinstance(evidence, Listing):
         models = list(map(model_fields, evidence.models))
         return {**head, "listing": {"letters": evidence.letters, "models": models}}
-    kind = type(evidence.argument).__name__.casefold()
+    kind = next(key for key, form in _ARGUMENTS.items() if isinstance(evidence.argument, form))
     parts: dict[str, Any] = {"derivations": evidence.derivations, kind: vars(evidence.argument)}
     if isinstance(minor := evidence.argument, Minor):
         long = {"inverse": minor.inverse.astype(object), "scales": minor.scales.astype(object)}
@@ -104,7 +108,7 @@ _as_fractions = np.frompyfunc(Fraction, 1, 1)
 def _plain(value: Any) -> Any:
     """Tuples as lists, and fractions as text."""
     if isinstance(value, dict):
-        return {key: _plain(own) for key, own in value.items()}
+        return {key: _plain(each) for key, each in value.items()}
     if isinstance(value, tuple | list):
         return list(map(_plain, value))
     return as_fraction_text(value) if isinstance(value, Fraction) else value
@@ -159,7 +163,7 @@ def _require_room(argument: Argument, question: Question) -> None:
         limits.require_size("products of terms", products, limits.SQUARED_TERMS)
         terms = [term for square in argument.squares for term in square.terms]
         # This refuses a common denominator that is too long.
-        whole_numbers(factor for _, factor in (*argument.sums, *terms))
+        as_integers(factor for _, factor in (*argument.sums, *terms))
     elif isinstance(argument, Tree):
         size = int(np.diff(argument.first_term).max(initial=0)) * (question.contexts or 1)
         limits.require_size("contexts times terms in a leaf", size, limits.LEAF_TERMS)
@@ -167,15 +171,20 @@ def _require_room(argument: Argument, question: Question) -> None:
 
 def _model(value: object, moments: Moments) -> Mixture:
     given = with_keys(value, ("weights", "laws"))
-    shares, one = whole_numbers(map(_fraction, as_list(given["weights"])))
-    laws = [with_keys(law, moments.items) for law in as_list(given["laws"])]
-    if sum(shares) != one or len(laws) != len(shares):
-        raise InputError("expected weights that sum to 1, and a law for each")
-    rows = [[with_keys(law[item], moments.outcomes) for law in laws] for item in moments.items]
-    counts, grid = whole_numbers(
-        _fraction(row[outcome]) for own in rows for outcome in moments.outcomes for row in own
+    shares, one = as_integers(map(_fraction, as_list(given["weights"])))
+    distributions = [
+        with_keys(distribution, moments.items) for distribution in as_list(given["laws"])
+    ]
+    if sum(shares) != one or len(distributions) != len(shares):
+        raise InputError("expected weights that sum to 1, and a distribution for each")
+    rows = [
+        [with_keys(distribution[item], moments.outcomes) for distribution in distributions]
+        for item in moments.items
+    ]
+    counts, grid = as_integers(
+        _fraction(row[outcome]) for each in rows for outcome in moments.outcomes for row in each
     )
-    shape = len(moments.items), len(moments.outcomes), len(laws)
+    shape = len(moments.items), len(moments.outcomes), len(distributions)
     return Mixture(moments.items, moments.outcomes, shares, counts.reshape(shape), grid)
 
 
@@ -231,7 +240,7 @@ def _fraction(value: object) -> Fraction:
 def _long_integers(value: object) -> Integers:
     numbers = list(map(_fraction, as_list(value)))
     if any(number.denominator != 1 for number in numbers):
-        raise InputError("expected whole numbers")
+        raise InputError("expected integers")
     return np.array([number.numerator for number in numbers], object)
 
 

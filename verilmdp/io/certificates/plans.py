@@ -23,7 +23,14 @@ from verilmdp.io.json_values import (
 )
 from verilmdp.io.models.formats import read_model_as_solved
 from verilmdp.model import limits
-from verilmdp.model.certificate import Ceilings, Certificate, Covers, Expansion, Opening, Points
+from verilmdp.model.certificate import (
+    Certificate,
+    Expansion,
+    Interpolations,
+    Opening,
+    Points,
+    QmdpValues,
+)
 from verilmdp.model.edges import Observation
 from verilmdp.model.errors import CertificateError, InputError, located, shown, unknown
 from verilmdp.model.labels import Labels
@@ -56,9 +63,9 @@ _POLICY_ARRAYS = (
     "link_node",
 )
 _PROOF_PARTS = {
-    "ceilings": Ceilings,
+    "ceilings": QmdpValues,
     "points": Points,
-    "covers": Covers,
+    "covers": Interpolations,
     "opening": Opening,
     "exact": Expansion,
 }
@@ -325,7 +332,7 @@ def _bound(value: object) -> float:
 
 
 def integers_from(value: object) -> NDArray[Any]:
-    return _array(value, {int}, np.int64, "whole numbers")
+    return _array(value, {int}, np.int64, "integers")
 
 
 def floats_from(value: object) -> NDArray[Any]:

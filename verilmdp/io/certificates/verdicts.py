@@ -124,7 +124,8 @@ def check_distance_files(first: FilePath, second: FilePath, certificate: FilePat
 
     last_state, options, plan = read_proof(certificate, read, *DISTANCE_FORMATS)
     ours, theirs = (
-        read_model_as_solved(path, *own) for path, own in zip((first, second), options, strict=True)
+        read_model_as_solved(path, *member)
+        for path, member in zip((first, second), options, strict=True)
     )
     # The guessing model has rules for each step, and a short certificate can name a long horizon.
     if (steps := ours.criterion.horizon) and len(plan.policy) <= steps:

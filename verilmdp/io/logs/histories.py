@@ -65,15 +65,15 @@ def _from_mappings(history: Sequence[object], model: LMDP, tables: Tables) -> li
     header = [
         role
         for role in ROLES.all
-        if role == "state" or any(role in own for own in listed)
-        if role in ("state", *ROLES.may_be_empty) or all(role in own for own in listed)
+        if role == "state" or any(role in each for each in listed)
+        if role in ("state", *ROLES.may_be_empty) or all(role in each for each in listed)
     ]
     first_step = listed[0].get("step") if listed else None
     if first_step is not None and "step" not in header:
-        _require_first_step("row 1", times.whole(first_step)[0])
-    rows = enumerate(([own.get(role, "") for role in header] for own in listed), 1)
+        _require_first_step("row 1", times.integer(first_step)[0])
+    rows = enumerate(([each.get(role, "") for role in header] for each in listed), 1)
     sheet = Sheet([grid_of("row", (0, header), rows)], Matcher(ROLES, tables.options))
-    return _rows(sheet, {role: [own.get(role, "") for own in listed] for role in header}, model)
+    return _rows(sheet, {role: [each.get(role, "") for each in listed] for role in header}, model)
 
 
 def _rows(sheet: Sheet, columns: Mapping[str, list[str]], model: LMDP) -> list[Row]:

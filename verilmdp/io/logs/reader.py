@@ -142,9 +142,9 @@ class _Log:
         self._require_distinct("state", "next_state")
         self._require_distinct("action")
         given = {name: self._labels(name) for name in OUTCOME if name in self.sheet.coded}
-        is_blank = {name: own.where("".__eq__) for name, own in given.items()}
+        is_blank = {name: each.where("".__eq__) for name, each in given.items()}
         # A column with nothing in it is as good as none.
-        given = {name: own for name, own in given.items() if not is_blank[name].all()}
+        given = {name: each for name, each in given.items() if not is_blank[name].all()}
         is_step = ~self._final_rows({name: is_blank[name] for name in given})
         states, state, next_state = self._moves(given.get("next_state"))
         is_done = self._done(is_step)
@@ -209,8 +209,8 @@ class _Log:
         if not needed:
             return np.zeros_like(self.is_last)
         is_final: Flags = self.is_last & ~np.roll(self.is_last, 1)
-        for own in is_blank.values():
-            is_final &= own
+        for blanks in is_blank.values():
+            is_final &= blanks
         for name in needed:
             if (is_wrong := is_blank[name] & ~is_final).any():
                 raise self._refusal(
@@ -234,7 +234,9 @@ class _Log:
     def _counts(self) -> Indices:
         """[episode]"""
         texts, codes, _ = self.sheet.coded["count"]
-        numbers = [number for number, _ in self.sheet.distinct_numbers("count", texts, times.whole)]
+        numbers = [
+            number for number, _ in self.sheet.distinct_numbers("count", texts, times.integer)
+        ]
         by_row = self._ordered(np.array(numbers)[codes])
         counts: Indices = by_row[self.is_last]
         if (is_wrong := (by_row != counts[self.owner]) | (by_row < 0)).any() or not counts.any():
@@ -254,7 +256,7 @@ class _Log:
                 f"too large: {len(paid.texts):,} different rewards, and the limit is"
                 f" {limits.LOGGED_REWARDS:,}; round them to fewer digits"
             )
-        values = [Fraction(*own) for own in self.sheet.distinct_numbers("reward", paid.texts)]
+        values = [Fraction(*each) for each in self.sheet.distinct_numbers("reward", paid.texts)]
         position = {value: at for at, value in enumerate(sorted(set(values)))}
         return tuple(position), np.array([position[value] for value in values])[paid.codes]
 

@@ -39,14 +39,14 @@ def counted(sheet: Sheet) -> tuple[str, Indices] | None:
     ):
         return None
     texts, codes, _ = sheet.coded[role]
-    numbers = [number for number, _ in sheet.distinct_numbers(role, texts, whole)]
+    numbers = [number for number, _ in sheet.distinct_numbers(role, texts, integer)]
     return role, np.array(numbers, np.int64)[codes]
 
 
-def whole(text: object) -> Ratio:
+def integer(text: object) -> Ratio:
     number = ratio(text)
     if number[1] != 1 or abs(number[0]) >= 2**62:
-        raise InputError(f"expected a whole number, found {shown(text)}")
+        raise InputError(f"expected an integer, found {shown(text)}")
     return number
 
 

@@ -35,8 +35,10 @@ def _cells(labels: Labels) -> list[str]:
     alike = {label for group in look_alikes(labels) for label in group if label[-1:] != "'"}
     alike |= {label for label in labels if not is_normalized("NFC", label)}
     return [
-        quoted("'" + own if own in alike or is_missing(own) or is_marked(own) else as_text(own))
-        for own in labels
+        quoted(
+            "'" + each if each in alike or is_missing(each) or is_marked(each) else as_text(each)
+        )
+        for each in labels
     ]
 
 
@@ -82,7 +84,7 @@ def _endings(columns: list[tuple[Sequence[str], Indices]]) -> np.ndarray:
 def write_posteriors(
     episodes: Episodes, contexts: Labels, posteriors: Floats, path: FilePath
 ) -> None:
-    """A row for each episode: its name, its likeliest context, and the chance of each."""
+    """A row for each episode: its name, its likeliest context, and the probability of each."""
     header = ["episode", "context", *(quoted(f"context {label}") for label in contexts)]
     labels = [quoted(as_text(label)) for label in contexts]
     likeliest = map(labels.__getitem__, posteriors.argmax(axis=1).tolist())

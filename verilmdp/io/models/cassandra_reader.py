@@ -49,7 +49,7 @@ def read_cassandra(path: FilePath, options: Options, normalizer: Normalizer) -> 
         )
     else:
         labels, seen = (file.states, file.actions, file.observations), step.values["observation"]
-        start = {state: (0, chance) for state, chance in file.start.items()}
+        start = {state: (0, probability) for state, probability in file.start.items()}
         model = as_latent_mdp(
             FlatPomdp(*labels, start, states, step, step.values["next"], seen, reward), settings
         )

@@ -71,7 +71,7 @@ class _Words:
         return (found.as_probabilities(place) if are_probabilities else found)[position]
 
     def positions(self, words: Indices, labels: Labels) -> Indices:
-        """ANY for the wildcard. A whole number is a position, from 0."""
+        """ANY for the wildcard. An integer is a position, from 0."""
         used, position = numbered(self.codes[words], len(self.texts))
         given = list(map(self.texts.__getitem__, used.tolist()))
         for at, word in enumerate(given):
@@ -119,8 +119,13 @@ class CassandraFile:
             self.signals.set_all(0, (), ONE)
         colons = offsets(words.is_colon)
         for table in (self.moves, self.signals, self.rewards):
-            own = words.are(table.name)[begin]
-            self._enter(table, begin[own], end[own], colons[end[own]] - colons[begin[own]])
+            is_named = words.are(table.name)[begin]
+            self._enter(
+                table,
+                begin[is_named],
+                end[is_named],
+                colons[end[is_named]] - colons[begin[is_named]],
+            )
 
     def _line(self, rank: int) -> int | None:
         return None if rank == NO_RULE else self._words.line(rank)
@@ -149,12 +154,14 @@ class CassandraFile:
         self.has_costs = values == "cost"
         key, keys = "", ("states", "actions", "observations")
         try:
-            names = [_declared(key := own, words.between(*given.get(own, (0, 0)))) for own in keys]
+            names = [
+                _declared(key := each, words.between(*given.get(each, (0, 0)))) for each in keys
+            ]
             key, size = "actions", len(names[0]) * len(names[1])
             limits.require_size("states times actions", size, limits.SPELLED_OUT)
             names[2] = range(1) if self.is_mdp else names[2]
             self.states, self.actions, self.observations = [
-                Labels((key := own)[:-1], listed) for own, listed in zip(keys, names, strict=True)
+                Labels((key := each)[:-1], listed) for each, listed in zip(keys, names, strict=True)
             ]
         except InputError as error:
             raise self.refusal(key, error) from None
@@ -169,9 +176,9 @@ class CassandraFile:
         is_start = np.ones(size, bool)
         is_index = len(listed) == 1 < size and listed[0].isdecimal()
         if kind == ["start"] and listed and re.match(r"[-+.\d]", listed[0]) and not is_index:
-            chances = self._numbers(begin, end, size, are_probabilities=True).ratios()
+            probabilities = self._numbers(begin, end, size, are_probabilities=True).ratios()
             try:
-                shares = normalizer.fractions(chances, lambda: "start")
+                shares = normalizer.fractions(probabilities, lambda: "start")
             except InputError as error:
                 raise self.refusal("start", error) from None
             return {state: share for state, share in enumerate(shares) if share}
@@ -191,7 +198,7 @@ class CassandraFile:
 
     def _enter(self, table: Entries, begin: Indices, end: Indices, named: Indices) -> None:
         """All statements for one table. Each names so many positions, and then has numbers."""
-        words, axes, is_chance = self._words, table.axes, table is not self.rewards
+        words, axes, is_probability = self._words, table.axes, table is not self.rewards
         is_wrong = (named > len(axes)) | (end <= begin + 2 * named)
         for axis in range(len(axes)):
             is_wrong |= (axis < named) & ~words.is_colon[begin + 1 + 2 * axis]
@@ -205,11 +212,11 @@ class CassandraFile:
             places[axis < named, axis] = words.positions(begin[axis < named] + 2 + 2 * axis, labels)
         values = begin + 2 * named + 1
         is_cell = (named == len(axes)) & (end == values + 1)
-        numbers = words.numbers(values[is_cell], are_probabilities=is_chance)
+        numbers = words.numbers(values[is_cell], are_probabilities=is_probability)
         table.set(begin[is_cell], places[is_cell], numbers)
-        others = (own[~is_cell].tolist() for own in (begin, places, named, values, end))
+        others = (each[~is_cell].tolist() for each in (begin, places, named, values, end))
         for rank, place, count, first, last in zip(*others, strict=True):
-            word = words.between(first, last)[0] if is_chance and last == first + 1 else ""
+            word = words.between(first, last)[0] if is_probability and last == first + 1 else ""
             if word == "uniform" and count < 3:
                 table.set_all(rank, place, (1, len(axes[2])))
             elif word == "identity" and count == 1 and len(axes[2]) == len(self.states):
@@ -222,7 +229,7 @@ class CassandraFile:
                 )
             else:
                 size = prod(map(len, axes[count:]))
-                numbers = self._numbers(first, last, size, are_probabilities=is_chance)
+                numbers = self._numbers(first, last, size, are_probabilities=is_probability)
                 table.set_block(rank, place, range(count, len(axes)), numbers)
 
     @cached_property

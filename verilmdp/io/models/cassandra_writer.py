@@ -23,7 +23,7 @@ def model_as_cassandra(model: LMDP) -> Export:
     discount, draws_start = flat.discount_below_one(".pomdp"), len(flat.opening) > 1
     notes = [*flat.notes(discount), *[EXTRA_STEP] * draws_start]
     labels = flat.describe(*flat.cells)
-    seen = _names(labels + ["end"] * (not flat.is_endless) + ["begin"] * draws_start)
+    seen = _names(labels + ["end"] * (not flat.is_infinite) + ["begin"] * draws_start)
     states = _names(f"{context}-{name}" for context in model.contexts for name in seen)
     state, actions = texts(states).reshape(len(model.contexts), -1), texts(_names(model.actions))
     opening, end = flat.cell(0, flat.opening), len(labels)
@@ -37,7 +37,7 @@ def model_as_cassandra(model: LMDP) -> Export:
     scale = float(model.criterion.discount / discount) ** acts.layer / float(discount**draws_start)
     reward = flat.rewards(acts) * scale
     context, drawn = np.nonzero(edges.initial[:, edges.opening] * draws_start)
-    chances = decimals(edges.initial[context, edges.opening[drawn]], "{}\n")
+    probabilities = decimals(edges.initial[context, edges.opening[drawn]], "{}\n")
     head = [
         *(f"# {note}" for note in (CREDIT, *notes)),
         f"discount: {decimal(float(discount))}",
@@ -49,12 +49,12 @@ def model_as_cassandra(model: LMDP) -> Export:
         # SARSOP aborts on a file with no reward.
         "R: * : * : * : * 0.0\n",
     ]
-    ends = state[:, end : end + (not flat.is_endless)].ravel()
+    ends = state[:, end : end + (not flat.is_infinite)].ravel()
     parts = [
         "\n".join(head),
         joined("O: * : ", state.ravel(), " : ", np.tile(texts(seen), len(state)), " 1.0\n"),
         joined("T: * : ", ends, " : ", ends, " 1.0\n"),
-        joined("T: * : ", state[context, -1], " : ", to[context, opening[drawn]], chances),
+        joined("T: * : ", state[context, -1], " : ", to[context, opening[drawn]], probabilities),
         joined(("T: " + here + " : ")[moves.act], target, decimals(moves.probability, "{}\n")),
         joined("R: ", here[reward != 0], decimals(reward[reward != 0], " : * : * {}\n")),
     ]

@@ -43,8 +43,8 @@ class Entries:
 
     def set_all(self, rank: int, place: Sequence[int], number: tuple[int, int]) -> None:
         """The axes that `place` leaves out are wildcards."""
-        whole = np.array([[*place, *[ANY] * (len(self.axes) - len(place))]], np.int64)
-        self.set(np.array([rank]), whole, Rationals.of([number]))
+        padded = np.array([[*place, *[ANY] * (len(self.axes) - len(place))]], np.int64)
+        self.set(np.array([rank]), padded, Rationals.of([number]))
 
     def set_block(
         self, rank: int, place: Sequence[int], spread: Sequence[int], numbers: Rationals
@@ -81,16 +81,16 @@ class Entries:
         """The distinct rows for these values of the other variables, and which each case has."""
         rank, places, numbers = self._entries
         query = [*(values[name] for name in self.variables[:-1]), np.zeros(count, np.int64)]
-        fills, cells = (np.flatnonzero((places[:, -1] == ANY) == own) for own in (True, False))
+        fills, cells = (np.flatnonzero((places[:, -1] == ANY) == each) for each in (True, False))
         fill = np.append(fills, NO_RULE)[Patterns(places[fills, :-1]).last(query)]
         diagonal = np.full(count, ANY)
-        for own in self._identities.keys() & set(np.unique(rank[fill]).tolist()):
-            cases = rank[fill] == own
-            diagonal[cases] = self._identities[own] @ np.array(query[:-1])[:, cases]
+        for identity in self._identities.keys() & set(np.unique(rank[fill]).tolist()):
+            cases = rank[fill] == identity
+            diagonal[cases] = self._identities[identity] @ np.array(query[:-1])[:, cases]
         # Cases that match the same entries have the same row.
         in_cells = Patterns(places[cells, :-1])
         example, position = distinct_rows(fill, diagonal, *in_cells.last_by_pattern(query))
-        query, fill, diagonal = [own[example] for own in query], fill[example], diagonal[example]
+        query, fill, diagonal = [each[example] for each in query], fill[example], diagonal[example]
 
         width = len(self.axes[-1])
         sizes = np.where(diagonal == ANY, width, 1) * ~numbers[fill].is_zero()
@@ -108,7 +108,9 @@ class Entries:
         order = order[~numbers[entry[order]].is_zero()]
 
         def place(at: int) -> str:
-            where = map(Labels.named, self.axes, [int(own[at]) for own in query[:-1]], strict=False)
+            where = map(
+                Labels.named, self.axes, [int(each[at]) for each in query[:-1]], strict=False
+            )
             line, named = self._line(int(rank[last[at]])), ", ".join([self.name, *where])
             return f"line {line} ({named})" if line else named
 
@@ -153,7 +155,7 @@ def step_of(factors: Sequence[Entries], given: Values, count: int, normalizer: N
     case, values, draws = np.arange(count), given, list[tuple[Rows, Indices]]()
     # The factors that depend only on what is given show at once if a step has too many outcomes.
     independent, least = dict[Entries, tuple[Table, Indices]](), np.ones(count)
-    for factor in (own for own in factors if set(own.variables[:-1]) <= given.keys()):
+    for factor in (each for each in factors if set(each.variables[:-1]) <= given.keys()):
         table, row = independent[factor] = factor.rows(given, count)
         least *= table.rows.sizes[row]
         limits.require_size("outcomes", int(least.sum()), limits.SPELLED_OUT)
@@ -164,7 +166,7 @@ def step_of(factors: Sequence[Entries], given: Values, count: int, normalizer: N
         owner, entry = entries_of(rows.first, row)
         if len(owner) > len(case):
             values = {name: column[owner] for name, column in values.items()}
-            case, draws = case[owner], [*((own, at[owner]) for own, at in draws), (rows, entry)]
+            case, draws = case[owner], [*((each, at[owner]) for each, at in draws), (rows, entry)]
         values = values | {factor.variables[-1]: rows.column[entry]}
     return Step(offsets(np.bincount(case, minlength=count)), values, draws)
 
@@ -182,4 +184,4 @@ def combined_exactly(
     """Such as the sum or the product. It is worked out once for each distinct combination."""
     example, position = distinct_rows(*(column.distinct()[1] for column in columns))
     terms = zip(*(column[example].fractions() for column in columns), strict=True)
-    return Rationals.of(combine(own).as_integer_ratio() for own in terms)[position]
+    return Rationals.of(combine(term).as_integer_ratio() for term in terms)[position]

@@ -86,8 +86,8 @@ class _Factoring:
         """Each event that can follow, with the flat state that it means."""
         if state not in self._outcomes:
             flat, row = self.flat, self._row[state]
-            own = slice(flat.step.first[row], flat.step.first[row + self.actions])
-            events, targets = self._events[own].tolist(), flat.next_state[own].tolist()
+            span = slice(flat.step.first[row], flat.step.first[row + self.actions])
+            events, targets = self._events[span].tolist(), flat.next_state[span].tolist()
             self._outcomes[state], first = list(zip(events, targets, strict=True)), dict[int, int]()
             for event, to in self._outcomes[state] if len(set(events)) < len(events) else ():
                 if first.setdefault(event, to) != to:
@@ -173,7 +173,7 @@ class _Factoring:
             flat.actions,
             Labels("context", self._context_labels(views, contexts)),
             weights=[sum(context.values(), Fraction(0)) for context in contexts],
-            initial=[{number[opening[self.first_of[min(own)]]]: Fraction(1)} for own in contexts],
+            initial=[{number[opening[self.first_of[min(each)]]]: Fraction(1)} for each in contexts],
             rules=Rules.at_all_steps(self._dynamics(number, contexts), state, action),
             settings=settings,
         )
@@ -182,7 +182,7 @@ class _Factoring:
         flat, moves, starts = (
             self.flat,
             Rows(self.flat.step.first, self.flat.next_state, self.flat.step.weights()),
-            [next(iter(own)) for own in contexts],
+            [next(iter(each)) for each in contexts],
         )
         # Each part is a view, a context and a flat state. Where a context cannot be, any will do.
         states = [
@@ -198,14 +198,14 @@ class _Factoring:
             if len(context) > 1 and (first := self.first_of[starts[at]]) in number
             for state, share in context.items()
         ]
-        several = np.array([own[:3] for own in mixed], np.int64).reshape(-1, 3).T
+        several = np.array([each[:3] for each in mixed], np.int64).reshape(-1, 3).T
         parts = np.delete(parts, several[0] * len(starts) + several[1], axis=1)
         view, context, state = np.hstack([parts, several]).repeat(self.actions, axis=1)
         action = np.arange(len(view)) % self.actions
         rows = np.searchsorted(flat.covered, state) * self.actions + action
         limits.require_size("outcomes", int(moves.sizes[rows].sum()), limits.SPELLED_OUT)
         owner, entry = entries_of(moves.first, rows)
-        shares = [own[3] for own in mixed for _ in range(self.actions)]
+        shares = [each[3] for each in mixed for _ in range(self.actions)]
         weighted = [
             (share * Fraction(weight, total)).as_integer_ratio()
             for share, exact in zip(
@@ -219,8 +219,8 @@ class _Factoring:
         links = np.array(
             [
                 (at, event, number[to])
-                for own, at in number.items()
-                for event, to in own.after.items()
+                for each, at in number.items()
+                for event, to in each.after.items()
             ]
         )
         link = Patterns(links[:, :2]).last([view[owner], self._events[entry]])
@@ -256,8 +256,8 @@ class _Factoring:
             for course in courses
         ]
         for way in (1, -1):
-            shared = (_shared_start([name[::way] for name in own]) for own in words)
-            labels = ["".join(own[::way]).strip("-_") for own in shared]
+            shared = (_shared_start([name[::way] for name in word]) for word in words)
+            labels = ["".join(each[::way]).strip("-_") for each in shared]
             if all(labels) and len(set(labels)) == len(labels):
                 return labels
         return [self.flat.states[start] for start in starts]

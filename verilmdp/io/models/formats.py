@@ -101,8 +101,8 @@ def read_model_over(source: Source, reading: Reading, earlier: Options, beside: 
         initial, start = None, "uniform"
     elif isinstance(initial, Mapping):
         with located("initial"):
-            chances = [probability(chance) for chance in initial.values()]
-        shares = normalizer.fractions(chances, lambda: "initial")
+            probabilities = list(map(probability, initial.values()))
+        shares = normalizer.fractions(probabilities, lambda: "initial")
         start = dict(zip(map(str, initial), shares, strict=True))
     elif initial is not None:
         start = read_start(initial, tables, normalizer)

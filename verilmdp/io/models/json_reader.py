@@ -54,8 +54,8 @@ class _Reader:
         with located("rewards_observed"):
             observed = document.get("rewards_observed")
             rewards = None if observed is None else "observed" if as_flag(observed) else "hidden"
-        self.own = parse_options(document.get("horizon"), document.get("discount"), rewards)
-        self.settings = options.over(self.own)
+        self.in_file = parse_options(document.get("horizon"), document.get("discount"), rewards)
+        self.settings = options.over(self.in_file)
         with located("states"):
             self.states = Labels("state", map(as_label, as_list(document["states"])))
         with located("actions"):
@@ -103,9 +103,9 @@ class _Reader:
     def _step(self, text: str) -> int:
         step, denominator = ratio(text)
         if denominator != 1 or step < 1:
-            raise InputError(f"steps are whole numbers that count from 1, found {text}")
+            raise InputError(f"steps are integers that count from 1, found {text}")
         limits.require_size("steps", step, limits.HORIZON)
-        horizons = [h for h in (self.own.horizon, self.settings.horizon) if h is not None]
+        horizons = [h for h in (self.in_file.horizon, self.settings.horizon) if h is not None]
         if horizons and all(h != "inf" and step > h for h in horizons):
             raise InputError(f"step {step} is past the horizon, {self.settings.horizon}")
         return step
@@ -162,11 +162,11 @@ class _Reader:
                 f" but none for {self.contexts.named(int(has_rule[at].argmin()))}"
             )
         pairing, asked = np.zeros_like(row), has_rule.ravel()
-        pairings, pairing[asked] = self._pairings([own[asked] for own in query], row[asked])
+        pairings, pairing[asked] = self._pairings([each[asked] for each in query], row[asked])
         is_kept &= is_needed
         shape = int(is_kept.sum()), len(self.contexts)
         by_choice = (
-            np.broadcast_to(own.reshape(-1, width)[is_kept], shape) for own in (row, pairing)
+            np.broadcast_to(each.reshape(-1, width)[is_kept], shape) for each in (row, pairing)
         )
         # One more row pays 0, where no rule applies.
         pays = self.pays.followed_by(Rows.single(np.array([len(self.values)])))
@@ -187,7 +187,7 @@ class _Reader:
         else:
             example, position = distinct_rows(*matched)
             first, to = np.arange(len(example) + 1), np.zeros_like(example)
-        rule = self.rewards.winners([*(own[example] for own in query), to])
+        rule = self.rewards.winners([*(each[example] for each in query), to])
         return Rows.unweighted(first, rule % (len(self.pays) + 1)), position
 
     def _starts(self) -> list[ByState] | None:
@@ -209,10 +209,10 @@ class _Reader:
         rules = self.terminal.winners(list(np.indices(shape).reshape(2, -1))).reshape(shape)
         amounts = values.fractions()
         shares = (_shares(self.terminal, rows, rule).items() for rule in range(len(rows)))
-        means = [sum((amounts[at] * p for at, p in own), Fraction(0)) for own in shares]
+        means = [sum((amounts[at] * p for at, p in share), Fraction(0)) for share in shares]
         found: list[ByState] = [
-            {state: means[rule] for state, rule in enumerate(own) if rule != NO_RULE}
-            for own in rules.tolist()
+            {state: means[rule] for state, rule in enumerate(each) if rule != NO_RULE}
+            for each in rules.tolist()
         ]
         return found * (len(self.contexts) // len(found))
 

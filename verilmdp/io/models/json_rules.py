@@ -91,7 +91,7 @@ class Section:
             found.append(values)
             return position
 
-        listed = [own if type(own) is dict else {str(own): "1"} for own in self._values]
+        listed = [value if type(value) is dict else {str(value): "1"} for value in self._values]
         return self._distributions(listed, positions, normalizer), found[0]
 
     def _distributions(
@@ -127,4 +127,4 @@ class Section:
         """A rule that won where this one matched, or NO_RULE."""
         alone = Patterns(self.places[rule : rule + 1])
         rivals = (found[alone.last(query) == 0] for query, found in self._look_ups)
-        return max((int(own.max(initial=NO_RULE)) for own in rivals), default=NO_RULE)
+        return max((int(rival.max(initial=NO_RULE)) for rival in rivals), default=NO_RULE)

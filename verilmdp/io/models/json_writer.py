@@ -49,20 +49,24 @@ class _Writer:
         self.dynamics: Dynamics = model.choices.plain()
         # The last stands for all contexts.
         self.contexts = texts(
-            [*(f'    {{"context": {_quoted(own)}, ' for own in model.contexts), "    {"]
+            [*(f'    {{"context": {_quoted(context)}, ' for context in model.contexts), "    {"]
         )
-        menu = model.menu
-        general = np.where((menu == UNAVAILABLE).any(axis=0), UNAVAILABLE, menu[model.schedule[-1]])
-        stage, *pair = np.nonzero(menu != general)
-        layer, at = entries_of(offsets(np.bincount(stage, minlength=len(menu))), model.schedule)
+        choice_at = model.menu
+        general = np.where(
+            (choice_at == UNAVAILABLE).any(axis=0), UNAVAILABLE, choice_at[model.schedule[-1]]
+        )
+        stage, *pair = np.nonzero(choice_at != general)
+        layer, at = entries_of(
+            offsets(np.bincount(stage, minlength=len(choice_at))), model.schedule
+        )
         state, action = np.hstack([np.nonzero(general != UNAVAILABLE), np.array(pair)[:, at]])
         step = np.append(np.zeros(len(state) - len(at), np.int64), layer + 1)
-        choice = np.append(general[general != UNAVAILABLE], menu[menu != general][at])
+        choice = np.append(general[general != UNAVAILABLE], choice_at[choice_at != general][at])
         order = np.lexsort((step, action, state))
-        step, state, action, self.choice = (own[order] for own in (step, state, action, choice))
+        step, state, action, self.choice = (each[order] for each in (step, state, action, choice))
         self.overrides = (step > 0) & (general[state, action] != UNAVAILABLE)
         steps = texts(f'"step": {n}, ' * (n > 0) for n in range(step.max() + 1))
-        actions = texts(f', "action": {_quoted(own)}, ' for own in model.actions)
+        actions = texts(f', "action": {_quoted(each)}, ' for each in model.actions)
         self.selectors = (steps + '"state": ')[step] + self.states[state] + actions[action]
 
     def _by_context(self, is_shared: Flags) -> tuple[Indices, Indices, Texts]:
@@ -92,7 +96,7 @@ class _Writer:
         values, paid = spelled_exactly(dynamics.values, _fraction), dynamics.pairings.column[entry]
         amounts = values[rewards.column[rewards.first[:-1]]]
         if len(random := np.flatnonzero(rewards.sizes > 1)):
-            keys = texts(own if own[0] == '"' else f'"{own}"' for own in values)
+            keys = texts(value if value[0] == '"' else f'"{value}"' for value in values)
             amounts[random] = "{" + _objects(rewards.taken(random), keys) + "}"
         kept = (amounts != "0")[paid] | self.overrides[at[owner]]
         selectors = self.selectors[at[owner[kept]]]
@@ -108,8 +112,8 @@ class _Writer:
 
     def initial(self) -> str:
         return "".join(
-            f'{start}"states": {{{joined(states, ": ", chances, ", ")[:-2]}}}}},\n'
-            for start, states, chances in self._by_state(self.model.initial)
+            f'{start}"states": {{{joined(states, ": ", probabilities, ", ")[:-2]}}}}},\n'
+            for start, states, probabilities in self._by_state(self.model.initial)
         )
 
     def terminal(self) -> str:
@@ -126,7 +130,7 @@ def _objects(rows: Rows, keys: Texts) -> Texts:
 
 
 def _numbers(numbers: Sequence[Fraction]) -> Texts:
-    return spelled_exactly(Rationals.of(own.as_integer_ratio() for own in numbers), _fraction)
+    return spelled_exactly(Rationals.of(number.as_integer_ratio() for number in numbers), _fraction)
 
 
 def _fraction(number: Ratio) -> str:

@@ -34,9 +34,9 @@ class Patterns:
     def last_by_pattern(self, query: Query) -> list[Indices]:
         """Queries that agree in all of these match the same rules."""
         found = [np.full(len(query[0]), NO_RULE)]
-        for rules, own, asked, count in self._joined(query):
+        for rules, rule_keys, asked, count in self._joined(query):
             last = np.full(count, NO_RULE)
-            np.maximum.at(last, own, rules)
+            np.maximum.at(last, rule_keys, rules)
             found.append(last[asked])
         return found
 
@@ -47,12 +47,12 @@ class Patterns:
     def matches(self, query: Query) -> tuple[Indices, Indices]:
         """Each pair of a query and a rule that matches it."""
         pairs, size = [np.zeros((2, 0), np.int64)], 0
-        for rules, own, asked, count in self._joined(query):
-            sizes = np.bincount(own, minlength=count)
+        for rules, rule_keys, asked, count in self._joined(query):
+            sizes = np.bincount(rule_keys, minlength=count)
             limits.require_size(
                 "outcomes", size := size + int(sizes[asked].sum()), limits.SPELLED_OUT
             )
             owner, at = entries_of(offsets(sizes), asked)
-            pairs.append(np.stack([owner, rules[own.argsort(kind="stable")][at]]))
+            pairs.append(np.stack([owner, rules[rule_keys.argsort(kind="stable")][at]]))
         owner, rule = np.hstack(pairs)
         return owner, rule

@@ -59,8 +59,8 @@ def read_pomdpx(path: FilePath, options: Options, normalizer: Normalizer) -> LMD
     root.all(*SECTIONS)
     discount = root.one("Discount")
     with discount.placed():
-        own = parse_options(discount=" ".join(discount.words), rewards="hidden")
-    return _Network(root, normalizer).model(options.over(own))
+        in_file = parse_options(discount=" ".join(discount.words), rewards="hidden")
+    return _Network(root, normalizer).model(options.over(in_file))
 
 
 def _is_seen(variable: Element) -> bool:
@@ -175,8 +175,8 @@ class _Network:
         return Rows(step.first, self._number(names, step), step.weights()).shares(0)
 
     def model(self, settings: Options) -> LMDP:
-        seen, hidden = ([own.before for own in part] for part in (self.seen, self.hidden))
-        acting, visible = self.names["ActionVar"], [own.after for own in self.seen] + self.signals
+        seen, hidden = ([each.before for each in part] for part in (self.seen, self.hidden))
+        acting, visible = self.names["ActionVar"], [each.after for each in self.seen] + self.signals
         step = self._step(self.dynamics, seen + hidden + acting)
         parts = [factor.table.numbers(step.values, step.size) for factor in self.rewards]
         parts = parts or [Rationals.shortest(np.zeros(step.size))]
@@ -184,7 +184,7 @@ class _Network:
         actions, contexts = self._labels("action", acting), self._size(hidden)
         for before, after in self.hidden:
             if (step.values[before] != step.values[after]).any():
-                line = next(own.line for own in self.dynamics if own.name == after)
+                line = next(dynamic.line for dynamic in self.dynamics if dynamic.name == after)
                 with located(f"line {line}"):
                     return as_latent_mdp(self._flat(step, reward, visible), settings)
 
@@ -197,8 +197,10 @@ class _Network:
         dynamics = Dynamics.paying(moves, reward, row.repeat(signals, axis=0).reshape(-1, contexts))
         starts: list[dict[int, Fraction]] = [{} for _ in range(contexts)]
         has_own = bool(hidden) or settings.initial is None
-        for first, chance in self._starts(seen + hidden).items() if has_own else [(0, Fraction(1))]:
-            starts[first % contexts][first // contexts * signals] = chance
+        for first, probability in (
+            self._starts(seen + hidden).items() if has_own else [(0, Fraction(1))]
+        ):
+            starts[first % contexts][first // contexts * signals] = probability
         # A context of weight 0 has no start of its own, and any will do.
         usual = next(start for start in starts if start)
         return assemble(
@@ -214,8 +216,8 @@ class _Network:
     def _flat(self, step: Step, reward: Rationals, visible: Sequence[str]) -> FlatPomdp:
         """The network with a state for each value of all its state variables."""
         limits.require_size("states", size := self._size(self.before), limits.DECLARED_VALUES)
-        hidden = self._size([own.before for own in self.hidden])
-        after = self._number([own.after for own in self.seen + self.hidden], step)
+        hidden = self._size([each.before for each in self.hidden])
+        after = self._number([each.after for each in self.seen + self.hidden], step)
         return FlatPomdp(
             self._labels("state", self.before),
             self._labels("action", self.names["ActionVar"]),
@@ -229,6 +231,6 @@ class _Network:
         )
 
 
-def _normalized(chances: Mapping[int, Fraction]) -> dict[int, Fraction]:
-    total = sum(chances.values())
-    return {state: chance / total for state, chance in chances.items()}
+def _normalized(probabilities: Mapping[int, Fraction]) -> dict[int, Fraction]:
+    total = sum(probabilities.values())
+    return {state: probability / total for state, probability in probabilities.items()}

@@ -137,7 +137,7 @@ def value_count(variable: Element) -> int:
             return len(listing.words)
         count, denominator = ratio(" ".join(listing.words))
         if denominator != 1 or count < 1:
-            raise InputError(f"<NumValues> must be a whole number from 1, found {listing.words[0]}")
+            raise InputError(f"<NumValues> must be an integer from 1, found {listing.words[0]}")
         limits.require_size("values of a variable", count, limits.DECLARED_VALUES)
         return count
 
@@ -158,8 +158,8 @@ class Factor:
         self.line = element.line
         self.name = " ".join(element.one("Var").words)
         self.parents = [word for word in element.one("Parent").words if word != "null"]
-        self.is_law = element.tag == "CondProb"
-        axes = self.parents + [self.name] * self.is_law
+        self.is_distribution = element.tag == "CondProb"
+        axes = self.parents + [self.name] * self.is_distribution
         with element.placed():
             for axis in axes:
                 if axis not in domains:
@@ -211,7 +211,7 @@ class Factor:
                 if len(words) != width - 1:
                     raise InputError(
                         f"line {self._line(rank, of_instance=True)}: expected a value for each of"
-                        f" {' '.join(own.kind for own in self.domains)}, found {shown(words)}"
+                        f" {' '.join(each.kind for each in self.domains)}, found {shown(words)}"
                     )
         places, is_spread = np.full((count, width - 1), ANY), np.zeros((count, width - 1), bool)
         for axis, domain in enumerate(self.domains):
@@ -227,14 +227,14 @@ class Factor:
 
     def _numbers(self, words: list[str], place: Place) -> Rationals:
         numbers = Rationals.read(words, place)
-        return numbers.as_probabilities(place) if self.is_law else numbers
+        return numbers.as_probabilities(place) if self.is_distribution else numbers
 
     def _enter(self) -> None:
         places, is_spread = self._places()
         number = numbering()
         codes = looked_up(self._tables, number)
         is_number = np.array(
-            [len(own.split()) == 1 and not own.strip().isalpha() for own in number], bool
+            [len(each.split()) == 1 and not each.strip().isalpha() for each in number], bool
         )
         is_cell = is_number[codes] & ~is_spread.any(axis=1)
         cells = np.flatnonzero(is_cell)
@@ -247,7 +247,7 @@ class Factor:
 
     def _fill(self, rank: int, place: list[int], spread: list[int]) -> None:
         words, shape = self._tables[rank].split(), [len(self.domains[axis]) for axis in spread]
-        keyword = words[0].lower() if len(words) == 1 and self.is_law else ""
+        keyword = words[0].lower() if len(words) == 1 and self.is_distribution else ""
         if keyword == "uniform":
             self.table.set_all(rank, place, (1, len(self.domains[-1])))
         elif keyword == "identity":

@@ -35,7 +35,7 @@ class _Writer:
     def __init__(self, model: LMDP, clock: Clock) -> None:
         self.model, self.flat = model, Unfolding(model)
         flat, self.discount = self.flat, self.flat.discount_below_one("POMDPX")
-        self.ticks = flat.layers + (not flat.is_endless)
+        self.ticks = flat.layers + (not flat.is_infinite)
         size = flat.layers * len(flat.state) * len(model.actions) * len(model.contexts)
         limits.require_size("outcomes to write", size, limits.SPELLED_OUT)
         tick, sight = np.indices((self.ticks, len(flat.state))).reshape(2, -1)
@@ -47,8 +47,8 @@ class _Writer:
             unseen = _values(f"{m}_step_{tick}" for tick in ticks for m in model.contexts)
         self.values = seen, unseen
         self.seen, self.unseen = (
-            np.broadcast_to(texts(own).reshape(-1, width), (self.ticks, width))
-            for own, width in ((seen, len(flat.state)), (unseen, len(model.contexts)))
+            np.broadcast_to(texts(each).reshape(-1, width), (self.ticks, width))
+            for each, width in ((seen, len(flat.state)), (unseen, len(model.contexts)))
         )
         """By tick, and by sight or context."""
         self.actions = _values(model.actions)
@@ -83,14 +83,15 @@ class _Writer:
     def _start(self) -> Iterator[str]:
         edges, contexts = self.model.edges, self.unseen[0]
         start = edges.weights[:, None] * edges.initial[:, edges.opening]
-        is_possible = (chance := start.sum(axis=0)) > 0
-        firsts, chance = self.seen[0, self.flat.opening[is_possible]], chance[is_possible]
-        yield _factor("CondProb", "x0", "null", _entries(firsts, chance.clip(max=1)))
+        is_possible = (probability := start.sum(axis=0)) > 0
+        firsts, probability = self.seen[0, self.flat.opening[is_possible]], probability[is_possible]
+        yield _factor("CondProb", "x0", "null", _entries(firsts, probability.clip(max=1)))
         if all(start_of == self.model.initial[0] for start_of in self.model.initial):
             yield _factor("CondProb", "y0", "null", _entries(contexts, edges.weights))
             return
         posteriors = _entries(
-            (firsts[:, None] + " " + contexts).ravel(), (start[:, is_possible] / chance).T.ravel()
+            (firsts[:, None] + " " + contexts).ravel(),
+            (start[:, is_possible] / probability).T.ravel(),
         )
         # SARSOP adds up entries here, so a wildcard cannot stand for the other values.
         others = texts(sorted(set(self.values[0]) - set(firsts))) + f" {contexts[0]}"

@@ -37,7 +37,7 @@ def read_start(source: Source, tables: Tables, normalizer: Normalizer) -> Start:
 def starts_in(sheet: Sheet, name: str, normalizer: Normalizer) -> dict[str | None, Start]:
     """By context, or under None if the table has no such column. Repeated rows add up."""
     states = sheet.labels("state")
-    chances = sheet.numbers("probability", lambda r: f" (state {shown(states[r])})").ratios()
+    probabilities = sheet.numbers("probability", lambda r: f" (state {shown(states[r])})").ratios()
     if len(set(states)) < len(states) and "context" not in sheet.coded:
         for heading in sheet.words:
             sheet.refuse_column(heading, "may tell apart the rows of one state")
@@ -48,7 +48,7 @@ def starts_in(sheet: Sheet, name: str, normalizer: Normalizer) -> dict[str | Non
     starts: dict[str | None, Start] = {}
     for context, rows in rows_of.items():
         place = name if context is None else f"{name} (context {shown(context)})"
-        shares = normalizer.fractions([chances[row] for row in rows], partial(str, place))
+        shares = normalizer.fractions([probabilities[row] for row in rows], partial(str, place))
         start = starts[context] = {}
         for row, share in zip(rows, shares, strict=True):
             start[states[row]] = start.get(states[row], 0) + share

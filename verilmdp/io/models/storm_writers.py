@@ -1,7 +1,7 @@
 """Write a model as a POMDP for model checkers: in the PRISM language, or in Storm's DRN.
 
 Both have one first state, from which the context and the start are drawn. Neither has a discount,
-so each step ends the episode with chance 1 - discount. The optimum is that of PROPERTY,
+so each step ends the episode with probability 1 - discount. The optimum is that of PROPERTY,
 less what was added to make the rewards of a PRISM file non-negative.
 """
 
@@ -31,21 +31,21 @@ PROPERTY = 'Rmax=? [F "done"]'
 _WIDE = Context(400)
 
 
-def _exactly_one(first: Indices, chances: Floats) -> Texts:
+def _exactly_one(first: Indices, probabilities: Floats) -> Texts:
     """Decimals that sum to exactly 1, as Storm's exact mode needs. The largest takes the slack."""
-    values, position = distinct(chances)
-    rounded = [Decimal(f"{chance:.14e}") for chance in values.tolist()]
+    values, position = distinct(probabilities)
+    rounded = [Decimal(f"{probability:.14e}") for probability in values.tolist()]
     places = 15 - rounded[0].adjusted()
-    units = np.array([int(own.scaleb(places, _WIDE)) for own in rounded], object)
+    units = np.array([int(each.scaleb(places, _WIDE)) for each in rounded], object)
     slack = 10**places - np.add.reduceat(units[position], first[:-1])
     rows, sizes = np.flatnonzero(slack), np.diff(first)
-    is_largest = chances == np.maximum.reduceat(chances, first[:-1]).repeat(sizes)
-    largest = np.maximum.reduceat(is_largest * np.arange(len(chances)), first[:-1])[rows]
+    is_largest = probabilities == np.maximum.reduceat(probabilities, first[:-1]).repeat(sizes)
+    largest = np.maximum.reduceat(is_largest * np.arange(len(probabilities)), first[:-1])[rows]
     number = numbering()
     changed = looked_up(units[position[largest]] + slack[rows], number)
     position[largest] = len(units) + changed
-    spelled = (Decimal(own).scaleb(-places, _WIDE).normalize(_WIDE) for own in (*units, *number))
-    return texts(format(own, "f") for own in spelled)[position]
+    spelled = (Decimal(each).scaleb(-places, _WIDE).normalize(_WIDE) for each in (*units, *number))
+    return texts(format(each, "f") for each in spelled)[position]
 
 
 class _Arrows(NamedTuple):
@@ -59,31 +59,33 @@ class _Arrows(NamedTuple):
 
 
 def _arrows(flat: Unfolding, acts: Acts) -> _Arrows:
-    act, layer, sight, chance = flat.moves(acts)
+    act, layer, sight, probability = flat.moves(acts)
     discount, is_end = flat.model.criterion.discount, layer == flat.layers
     stops = np.flatnonzero(flat.after(acts.layer) < flat.layers)
-    chance = np.append(
-        np.where(is_end, 1, chance * float(discount)), np.full(len(stops), float(1 - discount))
+    probability = np.append(
+        np.where(is_end, 1, probability * float(discount)), np.full(len(stops), float(1 - discount))
     )
     act, layer = np.append(act, stops), np.append(layer, np.full(len(stops), flat.layers))
     sight = np.append(np.where(is_end, -1, sight), np.full(len(stops), -1))
-    kept = np.flatnonzero(chance)
+    kept = np.flatnonzero(probability)
     kept = kept[act[kept].argsort(kind="stable")]
     first = offsets(np.bincount(act[kept]))
-    return _Arrows(first, act[kept], layer[kept], sight[kept], _exactly_one(first, chance[kept]))
+    return _Arrows(
+        first, act[kept], layer[kept], sight[kept], _exactly_one(first, probability[kept])
+    )
 
 
 def _starts(flat: Unfolding) -> tuple[Indices, Indices, Texts]:
     """Each sight and context that can come first, with its probability."""
     edges = flat.model.edges
-    chances = (edges.weights[:, None] * edges.initial[:, edges.opening]).T[
+    probabilities = (edges.weights[:, None] * edges.initial[:, edges.opening]).T[
         order := flat.opening.argsort()
     ]
-    start, context = np.nonzero(chances)
+    start, context = np.nonzero(probabilities)
     return (
         flat.opening[order][start],
         context,
-        _exactly_one(offsets([len(start)]), chances[start, context]),
+        _exactly_one(offsets([len(start)]), probabilities[start, context]),
     )
 
 
@@ -91,7 +93,7 @@ def _notes(flat: Unfolding, offset: float = 0) -> list[str]:
     less = f" - {decimal(offset)}" * bool(offset)
     notes = [f"the optimum is {PROPERTY}{less}", *flat.notes()]
     if flat.model.criterion.discount < 1:
-        notes.append("each step ends the episode with chance 1 - discount")
+        notes.append("each step ends the episode with probability 1 - discount")
     if bonus := _bonus(flat)[0]:
         back = "the property" if offset else "the first action"
         notes.append(f"each step pays {bonus:.7g} more, and {back} takes that back")
@@ -104,7 +106,7 @@ def _bonus(flat: Unfolding) -> tuple[float, float]:
     PRISM refuses negative rewards, and Storm's default method errs where a cycle has one.
     """
     bonus, discount = max(-flat.least_reward, 0.0), flat.model.criterion.discount
-    if flat.is_endless:
+    if flat.is_infinite:
         return bonus, bonus / float(1 - discount)
     return bonus, bonus * fsum(float(discount) ** layer for layer in range(flat.layers))
 
@@ -123,8 +125,8 @@ def model_as_drn(model: LMDP) -> Export:
     labels, acts, (bonus, offset) = flat.describe(*flat.cells), flat.acts(*flat.cells), _bonus(flat)
     done, arrows = 1 + len(labels) * contexts, _arrows(flat, acts)
     targets = texts(f"\n\t\t{state} : " for state in range(done + 1))
-    sight, context, chances = _starts(flat)
-    begin = joined(targets[1 + flat.cell(0, sight) * contexts + context], chances)
+    sight, context, probabilities = _starts(flat)
+    begin = joined(targets[1 + flat.cell(0, sight) * contexts + context], probabilities)
 
     states = texts(f"\nstate {1 + at} {{{1 + at // contexts}}}" for at in range(done - 1))
     comments = texts(f"\n// {json.dumps(label)}, in each context in turn" for label in labels)

@@ -71,7 +71,7 @@ def read_table(
             f" them; write the model again, or remove {mark.name}"
         )
     start, parameters = (side_table(path, name, tables) for name in SHEET_NAMES)
-    besides = [own.worksheet for own in (start, parameters) if own and own.worksheet]
+    besides = [each.worksheet for each in (start, parameters) if each and each.worksheet]
     sheet = tables.sheet(path, ROLES, several=True, besides=besides)
     try:
         rows = _Rows(sheet)
@@ -97,7 +97,7 @@ def read_table(
     except InputError as error:
         raise InputError(f"{error}{_look_alikes(sheet)}") from None
     sheet.report_other_columns()
-    sources = tuple(own.path.resolve() for own in (start, parameters) if own)
+    sources = tuple(each.path.resolve() for each in (start, parameters) if each)
     return replace(model, beside=beside, sources=sources)
 
 
@@ -157,17 +157,19 @@ class _Rows:
 
     def rules(self, normalizer: Normalizer) -> Rules:
         sheet, width, contexts = self.sheet, len(self.actions), len(self.contexts)
-        chances, rewards = (sheet.numbers(own, self._describe) for own in ("probability", "reward"))
+        probabilities, rewards = (
+            sheet.numbers(each, self._describe) for each in ("probability", "reward")
+        )
         if key_of(sheet.headings["probability"]) in COUNTS:
             normalizer = Normalizer(always=True)
         pairs, row = numbered(self.state * np.int64(width) + self.action, len(self.states) * width)
         row = row * contexts + self.context
-        self._require_no_unread_context(row, chances)
+        self._require_no_unread_context(row, probabilities)
         self._require_all_contexts(row, count := len(pairs) * contexts)
         transitions, kept = distributions(
             row,
             self.next_state,
-            chances,
+            probabilities,
             count,
             normalizer,
             lambda at: self._place(row == at),
@@ -195,12 +197,12 @@ class _Rows:
                 f" {self.contexts.named(context)}; an action needs rows in all contexts or none"
             )
 
-    def _require_no_unread_context(self, row: Indices, chances: Rationals) -> None:
+    def _require_no_unread_context(self, row: Indices, probabilities: Rationals) -> None:
         """Where probabilities sum to too much, another column may tell apart several models."""
         if not (unread := self.sheet.words | self.sheet.notes):
             return
         group = distinct_rows(row)[1]
-        if (is_over := (np.bincount(group, chances.floats) > 1.5)[group]).any():
+        if (is_over := (np.bincount(group, probabilities.floats) > 1.5)[group]).any():
             outcome = distinct_rows(group, self.next_state)[1]
             for heading, column in unread.items():
                 if (is_over & varies_within(outcome, column)).any():
@@ -233,8 +235,8 @@ class _Rows:
     def prior(self, normalizer: Normalizer) -> Sequence[Fraction] | None:
         if "prior" not in (sheet := self.sheet).coded:
             return None
-        chances, first_row = sheet.numbers("prior"), distinct_rows(self.context)[0]
-        value = chances.distinct()[1]
+        probabilities, first_row = sheet.numbers("prior"), distinct_rows(self.context)[0]
+        value = probabilities.distinct()[1]
         for row in np.flatnonzero(value != value[first_row][self.context])[:1].tolist():
             raise InputError(
                 f"{sheet.place(row)}: {self.contexts.named(self.context[row])} has another prior"
@@ -242,7 +244,7 @@ class _Rows:
                 f" {remedy(sheet.headings['prior'])}"
             )
         place = f"the priors in the column {shown(sheet.headings['prior'])}"
-        return normalizer.fractions(chances.ratios(first_row), lambda: place)
+        return normalizer.fractions(probabilities.ratios(first_row), lambda: place)
 
 
 def _owners(sheet: Sheet) -> Column:

@@ -75,18 +75,20 @@ class _Table:
             self.model.contexts, starts if differs else starts[:1], strict=False
         ):
             cells = self._cell(0, np.array([*start])).tolist()
-            for cell, chance in zip(cells, _shares(start.values()), strict=True):
-                yield [as_text(self.names[cell]), chance, as_text(context)][: 2 + differs]
+            for cell, probability in zip(cells, _shares(start.values()), strict=True):
+                yield [as_text(self.names[cell]), probability, as_text(context)][: 2 + differs]
 
     def text(self) -> str:
         model, has_prior = self.model.with_terminal_paid(), len(set(self.model.weights)) > 1
         if has_prior:
             self.notes.append("the weights are in a column 'prior', which others may not read")
         dynamics, (layer, state) = model.choices.plain(merges_states=False), self.cells
-        menu = model.menu[model.schedule[layer], state]
-        is_offered = (menu != UNAVAILABLE)[..., None].repeat(len(model.contexts), axis=2)
+        choice_at = model.menu[model.schedule[layer], state]
+        is_offered = (choice_at != UNAVAILABLE)[..., None].repeat(len(model.contexts), axis=2)
         cell, action, context = np.nonzero(is_offered)
-        rows = (by[menu[cell, action], context] for by in (dynamics.transition, dynamics.pairing))
+        rows = (
+            by[choice_at[cell, action], context] for by in (dynamics.transition, dynamics.pairing)
+        )
         owner, entry, paid = dynamics.paired(*rows)
         to = self._cell(self.flat.after(layer)[cell[owner]], dynamics.transitions.column[entry])
 
@@ -94,11 +96,16 @@ class _Table:
         here = names[cell] + _fields(model.actions)[action]
         ends = texts(f",{prior}" * has_prior + "\r\n" for prior in _shares(model.weights))
         rewards = self._rewards(dynamics.values)[dynamics.rewards.column][paid]
-        chances = _probabilities(dynamics.transitions)[entry]
+        probabilities = _probabilities(dynamics.transitions)[entry]
         body = joined(
-            here[owner], names[to], contexts[context[owner]], chances, rewards, ends[context[owner]]
+            here[owner],
+            names[to],
+            contexts[context[owner]],
+            probabilities,
+            rewards,
+            ends[context[owner]],
         )
-        if self.has_clock and not self.flat.is_endless:
+        if self.has_clock and not self.flat.is_infinite:
             body += joined(f"{END},{_fields(model.actions)[0]}{END},", contexts, "1,0", ends)
         return csv_text([[*HEADER, "prior"][: 6 + has_prior]]) + body
 
@@ -131,12 +138,12 @@ def _require_readable(labels: Labels) -> None:
             raise InputError(f"{labels.named(at)} would be read from a table as another label")
 
 
-def _shares(chances: Iterable[Fraction]) -> list[str]:
-    return _decimals(tuple(common_denominator([p.as_integer_ratio() for p in chances])[0]))
+def _shares(probabilities: Iterable[Fraction]) -> list[str]:
+    return _decimals(tuple(common_denominator([p.as_integer_ratio() for p in probabilities])[0]))
 
 
 def _decimals(weights: tuple[int, ...]) -> list[str]:
-    """Decimals in exactly these proportions, so that dividing by their sum restores the law."""
+    """Decimals in exactly these proportions, so that dividing by their sum is exact."""
     total = sum(weights)
     if total > LARGEST_EXACT_TOTAL:
         return [_number(Fraction(weight, total)) for weight in weights]

@@ -63,9 +63,9 @@ class Unfolding:
     def __init__(self, model: LMDP, has_rewards: bool = False) -> None:
         self.model, edges = model, model.edges
         self._adds_rewards = model.criterion.rewards_observed and not has_rewards
-        self.layers, self.is_endless = len(model.schedule), model.criterion.horizon is None
+        self.layers, self.is_infinite = len(model.schedule), model.criterion.horizon is None
         seen = edges.observations if self._adds_rewards else ()
-        state = np.array([own.state for own in seen], np.int64)
+        state = np.array([each.state for each in seen], np.int64)
         others = np.setdiff1d(edges.opening if seen else np.arange(len(model.states)), state)
         self.state = np.append(state, others)
         """[sight]"""
@@ -77,36 +77,40 @@ class Unfolding:
         self._sight = edges.observation if seen else edges.target
         self._last_reward = edges.reward
         if any(model.terminal):
-            final = edges.passed * edges.terminal[:, edges.target]
+            final = edges.discounted * edges.terminal[:, edges.target]
             self._last_reward = edges.reward + np.add.reduceat(final, edges.first[:-1], axis=1)
 
     def after(self, layer: Indices) -> Indices:
         """The next layer; past a finite horizon, the number of layers."""
-        return np.minimum(layer + 1, self.layers - self.is_endless)
+        return np.minimum(layer + 1, self.layers - self.is_infinite)
 
     def acts(self, layer: Indices, sight: Indices, *, copies: bool = False) -> Acts:
         """With `copies`, an unavailable action does as the first available one."""
         model = self.model
-        menu = (model.full_menu if copies else model.menu)[model.schedule[layer], self.state[sight]]
-        size = int(np.diff(model.edges.first)[menu[menu != UNAVAILABLE]].sum()) * len(
+        choice_at = (model.filled_choice_at if copies else model.menu)[
+            model.schedule[layer], self.state[sight]
+        ]
+        size = int(np.diff(model.edges.first)[choice_at[choice_at != UNAVAILABLE]].sum()) * len(
             model.contexts
         )
         limits.require_size("outcomes to write", size, limits.SPELLED_OUT)
-        is_offered = (menu != UNAVAILABLE)[:, None].repeat(len(model.contexts), axis=1)
+        is_offered = (choice_at != UNAVAILABLE)[:, None].repeat(len(model.contexts), axis=1)
         cell, context, action = np.nonzero(is_offered)
-        return Acts(cell, layer[cell], context, action, menu[cell, action])
+        return Acts(cell, layer[cell], context, action, choice_at[cell, action])
 
     def moves(self, acts: Acts) -> Moves:
         edges, after = self.model.edges, self.after(acts.layer)
         act, edge = edges.of(acts.choice)
         is_end = (after == self.layers)[act]
-        chance = np.where(
+        probability = np.where(
             is_end,
             edge == edges.first[acts.choice][act],
             edges.probability[acts.context[act], edge],
         )
-        kept = np.flatnonzero(chance)
-        return Moves(act[kept], after[act[kept]], (self._sight[edge] * ~is_end)[kept], chance[kept])
+        kept = np.flatnonzero(probability)
+        return Moves(
+            act[kept], after[act[kept]], (self._sight[edge] * ~is_end)[kept], probability[kept]
+        )
 
     def rewards(self, acts: Acts) -> Floats:
         last, usual = (
@@ -123,13 +127,13 @@ class Unfolding:
         model, (layer, state) = self.model, self.model.reachable
         if not self._adds_rewards:
             return np.sort(layer * len(self.state) + state)
-        menu = model.menu[model.schedule[layer], state]
+        choice_at = model.menu[model.schedule[layer], state]
         cell, action = np.nonzero(
-            (menu != UNAVAILABLE) & (self.after(layer) < self.layers)[:, None]
+            (choice_at != UNAVAILABLE) & (self.after(layer) < self.layers)[:, None]
         )
-        size = int(np.diff(model.edges.first)[menu[cell, action]].sum())
+        size = int(np.diff(model.edges.first)[choice_at[cell, action]].sum())
         limits.require_size("outcomes to write", size, limits.SPELLED_OUT)
-        owner, edge = model.edges.of(menu[cell, action])
+        owner, edge = model.edges.of(choice_at[cell, action])
         later = self.after(layer[cell[owner]]) * len(self.state) + self._sight[edge]
         return np.union1d(self.opening, later)
 
@@ -148,16 +152,16 @@ class Unfolding:
             return self._names
         pairs, has_clock = (
             zip(layer.tolist(), sight.tolist(), strict=True),
-            self.layers > 1 or not self.is_endless,
+            self.layers > 1 or not self.is_infinite,
         )
-        return [self._names[own] + f"_step_{step + 1}" * has_clock for step, own in pairs]
+        return [self._names[each] + f"_step_{step + 1}" * has_clock for step, each in pairs]
 
     def discount_below_one(self, format_name: str) -> Fraction:
-        """For solvers of endless problems. Rewards must be scaled to make up for a change."""
+        """For infinite-horizon solvers. Rewards must be scaled to make up for a change."""
         discount = self.model.criterion.discount
         if discount == 0:
             raise InputError(f"{format_name} needs a discount above 0")
-        if self.is_endless or discount <= STAND_IN_DISCOUNT:
+        if self.is_infinite or discount <= STAND_IN_DISCOUNT:
             return discount
         limits.require_size(
             f"undiscounted steps for {format_name}", self.layers, LONGEST_UNDISCOUNTED
@@ -167,7 +171,7 @@ class Unfolding:
     def notes(self, discount: Fraction | None = None) -> Iterator[str]:
         """`discount` is given for formats in which every action is always available."""
         model = self.model
-        if not self.is_endless:
+        if not self.is_infinite:
             yield f"the step is part of the state, and nothing is paid after step {self.layers}"
         elif self.layers > 1:
             yield f"the step is part of the state, up to step {self.layers}"
@@ -175,7 +179,7 @@ class Unfolding:
             yield "the terminal reward is paid with the last action"
         if self._adds_rewards:
             yield "the last reward is part of what is observed"
-        if discount is not None and (self._adds_rewards or not self.is_endless):
+        if discount is not None and (self._adds_rewards or not self.is_infinite):
             yield AS_IT_STANDS
         if discount is not None and discount != model.criterion.discount:
             yield f"the discount is {spelled(discount)}, and rewards are scaled to make up for it"

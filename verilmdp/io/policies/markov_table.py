@@ -40,7 +40,7 @@ def markov_table_from(grid: Grid) -> Table:
         raise InputError(f"the state {shown(repeated)} has two columns")
     table: list[dict[str, str]] = []
     columns = [column.respelled(lambda cell: label_in(cell.strip())) for column in grid.columns]
-    for line, *cells in zip(grid.lines.tolist(), *(own.cells() for own in columns), strict=True):
+    for line, *cells in zip(grid.lines.tolist(), *(each.cells() for each in columns), strict=True):
         if not any(cells):
             continue
         with located(grid.place(line)):

@@ -67,7 +67,7 @@ def horizon_in(sheet: Sheet) -> int | None:
     layers = []
     for row, step in enumerate(steps):
         with located(sheet.place(row)):
-            layers.append((_whole("step", step, limits.HORIZON), bool(later[row])))
+            layers.append((_integer("step", step, limits.HORIZON), bool(later[row])))
     last, goes_on = max(layers)
     return None if goes_on else last
 
@@ -83,13 +83,15 @@ def policy_from(sheet: Sheet, model: LMDP) -> Policy:
     links: dict[tuple[int, Observation], int] = {}
     for row, node in enumerate(map(number.__getitem__, cells["node"])):
         with located(sheet.place(row)):
-            layer = _whole("step", cells["step"][row], limits.HORIZON) - 1 if "step" in cells else 0
+            layer = (
+                _integer("step", cells["step"][row], limits.HORIZON) - 1 if "step" in cells else 0
+            )
             state = model.states.typed(cells["state"][row])
-            own = layer, state, model.actions.typed(cells["action"][row])
-            if nodes.setdefault(node, own) != own:
+            described = layer, state, model.actions.typed(cells["action"][row])
+            if nodes.setdefault(node, described) != described:
                 raise InputError("an earlier row gives this node another step, state or action")
             if cells["start"][row] not in ("", "0"):
-                shares[node] = _whole("start", cells["start"][row], 2**60)
+                shares[node] = _integer("start", cells["start"][row], 2**60)
             if not (cells["next_state"][row] or cells["next_node"][row]):
                 continue
             if (after := number.get(cells["next_node"][row])) is None:
@@ -129,11 +131,11 @@ def policy_from(sheet: Sheet, model: LMDP) -> Policy:
     )
 
 
-def _whole(name: str, text: str, most: int) -> int:
+def _integer(name: str, text: str, most: int) -> int:
     with located(name):
         number, denominator = ratio(text)
         if denominator != 1 or not 1 <= number <= most:
-            raise InputError(f"expected a whole number from 1 to {most:,}, found {shown(text)}")
+            raise InputError(f"expected an integer from 1 to {most:,}, found {shown(text)}")
     return number
 
 

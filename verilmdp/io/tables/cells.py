@@ -16,7 +16,7 @@ FLAGS = {
 # How R, pandas, databases, spreadsheets and statistics programs write an empty cell.
 _NOTHING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n", "?", "."})
 _ERROR = re.compile(r"#(N/A|NAME\?|(DIV/0|NULL|NUM|REF|VALUE|SPILL|CALC|UNCALCULATED)!)")
-_WHOLE_AS_DECIMAL = re.compile(r"\A(-?\d+)[.]00?\Z")
+_INTEGER_AS_DECIMAL = re.compile(r"\A(-?\d+)[.]00?\Z")
 _FORMULA = re.compile(r"(?!-[0-9.]+\Z)'*(\s*[=+\-@]|[\t\r])")
 
 
@@ -66,4 +66,4 @@ def identifier_in(cell: str) -> str:
 def label_in(cell: str) -> str:
     if cell.startswith("'") and _FORMULA.match(cell, 1):
         return cell[1:]
-    return _WHOLE_AS_DECIMAL.sub(r"\1", cell) if "." in cell else cell
+    return _INTEGER_AS_DECIMAL.sub(r"\1", cell) if "." in cell else cell

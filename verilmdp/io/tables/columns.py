@@ -99,7 +99,9 @@ def polars_column(series: Any, is_numeric: bool) -> Column:
     if is_numeric and series.dtype == pl.Float64 and (found := _of_floats(series.to_numpy())):
         return found
     if series.dtype.is_nested() or series.dtype in (pl.Object, pl.Duration, pl.Binary):
-        series = pl.Series([None if own is None else str(own) for own in series], dtype=pl.String)
+        series = pl.Series(
+            [None if sery is None else str(sery) for sery in series], dtype=pl.String
+        )
     if isinstance(series.dtype, pl.Categorical):
         series = series.fill_null("")
         return _of_keys(series.to_physical().to_numpy(), series)

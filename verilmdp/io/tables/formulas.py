@@ -25,18 +25,18 @@ def uncalculated_cells(content: bytes, name: str) -> dict[int, list[int]]:
         with ZipFile(io.BytesIO(content)) as archive:
             if _BOOK not in archive.namelist():
                 return {}
-            book, links = (ElementTree.fromstring(archive.read(own)) for own in (_BOOK, _LINKS))
+            book, links = (ElementTree.fromstring(archive.read(each)) for each in (_BOOK, _LINKS))
             sheet = archive.read(_part(book, links, name))
-        asked = (own.get("fullCalcOnLoad") for own in book.iterfind("{*}calcPr"))
+        asked = (each.get("fullCalcOnLoad") for each in book.iterfind("{*}calcPr"))
         return _cells(sheet, bool({"1", "true"} & set(asked))) if _FORMULA.search(sheet) else {}
     except (ElementTree.ParseError, LookupError, ValueError) as error:
         raise InputError(f"cannot read it as a workbook: {error}") from None
 
 
 def _part(book: ElementTree.Element, links: ElementTree.Element, name: str) -> str:
-    sheet = {own.get("name"): own for own in book.iterfind(".//{*}sheet")}[name]
+    sheet = {each.get("name"): each for each in book.iterfind(".//{*}sheet")}[name]
     link = [value for key, value in sheet.items() if key.endswith("}id")][-1]
-    target = {own.get("Id"): own.attrib["Target"] for own in links}[link]
+    target = {each.get("Id"): each.attrib["Target"] for each in links}[link]
     return posixpath.normpath(posixpath.join("/xl", target)).lstrip("/")
 
 

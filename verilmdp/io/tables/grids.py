@@ -128,11 +128,11 @@ def _require_closed_quotes(grid: Grid, separator: str) -> None:
     known, least = None, max(len(grid.header[1]) - 1, 2)
     for column in grid.columns:
         for text in (text for text in column.texts if "\n" in text or "\r" in text):
-            known = known or [{*map(str.strip, own.texts)} - {""} for own in grid.columns]
+            known = known or [{*map(str.strip, each.texts)} - {""} for each in grid.columns]
             lines = text.splitlines()
             for cells in (line.split(separator) for line in lines[1:]):
                 pairs = zip((cell.strip('" ') for cell in cells), known, strict=False)
-                if len(cells) >= least and any(c in own or c.isdecimal() for c, own in pairs):
+                if len(cells) >= least and any(c in each or c.isdecimal() for c, each in pairs):
                     row = int(column.where(text.__eq__).argmax())
                     line = grid.lines[row - 1] if row else grid.header[0]
                     raise InputError(
@@ -156,7 +156,7 @@ def _frame_grid(frame: Any, numeric: Numeric) -> Grid:
     if hasattr(frame, "iloc") and hasattr(frame, "columns"):
         named = [name for name in frame.index.names if name and name not in frame.columns]
         frame = frame.reset_index(named) if named else frame
-        read, series = pandas_column, [own for _, own in frame.items()]
+        read, series = pandas_column, [each for _, each in frame.items()]
     elif hasattr(frame, "lazy"):
         # The streaming engine does not keep the order of the rows.
         frame = frame.collect(engine="in-memory") if hasattr(frame, "collect") else frame
@@ -167,7 +167,7 @@ def _frame_grid(frame: Any, numeric: Numeric) -> Grid:
         )
     numbers = numeric(header := list(map(str, frame.columns)))
     return _even_grid(
-        "row", (0, header), [read(own, at in numbers) for at, own in enumerate(series)]
+        "row", (0, header), [read(each, at in numbers) for at, each in enumerate(series)]
     )
 
 
@@ -191,11 +191,11 @@ def grid_of(unit: str, header: Row, rows: Iterable[Row]) -> Grid:
         columns = list(zip_longest(*cells, fillvalue=""))
         batch_codes = list(map(coded, columns, numberings, strict=False))
         batch_codes += [
-            np.full(len(cells), own[""], np.int32) for own in numberings[len(batch_codes) :]
+            np.full(len(cells), each[""], np.int32) for each in numberings[len(batch_codes) :]
         ]
         batch_codes += [np.array(lines, np.int32), widths]
-        for own, piece in zip(pieces, batch_codes, strict=True):
-            own.append(piece)
+        for collected, piece in zip(pieces, batch_codes, strict=True):
+            collected.append(piece)
     *codes, all_lines, all_widths = map(np.concatenate, pieces)
     return Grid(
         unit,

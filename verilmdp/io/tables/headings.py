@@ -68,7 +68,7 @@ class Matcher:
         """Each role's position, the positions to ignore, and the options that applied."""
         ignored = {t: places for t in self.options.ignored if (places := positions_of(t, header))}
         free = dict(enumerate(key_of(heading[:100]) for heading in header))
-        for at in (skipped := {at for own in ignored.values() for at in own}):
+        for at in (skipped := {at for each in ignored.values() for at in each}):
             del free[at]
         found: dict[str, int] = {}
         given = [(role, text) for role, text in self._given if positions_of(text, header)]
@@ -78,14 +78,14 @@ class Matcher:
                 raise InputError(f"`columns={{{role}: {text}}}` must be the only use of one column")
             found[role] = at
         for role in (role for role in self.roles.all if role not in found):
-            own = [at for at, key in free.items() if key in self.roles.names.get(role, ())]
+            matching = [at for at, key in free.items() if key in self.roles.names.get(role, ())]
             for synonym in self.roles.synonyms.get(role, ()):
-                own = own or [at for at, key in free.items() if key == synonym]
-            if len(own) > 1 or (not own and role in self.roles.required):
-                raise self._not_one(role, len(own), header, [header[at] for at in free])
-            if own:
-                found[role] = own[0]
-                del free[own[0]]
+                matching = matching or [at for at, key in free.items() if key == synonym]
+            if len(matching) > 1 or (not matching and role in self.roles.required):
+                raise self._not_one(role, len(matching), header, [header[at] for at in free])
+            if matching:
+                found[role] = matching[0]
+                del free[matching[0]]
         for role in self.roles.names.keys() - found:
             self._require_no_slip(role, [header[at] for at in free])
         return found, skipped, TableOptions(columns=tuple(given), ignored=tuple(ignored))

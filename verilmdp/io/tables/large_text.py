@@ -64,8 +64,8 @@ def _piece(text: bytes, separator: str, numeric: Collection[int]) -> list[Piece]
             marks = rows * len(names) + text.endswith(b"\n") + count(text, "\r")
             if not tried or _length(frame) == len(text) - len(header) - marks:
                 return [
-                    own.to_numpy() if own.name in tried else polars_column(own, at in numeric)
-                    for at, own in enumerate(frame.get_columns())
+                    each.to_numpy() if each.name in tried else polars_column(each, at in numeric)
+                    for at, each in enumerate(frame.get_columns())
                 ]
     return None
 

@@ -29,7 +29,7 @@ PROBABILITIES = ("probability", "prior")
 NUMBER_COLUMNS = (*PROBABILITIES, "reward")
 IDENTIFIERS = ("episode", "node", "next_node")
 
-# "1,234" and "1.234" are each a whole number in one country and a decimal in another.
+# "1,234" and "1.234" are each an integer in one country and a decimal in another.
 _GROUPED, _HUNDREDS = re.compile(GROUPED), re.compile(HUNDREDS)
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+|\s*%)?")
 _PLAIN_NUMBER = re.compile(r"[+-]?[\d.,]+")
@@ -50,7 +50,7 @@ class Sheet:
         """By heading, the other columns of words. The reader refuses those that matter to it."""
         self.notes: dict[str, Column] = {}
         """The same for those that look like notes."""
-        self._passed_over: dict[str, None] = {}
+        self._discounted_over: dict[str, None] = {}
         parts, others, lines = zip(*map(self._split, grids), strict=True)
         self.lines, sizes = np.concatenate(lines), list(map(len, lines))
         self.origin = Column([grid.name for grid in grids], np.arange(len(grids), dtype=np.int32))
@@ -63,9 +63,9 @@ class Sheet:
                 )
         self.coded = {role: Column.joined([part[role] for part in parts]) for role in parts[0]}
         self._require_values()
-        for heading in dict.fromkeys(heading for own in others for heading in own):
+        for heading in dict.fromkeys(heading for other in others for heading in other):
             pieces = zip(others, sizes, strict=True)
-            self._pass_over(heading, [own.get(heading, Column.blank(n)) for own, n in pieces])
+            self._pass_over(heading, [each.get(heading, Column.blank(n)) for each, n in pieces])
 
     def _split(self, grid: Grid) -> tuple[dict[str, Column], dict[str, Column], np.ndarray]:
         """The columns by role, the others by heading, and the rows' lines."""
@@ -111,7 +111,7 @@ class Sheet:
         content = content_of(heading, column, self.coded.values())
         if content is Content.NOTHING:
             return
-        self._passed_over[heading] = None
+        self._discounted_over[heading] = None
         if key_of(heading[:100]) in self._matcher.roles.unused:
             return
         if content is Content.AMBIGUOUS:
@@ -134,8 +134,8 @@ class Sheet:
         )
 
     def report_other_columns(self) -> None:
-        if self._passed_over:
-            log.warning("ignored the column(s) %s", ", ".join(map(shown, self._passed_over)))
+        if self._discounted_over:
+            log.warning("ignored the column(s) %s", ", ".join(map(shown, self._discounted_over)))
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -214,8 +214,8 @@ class Sheet:
     @cached_property
     def _decimal_mark(self) -> str | None:
         """The one that some number shows. Failing that a point, unless there is cause for doubt."""
-        texts = {role: own.texts for role, own in self.coded.items() if role in NUMBER_COLUMNS}
-        cells = [cell for own in texts.values() for cell in own]
+        texts = {role: each.texts for role, each in self.coded.items() if role in NUMBER_COLUMNS}
+        cells = [cell for each in texts.values() for cell in each]
         with_comma = (cell for cell in cells if "," in cell and _DECIMAL_COMMA.fullmatch(cell))
         if not all(map(_GROUPED.fullmatch, with_comma)):
             return ","
@@ -223,7 +223,7 @@ class Sheet:
         if (
             separator in ("", ",")
             or self._matcher.options.lenient
-            or any("." in cell for own in texts.values() for cell in own)
+            or any("." in cell for each in texts.values() for cell in each)
             or any("." in cell and not _GROUPED.fullmatch(cell) for cell in paid)
         ):
             return "."
@@ -242,7 +242,7 @@ def _data_rows(grid: Grid, needed: int, least: int) -> np.ndarray | slice:
         is_skipped |= is_cut & first.where(lambda cell: cell[:1] == "#" and not is_error(cell))
     pairs = list(zip(grid.columns, header, strict=False))
     if all(heading in column.texts for column, heading in pairs):
-        is_skipped |= reduce(np.logical_and, (own.where(text.__eq__) for own, text in pairs))
+        is_skipped |= reduce(np.logical_and, (each.where(text.__eq__) for each, text in pairs))
     is_wrong = ((grid.widths < least) | others[-1].where(bool)) & ~is_skipped
     if is_wrong.any():
         row = int(is_wrong.argmax())

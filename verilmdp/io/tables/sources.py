@@ -74,8 +74,8 @@ class Tables:
 
     def worksheet(self, source: Source, name: str, roles: Roles) -> Sheet:
         matcher = Matcher(roles, self.options)
-        own = [own for own in self._worksheets(Path(str(source))) if own.name == name]
-        return self._sheet(_grids(source, own, matcher.likeness), matcher)
+        matching = [each for each in self._worksheets(Path(str(source))) if each.name == name]
+        return self._sheet(_grids(source, matching, matcher.likeness), matcher)
 
     def _sheet(self, grids: list[Grid], matcher: Matcher) -> Sheet:
         if not grids:
@@ -97,7 +97,7 @@ class Tables:
         """Empty if nothing looks like a header. A complete header scores at least `full`."""
         if not is_workbook(source):
             return [grid] if (grid := read_grid(source, score, numeric)) else []
-        book = [own for own in self._worksheets(Path(str(source))) if own.name not in besides]
+        book = [each for each in self._worksheets(Path(str(source))) if each.name not in besides]
         names = [worksheet.name for worksheet in book]
         named = {text: at for text in self.options.sheets if (at := positions_of(text, names))}
         self._named += named
@@ -105,10 +105,10 @@ class Tables:
         return _grids(source, chosen or self._only_one(book, score, full), score)
 
     def _only_one(self, book: list[Worksheet], score: Score, full: int) -> list[Worksheet]:
-        headers = [(own, *header_of(own.rows(HEADER_WITHIN), score)) for own in book]
+        headers = [(each, *header_of(each.rows(HEADER_WITHIN), score)) for each in book]
         visible = [entry for entry in headers if entry[0].is_visible and entry[1]]
         if not visible:
-            for worksheet in (own for own, likeness, _ in headers if likeness >= full):
+            for worksheet in (each for each, likeness, _ in headers if likeness >= full):
                 raise InputError(f"the sheet {worksheet.name!r} is hidden; name it with `sheet`")
             return []
         best = max(visible, key=lambda entry: entry[1])[0]

@@ -61,7 +61,7 @@ class Worksheet:
 
 
 def _spelled(cell: object) -> str:
-    """A workbook keeps whole numbers as floats, and an error has its text as `value`."""
+    """A workbook keeps integers as floats, and an error has its text as `value`."""
     if isinstance(cell, float):
         return str(cell).removesuffix(".0")
     return cell if isinstance(cell, str) else str(getattr(cell, "value", cell))
@@ -76,11 +76,11 @@ def read_worksheets(path: FilePath) -> list[Worksheet]:
         book = load_workbook(io.BytesIO(content))
         return [
             Worksheet(
-                book.get_sheet_by_name(own.name, load_merged_cells=False),
-                own.visible == SheetVisibleEnum.Visible,
+                book.get_sheet_by_name(each.name, load_merged_cells=False),
+                each.visible == SheetVisibleEnum.Visible,
                 content,
             )
-            for own in book.sheets_metadata
+            for each in book.sheets_metadata
         ]
     except CalamineError as error:
         raise InputError(f"cannot read it as a workbook: {error}") from None

@@ -66,17 +66,19 @@ class Chooser:
             int(self.session.random.integers(2**30)),
         )
         self.session.report("matching the moments")
-        with matcher("auto", seconds, seed, None) as own:
-            return own.decide(self.moments, question, start)
+        with matcher("auto", seconds, seed, None) as matching:
+            return matching.decide(self.moments, question, start)
 
     def _likeliest(self, problem: Problem, start: Floats | None) -> Floats:
         """A maximum of the likelihood, as a point; with a `start`, the one that it climbs to."""
         episodes, weights, starts = self.episodes, problem.question.weights, []
         shape = problem.contexts, len(episodes.states) * len(episodes.actions), problem.outcomes
         if start is not None:
-            laws = np.zeros(shape)
-            laws[:, self.items] = start[:-1].T.reshape(problem.contexts, -1, problem.outcomes)
-            starts.append((start[-1], laws))
+            distributions = np.zeros(shape)
+            distributions[:, self.items] = start[:-1].T.reshape(
+                problem.contexts, -1, problem.outcomes
+            )
+            starts.append((start[-1], distributions))
         found = fit_reward_mixture(
             episodes,
             problem.contexts,
@@ -86,15 +88,17 @@ class Chooser:
             seed=self.session.random,
             stop=partial(self._is_overdue, perf_counter()),
         )
-        chances = found.laws.reshape(shape)[:, self.items].reshape(problem.contexts, -1)
-        return np.vstack([chances.T, found.weights])
+        probabilities = found.distributions.reshape(shape)[:, self.items].reshape(
+            problem.contexts, -1
+        )
+        return np.vstack([probabilities.T, found.weights])
 
     def _is_overdue(self, began: float) -> bool:
         self.session.report("fitting the likeliest model")
         return self.session.is_overdue(began)
 
     def _likelier(self, problem: Problem, inside: Mixture) -> Mixture:
-        """From a model inside the box towards a peak of the likelihood, while it stays inside."""
+        """Raise the likelihood of a model inside the box, for as long as it stays inside."""
         start = inside.point()
         goal, reached, step = self._likeliest(problem, start), 0.0, 1.0
         for _ in range(HALVINGS):

@@ -93,8 +93,8 @@ class Exploration:
         pending = len(self._parts) - 1
         if self._require_room():
             self._seen, pending = self._new_tally(1), 0
-        for own, steps in zip(self._parts[pending:], self._samples[pending:], strict=True):
-            _tally(self._seen, own, items_of(own), steps)
+        for played, steps in zip(self._parts[pending:], self._samples[pending:], strict=True):
+            _tally(self._seen, played, items_of(played), steps)
 
     def _require_room(self) -> bool:
         """Refuse a degree early; later, lower it and return True, not to lose the episodes."""
@@ -118,39 +118,39 @@ class Exploration:
 
     def episodes(self) -> Episodes:
         """All that were played. The parts are given up, to save their memory."""
-        whole = Episodes.joined(self._parts)
+        joined = Episodes.joined(self._parts)
         self._parts.clear()
-        return whole
+        return joined
 
     def moments(self, episodes: Episodes) -> Moments | None:
         """Over the items that occurred; None if no episode committed one."""
-        outcomes, own = (
+        outcomes, counted = (
             len(episodes.rewards),
             [steps for steps in self._samples if steps is not None],
         )
         drawn = self._new_tally(outcomes)
-        letters = items_of(episodes) * outcomes + episodes.reward
-        _tally(drawn, episodes, letters, np.concatenate(own) if own else None)
+        item_outcomes = items_of(episodes) * outcomes + episodes.reward
+        _tally(drawn, episodes, item_outcomes, np.concatenate(counted) if counted else None)
         found = estimates(self._seen, drawn)
         if not len(found.means):
             return None
         number = np.append(((self.counts.visits > 0).cumsum() - 1).repeat(outcomes) * outcomes, -1)
         number[:-1] += np.arange(len(number) - 1) % outcomes
-        found = found._replace(letters=number[found.letters])
+        found = found._replace(item_outcomes=number[found.item_outcomes])
         return found.as_moments(self.labels(), outcome_labels(episodes.rewards), self.confidence)
 
     def labels(self, items: Indices | None = None) -> Labels:
         """Of these items, or else of all that occurred."""
-        own, setting = (
+        counted, setting = (
             np.flatnonzero(self.counts.visits) if items is None else items,
             self.session.setting,
         )
-        pairs = (divmod(item, self.counts.actions) for item in own.tolist())
+        pairs = (divmod(item, self.counts.actions) for item in counted.tolist())
         return item_labels(setting.states, setting.actions, pairs)
 
 
-def _tally(tally: Tally, episodes: Episodes, letters: Indices, sample: Flags | None) -> None:
+def _tally(tally: Tally, episodes: Episodes, item_outcomes: Indices, sample: Flags | None) -> None:
     if sample is None:
-        tally.add(episodes.first, letters)
+        tally.add(episodes.first, item_outcomes)
     else:
-        tally.add(np.append(0, sample.cumsum())[episodes.first], letters[sample])
+        tally.add(np.append(0, sample.cumsum())[episodes.first], item_outcomes[sample])

@@ -13,7 +13,7 @@ import numpy as np
 
 from verilmdp.learning.em2.counts import Counts
 from verilmdp.model.indexing import Flags, Floats, Indices
-from verilmdp.model.moments import NO_LETTER
+from verilmdp.model.moments import NO_ITEM_OUTCOME
 from verilmdp.moments.kernels.tallies import ROOT
 from verilmdp.moments.tallies import Tally
 from verilmdp.simulation.playing import Turn
@@ -55,14 +55,14 @@ class HigherOrderMdp:
         self.counts, self.available, self.iotas, self.degree = counts, available, iotas, seen.degree
         self.buffers, nodes, self.samples = seen.extensions()
         self.done = len(nodes)
-        is_full = (self.buffers != NO_LETTER).sum(axis=1, keepdims=True) == self.degree - 1
+        is_full = (self.buffers != NO_ITEM_OUTCOME).sum(axis=1, keepdims=True) == self.degree - 1
         is_full[0] = False
         self.appended = np.vstack([np.where(is_full, self.done, nodes), [self.done] * counts.items])
         """[row, item] the row after appending."""
         self._pay = np.vstack([_bonus(iotas.moments, self.samples), np.zeros(counts.items)])
         moves = counts.moves
         tries = moves.sum(axis=1)
-        self._chances = (moves[:, :-1] / np.maximum(tries, 1)[:, None]).T
+        self._probabilities = (moves[:, :-1] / np.maximum(tries, 1)[:, None]).T
         self._move_pay = _bonus(iotas.moves, tries), _bonus(iotas.moves, counts.visits)
 
     def values(self, cap: float = 1.0, keep: bool = True) -> tuple[float, list[Floats]]:
@@ -74,17 +74,19 @@ class HigherOrderMdp:
             self._pay * (self.appended == self.done),
         )
         for layer in reversed(range(counts.horizon)):
-            own = np.empty((3, *self.appended.shape))
+            by_pair = np.empty((3, *self.appended.shape))
             np.add(
-                later @ self._chances, self._move_pay[layer == counts.horizon - 1], out=own[SKIP]
+                later @ self._probabilities,
+                self._move_pay[layer == counts.horizon - 1],
+                out=by_pair[SKIP],
             )
-            np.add(own[SKIP].take(appended), commits, out=own[APPEND])
-            np.add(own[SKIP, self.done], self._pay, out=own[COMMIT])
-            np.minimum(own, cap, out=own)
-            own *= self.available[layer].ravel()
-            best = own.max(axis=0)
+            np.add(by_pair[SKIP].take(appended), commits, out=by_pair[APPEND])
+            np.add(by_pair[SKIP, self.done], self._pay, out=by_pair[COMMIT])
+            np.minimum(by_pair, cap, out=by_pair)
+            by_pair *= self.available[layer].ravel()
+            best = by_pair.max(axis=0)
             later = np.maximum.reduce([best[:, a :: counts.actions] for a in range(counts.actions)])
-            tables += [own] * keep
+            tables += [by_pair] * keep
         played = counts.starts.sum()
         if not played:
             return 1.0, tables[::-1]
@@ -101,7 +103,7 @@ class HigherOrderMdp:
             is_reachable |= taken
             row, item = np.nonzero(taken & (self.appended[:-1] < self.done))
             taken[self.appended[row, item], item] = True
-            here = taken @ self._chances.T > 0
+            here = taken @ self._probabilities.T > 0
         row, item = np.nonzero(is_reachable[ROOT:])
         row += ROOT
         found = dict.fromkeys(
@@ -141,7 +143,9 @@ class Explorer:
         first = row * mdp.counts.items + turn.state * actions
         table = self._tables[turn.layer].reshape(3, -1)
         # [action and kind, episode]
-        values = np.stack([own.take(first + action) for action in range(actions) for own in table])
+        values = np.stack(
+            [each.take(first + action) for action in range(actions) for each in table]
+        )
         if turn.offered is not None:
             values = (values + 1e-30) * turn.offered.T.repeat(3, axis=0)
         action, kind = np.divmod(self._choose(values), 3)

@@ -1,4 +1,11 @@
-"""Algorithm 1: estimate the moments, match them, and plan in the model that matches."""
+"""EM², Algorithm 1 of Kwon, Efroni, Caramanis and Mannor, "Reward-Mixing MDPs with a Few Latent
+Contexts are Learnable".
+
+The moment of the state-action pairs x_1..x_d and rewards z_1..z_d is
+sum_m w_m prod_i mu_m(x_i, z_i). Two reward-mixing MDPs with M contexts whose moments agree up to
+degree 2M - 1 give every policy the same value. So the learner estimates those moments, finds a
+model that matches them, and plans in it.
+"""
 
 import logging
 from collections.abc import Sequence
@@ -22,7 +29,7 @@ from verilmdp.model.episodes import Episodes
 from verilmdp.model.errors import InputError, UndecidedError, unknown
 from verilmdp.model.limits import require_amount
 from verilmdp.model.lmdp import LMDP
-from verilmdp.model.matching import Question, require_whole
+from verilmdp.model.matching import Question, require_integer
 from verilmdp.model.moments import Mixture
 from verilmdp.model.numbers import Number
 from verilmdp.moments import tallies
@@ -77,7 +84,7 @@ def learn_em2(
     Args:
         degree: of the moments; by default the one that suffices.
         weights: the contexts' weights, if they are known.
-        grid: the rewards' chances are known to be multiples of 1 / grid.
+        grid: the rewards' probabilities are known to be multiples of 1 / grid.
         schedule: "batched"; "paper" for one moment and one plan an episode; or "uniform".
         epsilon: stop exploring once the exploration bound is at most this.
         iotas: the bonuses' factors for moments, moves and the start.
@@ -85,7 +92,7 @@ def learn_em2(
         log: where to write the episodes that were played.
     """
     environment, question = as_environment(environment), Question.of(contexts, grid, None, weights)
-    require_whole("`degree`", degree, limits.DEGREE)
+    require_integer("`degree`", degree, limits.DEGREE)
     require_amount("`epsilon`", epsilon)
     require_confidence(confidence)
     if schedule not in SCHEDULES:

@@ -13,21 +13,21 @@ from verilmdp.moments.degrees import sufficient_degree
 
 def monomial_counts(counts: Counts, outcomes: int, degree: int, episodes: int) -> list[int]:
     """For each degree from 0, no more monomials up to it can occur among the items met so far."""
-    letters, by_steps = int(counts.is_met.any(axis=0).sum()) * outcomes, [1] + [0] * degree
+    item_outcomes, by_steps = int(counts.is_met.any(axis=0).sum()) * outcomes, [1] + [0] * degree
     for choices in (counts.is_met.sum(axis=1) * outcomes).tolist():
-        by_steps[1:] = [own + choices * fewer for fewer, own in pairwise(by_steps)]
+        by_steps[1:] = [each + choices * fewer for fewer, each in pairwise(by_steps)]
     totals = [1]
     for size in range(1, degree + 1):
         by_episodes = episodes * math.comb(counts.horizon, size) * outcomes**size
         totals.append(
-            totals[-1] + min(math.comb(letters + size - 1, size), by_steps[size], by_episodes)
+            totals[-1] + min(math.comb(item_outcomes + size - 1, size), by_steps[size], by_episodes)
         )
     return totals
 
 
 def highest_degree(counts: Counts, outcomes: int, degree: int, episodes: int) -> tuple[int, str]:
     """The highest degree up to this whose tables fit, and what the next would need."""
-    moments, buffers = (monomial_counts(counts, own, degree, episodes) for own in (outcomes, 1))
+    moments, buffers = (monomial_counts(counts, each, degree, episodes) for each in (outcomes, 1))
     for size in range(1, degree + 1):
         steps = (buffers[size - 1] + 2) * counts.items * counts.horizon
         for need, limit, what in (

@@ -1,1 +1,1 @@
-"""Maximum likelihood for a latent MDP: a mixture of products of categorical laws."""
+"""Maximum likelihood for a latent MDP: a mixture of products of categorical distributions."""

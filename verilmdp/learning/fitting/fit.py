@@ -1,4 +1,9 @@
-"""Fit a latent MDP to logged episodes, and choose the number of contexts by BIC."""
+"""Fit a latent MDP to logged episodes, and choose the number of contexts by BIC.
+
+The log-likelihood is the sum over episodes of log sum_m w_m P_m(episode | its actions). EM
+(Dempster, Laird and Rubin, 1977) climbs it from many starts. BIC (Schwarz, 1978) is -2 times that,
+plus the number of free parameters times the logarithm of the number of episodes.
+"""
 
 import math
 import re
@@ -107,7 +112,8 @@ def fit(
         contexts: a number, or several to compare, such as `range(1, 7)` or "1..6".
         mixing: what differs between contexts: "rewards", "transitions" (with the start) or "both".
         starts: how many to run; by default more when they disagree.
-        rewards_by_next_state: whether a reward's law also depends on the next state; by default
+        rewards_by_next_state: whether a reward's distribution also depends on the next state; by
+        default
             only if the log shows that the next state fixes the reward.
         horizon, discount, rewards: for the model; by default the longest episode, 1, and
             "observed" if rewards are mixed.
@@ -142,23 +148,25 @@ def fit(
             search = Search(number, random, starts, stop=supervisor.has_stopped)
             least = min((score.bic for score, _ in fits.values()), default=math.inf)
             wanted = (_penalty(tallies, number) - least) / 2 - tallies.shared_log_likelihood
-            fits[number] = _scored(tallies, search.run(tallies.bags, fewer=fewer, wanted=wanted))
+            fits[number] = _scored(
+                tallies, search.run(tallies.multisets, fewer=fewer, wanted=wanted)
+            )
             if progress is not None:
                 progress(fits[number][0])
             if supervisor.stopped_by or (number != numbers[-1] and supervisor.has_stopped()):
                 break
         stopped_by = supervisor.stopped_by
 
-    best, parameters = min(fits.values(), key=lambda own: own[0].bic)
-    by_bag = mixture.posteriors(tallies.bags, parameters)[1]
-    by_episode = by_bag[tallies.bag]
+    best, parameters = min(fits.values(), key=lambda fitted: fitted[0].bic)
+    by_multiset = mixture.posteriors(tallies.multisets, parameters)[1]
+    by_episode = by_multiset[tallies.multiset]
     builder = ModelBuilder(episodes, tallies, structure, parameters, by_episode)
     seen = structure.mixes_rewards and bool(episodes.rewards)
     usual = Options(int(episodes.lengths.max()), rewards="observed" if seen else "hidden")
     model, labels = builder.model(asked.over(usual)), builder.contexts
     empty = np.flatnonzero(parameters[-1] * episodes.total < EMPTY).tolist()
     alike = _duplicates(
-        tallies, parameters, by_bag, [m for m in range(len(labels)) if m not in empty]
+        tallies, parameters, by_multiset, [m for m in range(len(labels)) if m not in empty]
     )
     if out is not None:
         write_model(model, out)
@@ -186,7 +194,7 @@ def context_numbers(contexts: int | str | Iterable[int]) -> list[int]:
         [contexts] if isinstance(contexts, str) or not isinstance(contexts, Iterable) else contexts
     )
     numbers: set[int] = set()
-    for part in (part for own in ends for part in str(own).split(",")):
+    for part in (part for end in ends for part in str(end).split(",")):
         span = re.fullmatch(r"\s*([0-9]{1,9})(?:\s*(?:\.\.|-)\s*([0-9]{1,9}))?\s*", part)
         low, high = (int(span[1]), int(span[2] or span[1])) if span else (0, 0)
         if not 1 <= low <= high:
@@ -250,28 +258,32 @@ def _next_state_fixes_reward(episodes: Episodes) -> bool:
 
 
 def _penalty(tallies: Tallies, contexts: int) -> float:
-    return tallies.free_parameters(contexts) * math.log(tallies.bags.episodes.sum())
+    return tallies.free_parameters(contexts) * math.log(tallies.multisets.episodes.sum())
 
 
 def _scored(tallies: Tallies, found: Found) -> tuple[Score, Floats]:
-    parameters = found.peak.parameters
+    parameters = found.local_optimum.parameters
     parameters = parameters[:, np.argsort(-parameters[-1], kind="stable")]
-    likelihood = mixture.posteriors(tallies.bags, parameters)[0] + tallies.shared_log_likelihood
+    likelihood = (
+        mixture.posteriors(tallies.multisets, parameters)[0] + tallies.shared_log_likelihood
+    )
     free = tallies.free_parameters(parameters.shape[1])
     bic = _penalty(tallies, parameters.shape[1]) - 2 * likelihood
-    score = Score(parameters.shape[1], likelihood, free, bic, *found[1:], found.peak.converged)
+    score = Score(
+        parameters.shape[1], likelihood, free, bic, *found[1:], found.local_optimum.converged
+    )
     return score, parameters
 
 
 def _duplicates(
     tallies: Tallies, parameters: Floats, shares: Floats, contexts: Sequence[int]
 ) -> list[tuple[int, int]]:
-    bags, alike = tallies.bags, []
-    counts, best = mixture.counts(bags, shares), mixture.posteriors(bags, parameters)[0]
+    multisets, alike = tallies.multisets, []
+    counts, best = mixture.counts(multisets, shares), mixture.posteriors(multisets, parameters)[0]
     for one, other in combinations(contexts, 2):
         merged = counts.copy()
         merged[:, one] += merged[:, other]
-        merged = mixture.normalized(bags, np.delete(merged, other, axis=1))
-        if best - mixture.posteriors(bags, merged)[0] < tallies.parameters_by_context:
+        merged = mixture.normalized(multisets, np.delete(merged, other, axis=1))
+        if best - mixture.posteriors(multisets, merged)[0] < tallies.parameters_by_context:
             alike.append((one, other))
     return alike

@@ -8,10 +8,10 @@ import numpy as np
 
 from verilmdp.learning.fitting.tallies import Family, Structure, Tallies, spread_sums
 from verilmdp.model.assembly import Rules, assemble
+from verilmdp.model.distributions import Choice, Distribution
 from verilmdp.model.episodes import UNKNOWN, Episodes
 from verilmdp.model.indexing import Floats, Indices, numbered
 from verilmdp.model.labels import Labels
-from verilmdp.model.laws import Choice, Law
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import ZERO, Ratio
 from verilmdp.model.options import Options
@@ -21,7 +21,7 @@ GRID = 10**9
 NEVER = 1e-4
 
 Weighted = list[list[tuple[int, int]]]
-"""By context: each outcome with its whole weight."""
+"""By context: each outcome with its integer weight."""
 
 
 class Unseen(NamedTuple):
@@ -50,7 +50,9 @@ class ModelBuilder:
     ) -> None:
         self.episodes, self.structure, self.weights = episodes, structure, parameters[-1]
         self.contexts = Labels("context", range(1, len(self.weights) + 1))
-        self.start, self.moves, self.pays = (_laws(own, parameters) for own in tallies.families)
+        self.start, self.moves, self.pays = (
+            _distributions(family, parameters) for family in tallies.families
+        )
         self.rewards = [value.as_integer_ratio() for value in episodes.rewards]
         self.least = min((Fraction(0), *episodes.rewards[:1])).as_integer_ratio()
         self.width = len(episodes.actions)
@@ -59,7 +61,7 @@ class ModelBuilder:
             (episodes.state * self.width + episodes.action)[seen], len(episodes.states) * self.width
         )
         shares = posteriors.T * episodes.episode_counts()
-        tries = [np.bincount(tried, np.repeat(own, episodes.lengths)[seen]) for own in shares]
+        tries = [np.bincount(tried, np.repeat(share, episodes.lengths)[seen]) for share in shares]
         self.pairs, self.is_untried = pairs, np.array(tries).T < NEVER
         last = episodes.next_state[episodes.first[1:] - 1]
         ended = last[(episodes.lengths < episodes.lengths.max()) & (last != UNKNOWN)]
@@ -74,7 +76,7 @@ class ModelBuilder:
         acting = {pair // self.width for pair in self.moves}
         for pair, untried in zip(self.pairs.tolist(), self.is_untried.tolist(), strict=True):
             state, action = divmod(pair, self.width)
-            choice = tuple(self._law(pair, *own) for own in enumerate(untried))
+            choice = tuple(self._distribution(pair, *each) for each in enumerate(untried))
             if pair in self.moves or state not in early:
                 rules[state, action] = choice
                 continue
@@ -87,34 +89,34 @@ class ModelBuilder:
             self.episodes.states,
             self.episodes.actions,
             self.contexts,
-            weights=list(_chances(list(enumerate(_units(self.weights)))).values()),
-            initial=list(map(_chances, self.start[0])),
+            weights=list(_probabilities(list(enumerate(_units(self.weights)))).values()),
+            initial=list(map(_probabilities, self.start[0])),
             rules=Rules.of(rules, {horizon: last} if horizon and last else None),
             settings=settings,
         )
 
     def _staying(self, state: int, reward: Ratio) -> Choice:
-        return (Law((state,), (reward,), (1,)),) * len(self.contexts)
+        return (Distribution((state,), (reward,), (1,)),) * len(self.contexts)
 
-    def _law(self, pair: int, context: int, is_untried: bool) -> Law:
+    def _distribution(self, pair: int, context: int, is_untried: bool) -> Distribution:
         state = pair // self.width
         is_lost = is_untried and self.structure.mixes_transitions
         moves = [(state, 1)] if is_lost or pair not in self.moves else self.moves[pair][context]
         if is_untried or not self.rewards:
-            return Law.paying(moves, [[(self.least, 1)]])
+            return Distribution.paying(moves, [[(self.least, 1)]])
         size = len(self.episodes.states)
-        laws = (
+        distributions = (
             [pair * size + to for to, _ in moves]
             if self.structure.rewards_by_next_state
             else [pair]
         )
         pays = [
-            [(self.rewards[at], weight) for at, weight in self.pays[law][context]]
-            if law in self.pays
+            [(self.rewards[at], weight) for at, weight in self.pays[distribution][context]]
+            if distribution in self.pays
             else [(self.least, 1)]
-            for law in laws
+            for distribution in distributions
         ]
-        return Law.paying(moves, pays)
+        return Distribution.paying(moves, pays)
 
     def _reached_before(self, horizon: int | None) -> set[int]:
         """The states that can be met before the last step."""
@@ -135,7 +137,7 @@ class ModelBuilder:
         return Unseen(
             self._named(np.flatnonzero(is_untried)),
             self._named(self.pairs[[pair not in self.moves for pair in self.pairs.tolist()]]),
-            {label: self._named(self.pairs[own]) for label, own in by_context if own.any()},
+            {label: self._named(self.pairs[each]) for label, each in by_context if each.any()},
             [self.episodes.states[state] for state in sorted(self.ends)],
         )
 
@@ -147,27 +149,28 @@ class ModelBuilder:
         return named
 
 
-def _laws(family: Family, parameters: Floats) -> dict[int, Weighted]:
-    """By the law's flat position. Whatever occurred stays possible in every context."""
+def _distributions(family: Family, parameters: Floats) -> dict[int, Weighted]:
+    """By the distribution's flat position. Whatever occurred stays possible in every context."""
     if not len(family.key):
         return {}
-    chances = family.chances(parameters)
-    by_context = (chances / spread_sums(chances, family.first)).T
-    law, outcome = (own.tolist() for own in np.divmod(family.key, family.shape[-1]))
+    probabilities = family.probabilities(parameters)
+    by_context = (probabilities / spread_sums(probabilities, family.first)).T
+    distribution, outcome = (each.tolist() for each in np.divmod(family.key, family.shape[-1]))
     return {
-        law[begin]: [
-            list(zip(outcome[begin:end], _units(own[begin:end]), strict=True)) for own in by_context
+        distribution[begin]: [
+            list(zip(outcome[begin:end], _units(each[begin:end]), strict=True))
+            for each in by_context
         ]
         for begin, end in pairwise(family.first.tolist())
     }
 
 
-def _units(chances: Floats) -> list[int]:
-    """Positive whole numbers that sum to GRID."""
-    units = [max(round(chance * GRID), 1) for chance in chances.tolist()]
+def _units(probabilities: Floats) -> list[int]:
+    """Positive integers that sum to GRID."""
+    units = [max(round(probability * GRID), 1) for probability in probabilities.tolist()]
     units[units.index(max(units))] += GRID - sum(units)
     return units
 
 
-def _chances(weighted: list[tuple[int, int]]) -> dict[int, Fraction]:
+def _probabilities(weighted: list[tuple[int, int]]) -> dict[int, Fraction]:
     return {outcome: Fraction(weight, GRID) for outcome, weight in weighted}

@@ -1,8 +1,8 @@
-"""Sufficient statistics: how often each episode drew each outcome of each law.
+"""Sufficient statistics: how often each episode drew each outcome of each distribution.
 
-A *law* is the start, or the next state or the reward of one state and action. A *cell* is a law
-with one of its outcomes that occurred. The order of an episode's draws does not matter to its
-likelihood, so episodes with the same counts become one *bag*.
+A *distribution* is the start, or the next state or the reward of one state and action. A *cell* is
+a distribution with one of its outcomes that occurred. The order of an episode's draws does not
+matter to its likelihood, so episodes with the same counts become one *multiset*.
 """
 
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ SHARED = -1
 
 
 class Structure(NamedTuple):
-    """What the laws depend on, besides the state and the action; a table says so for each pair."""
+    """What the distributions depend on, besides the state and the action; by pair, if a table."""
 
     mixes_transitions: bool
     """With them goes the start."""
@@ -35,27 +35,27 @@ class Structure(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Family:
-    """The cells of all starts, all transitions or all rewards, ordered by law and outcome."""
+    """The cells of all starts, transitions or rewards, ordered by distribution and outcome."""
 
     shape: tuple[int, ...]
-    """The axes that pick a law, and last the outcome."""
+    """The axes that pick a distribution, and last the outcome."""
     key: Indices
     """[cell] its flat position in `shape`."""
     total: Floats
     """[cell] how often it occurred."""
     row: Indices
-    """[cell] its row among the parameters, or SHARED if all contexts have the same law."""
+    """[cell] its row among the parameters, or SHARED if all contexts have the same distribution."""
 
     @cached_property
     def first(self) -> Indices:
-        """Law i owns the cells first[i] to first[i + 1]."""
+        """Distribution i owns the cells first[i] to first[i + 1]."""
         return run_starts(self.key // self.shape[-1])
 
     @cached_property
     def pooled(self) -> Floats:
         return self.total / spread_sums(self.total, self.first)
 
-    def chances(self, parameters: Floats) -> Floats:
+    def probabilities(self, parameters: Floats) -> Floats:
         """[cell, context]"""
         return np.where(self.row[:, None] == SHARED, self.pooled[:, None], parameters[self.row])
 
@@ -66,23 +66,25 @@ class Family:
         return table.reshape(-1, *self.shape)
 
 
-class Bags(NamedTuple):
-    """Bag i holds the entries first[i] to first[i + 1]."""
+class Multisets(NamedTuple):
+    """Multiset i holds the entries first[i] to first[i + 1]."""
 
     first: NDArray[np.uint32]
     row: NDArray[np.uint32]
     times: NDArray[np.float32]
     episodes: Floats
-    """[bag] how many episodes it stands for."""
-    laws: Indices
-    """Law j owns the rows laws[j] to laws[j + 1]. One more row follows, for the weights."""
+    """[multiset] how many episodes it stands for."""
+    distributions: Indices
+    """Where each distribution's rows begin. One more row follows them all, for the weights."""
 
-    def some(self, episodes: Floats) -> Bags:
-        """With these numbers of episodes instead, and without the bags that have none."""
+    def some(self, episodes: Floats) -> Multisets:
+        """With these numbers of episodes instead, and without the multisets that have none."""
         sizes, is_kept = np.diff(self.first), episodes > 0
         kept = np.repeat(is_kept, sizes)
         first = np.append(0, sizes[is_kept].cumsum()).astype(np.uint32)
-        return Bags(first, self.row[kept], self.times[kept], episodes[is_kept], self.laws)
+        return Multisets(
+            first, self.row[kept], self.times[kept], episodes[is_kept], self.distributions
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,8 +94,8 @@ class Tallies:
     """Shaped (step, state, action, next state); an axis that does not matter has length 1."""
     pays: Family
     """Shaped (step, state, action, next state, reward)."""
-    bags: Bags
-    bag: Indices
+    multisets: Multisets
+    multiset: Indices
     """[episode]"""
     counts_moves: bool
 
@@ -108,17 +110,17 @@ class Tallies:
     @cached_property
     def shared_log_likelihood(self) -> float:
         return sum(
-            float((own.total * np.log(own.pooled))[own.row == SHARED].sum())
-            for own in self._counted
+            float((each.total * np.log(each.pooled))[each.row == SHARED].sum())
+            for each in self._counted
         )
 
     @cached_property
     def parameters_by_context(self) -> int:
-        """A law with k outcomes that occurred has k - 1 free parameters. The weight is one more."""
-        return int(self.bags.laws[-1]) - (len(self.bags.laws) - 1) + 1
+        """k - 1 for each distribution with k outcomes that occurred, and one for the weight."""
+        return int(self.multisets.distributions[-1]) - (len(self.multisets.distributions) - 1) + 1
 
     def free_parameters(self, contexts: int) -> int:
-        once = sum(len(own.key) - (len(own.first) - 1) for own in self._counted)
+        once = sum(len(each.key) - (len(each.first) - 1) for each in self._counted)
         return once + (contexts - 1) * self.parameters_by_context
 
 
@@ -166,39 +168,43 @@ def tally(episodes: Episodes, structure: Structure) -> Tallies:
     is_mixed = (structure.mixes_transitions,) * 2 + (structure.mixes_rewards,)
     # [step, family] the row drawn, so that an episode's draws lie together.
     drawn = np.full((len(episodes.state), 3), SHARED, np.int32)
-    families, laws = [], [np.zeros(1, np.int64)]
+    families, distributions = [], [np.zeros(1, np.int64)]
     for at, (shape, keys, steps) in enumerate(draws(episodes, structure)):
         key, cell = numbered(keys, prod(shape))
         counts = None if episodes.counts is None else episodes.step_counts()[steps]
         total = np.bincount(cell, counts, len(key)).astype(np.int64)
         sizes = np.diff(run_starts(key // shape[-1]))
-        # A law with one outcome is the same in all contexts.
+        # A distribution with one outcome is the same in all contexts.
         varies = (sizes > 1) & is_mixed[at]
-        has_row, rows_before = np.repeat(varies, sizes), sum(map(np.sum, laws))
+        has_row, rows_before = np.repeat(varies, sizes), sum(map(np.sum, distributions))
         row = np.where(has_row, rows_before + has_row.cumsum() - 1, SHARED)
         families.append(Family(shape, key, total.astype(np.float64), row))
-        laws.append(sizes[varies])
+        distributions.append(sizes[varies])
         if varies.any():
             drawn[steps, at] = row.astype(np.int32)[cell]
     del keys, cell
     start, moves, pays = families
-    bags, bag = _bagged(drawn, episodes, np.concatenate(laws).cumsum())
-    return Tallies(start, moves, pays, bags, bag, structure.counts_moves)
+    multisets, multiset = _bagged(drawn, episodes, np.concatenate(distributions).cumsum())
+    return Tallies(start, moves, pays, multisets, multiset, structure.counts_moves)
 
 
-def _bagged(drawn: NDArray[np.int32], episodes: Episodes, laws: Indices) -> tuple[Bags, Indices]:
-    rows, begins = int(laws[-1]), 3 * episodes.first[:-1]
-    # Sums of random numbers tell counts apart; two bags agree in both with a chance near 2^-128.
+def _bagged(
+    drawn: NDArray[np.int32], episodes: Episodes, distributions: Indices
+) -> tuple[Multisets, Indices]:
+    rows, begins = int(distributions[-1]), 3 * episodes.first[:-1]
+    # Sums of random numbers tell counts apart; two multisets agree in both with a probability near
+    # 2^-128.
     marks = np.random.default_rng(0).bit_generator.random_raw((2, rows + 1))
     marks[:, SHARED] = 0
-    sums = np.array([np.add.reduceat(own[drawn.ravel()], begins) for own in marks])
+    sums = np.array([np.add.reduceat(mark[drawn.ravel()], begins) for mark in marks])
     order = np.argsort(sums[0])
     is_new = np.append(True, np.diff(sums[:, order]).any(axis=0))
-    # Bags keep the order of the episodes that stand for them, so their draws need no gathering.
+    # Multisets keep the order of the episodes that stand for them, so their draws need no
+    # gathering.
     is_kept = np.zeros(len(episodes), bool)
     is_kept[order[is_new]] = True
-    bag = np.empty(len(episodes), np.int64)
-    bag[order] = (is_kept.cumsum() - 1)[order[is_new]][is_new.cumsum() - 1]
+    multiset = np.empty(len(episodes), np.int64)
+    multiset[order] = (is_kept.cumsum() - 1)[order[is_new]][is_new.cumsum() - 1]
 
     is_entry = (drawn != SHARED) & np.repeat(is_kept, episodes.lengths)[:, None]
     sizes = np.add.reduceat(is_entry.ravel(), begins, dtype=np.int64)[is_kept]
@@ -209,16 +215,16 @@ def _bagged(drawn: NDArray[np.int32], episodes: Episodes, laws: Indices) -> tupl
     entries = entries[runs[:-1]]
     first = np.searchsorted(entries, np.arange(len(sizes) + 1) * rows)
     entries %= max(rows, 1)
-    bags = Bags(
+    multisets = Multisets(
         first.astype(np.uint32),
         entries.astype(np.uint32),
         np.diff(runs).astype(np.float32),
-        np.bincount(bag, episodes.counts).astype(np.float64),
-        laws,
+        np.bincount(multiset, episodes.counts).astype(np.float64),
+        distributions,
     )
-    return bags, bag
+    return multisets, multiset
 
 
 def spread_sums(by_cell: Floats, first: Indices) -> Floats:
-    """[cell, ...] the sum over its law."""
+    """[cell, ...] the sum over its distribution."""
     return np.repeat(np.add.reduceat(by_cell, first[:-1]), np.diff(first), axis=0)

@@ -12,10 +12,10 @@ import numpy as np
 from verilmdp.io.files import FilePath
 from verilmdp.io.models.formats import as_model, read_model
 from verilmdp.model.assembly import Rules, assemble
+from verilmdp.model.distributions import Distribution
 from verilmdp.model.dynamics import Dynamics
 from verilmdp.model.errors import InputError, located, shown
 from verilmdp.model.labels import Labels
-from verilmdp.model.laws import Law
 from verilmdp.model.lmdp import LMDP, UNAVAILABLE
 from verilmdp.model.options import Options
 from verilmdp.simulation.playing import Setting
@@ -29,7 +29,7 @@ def read_candidates(paths: Iterable[FilePath], **options: Any) -> dict[str, LMDP
     for path in map(Path, paths):
         inside = [path]
         if path.is_dir():
-            inside = sorted(own for own in path.iterdir() if own.suffix.casefold() == ".json")
+            inside = sorted(each for each in path.iterdir() if each.suffix.casefold() == ".json")
         if not inside:
             raise InputError(f"{path}: this folder has no .json models")
         files += inside
@@ -66,12 +66,16 @@ def _restated(model: LMDP, setting: Setting) -> LMDP:
         _positions(model.actions, setting.actions),
     )
     # A rule for each step, state and action.
-    layer, own_state, own_action = np.nonzero((menu := model.menu[model.schedule]) != UNAVAILABLE)
-    places = layer + 1, np.array(state)[own_state], np.array(action)[own_action]
+    layer, its_state, its_action = np.nonzero(
+        (choice_at := model.menu[model.schedule]) != UNAVAILABLE
+    )
+    places = layer + 1, np.array(state)[its_state], np.array(action)[its_action]
     choices = [
         tuple(
-            Law.of(zip([state[to] for to in law.next_states], *law[1:], strict=True))
-            for law in choice
+            Distribution.of(
+                zip([state[to] for to in distribution.next_states], *distribution[1:], strict=True)
+            )
+            for distribution in choice
         )
         for choice in model.choices
     ]
@@ -86,12 +90,14 @@ def _restated(model: LMDP, setting: Setting) -> LMDP:
         weights=model.weights,
         initial=moved(model.initial),
         terminal=moved(model.terminal),
-        rules=Rules(Dynamics.of(choices), *places, menu[menu != UNAVAILABLE]),
+        rules=Rules(Dynamics.of(choices), *places, choice_at[choice_at != UNAVAILABLE]),
         settings=Options(setting.horizon, setting.discount, wanted.rewards),
     )
 
 
-def _positions(own: Labels, environments: Labels) -> list[int]:
-    if missing := set(environments) - set(own):
-        raise InputError(f"it has no {own.kind} {shown(min(missing))}, which the environment has")
-    return list(map(environments.position, own))
+def _positions(candidates: Labels, environments: Labels) -> list[int]:
+    if missing := set(environments) - set(candidates):
+        raise InputError(
+            f"it has no {candidates.kind} {shown(min(missing))}, which the environment has"
+        )
+    return list(map(environments.position, candidates))

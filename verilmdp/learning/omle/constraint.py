@@ -95,10 +95,10 @@ class Constraint:
         @cache
         def least(window: int) -> float:
             each = (_Guessing(self.session, model, window, effort) for model in models)
-            return min(own.corner(None).error for own in each)
+            return min(member.corner(None).error for member in each)
 
         windows = range(self.window + 1, self.session.setting.horizon + 1)
-        at = bisect_left(windows, True, key=lambda own: least(own) <= self.max_error + ROUNDING)
+        at = bisect_left(windows, True, key=lambda tried: least(tried) <= self.max_error + ROUNDING)
         found = f"at window {self.window} the least error found is {least(self.window):.4g}"
         if at < len(windows):
             return windows[at], f"{found}; `window={windows[at]}` would work"
@@ -121,9 +121,9 @@ class _Guessing:
         )
         copies = len(model.choices) + np.searchsorted(used, stage)
         width = len(model.actions)
-        menu = np.full((len(model.menu) + 1, len(model.states), contexts * width), UNAVAILABLE)
-        menu[:-1, :, :width] = model.menu
-        menu[-1] = np.hstack(
+        choice_at = np.full((len(model.menu) + 1, len(model.states), contexts * width), UNAVAILABLE)
+        choice_at[:-1, :, :width] = model.menu
+        choice_at[-1] = np.hstack(
             [np.where(stage == UNAVAILABLE, stage, copies + m * len(used)) for m in range(contexts)]
         )
         schedule = model.schedule.copy()
@@ -133,7 +133,7 @@ class _Guessing:
             model,
             actions=Labels("action", range(contexts * width)),
             choices=choices,
-            menu=menu,
+            menu=choice_at,
             schedule=schedule,
             edges=derive_edges(choices, model.criterion, *parts),
         )
@@ -154,6 +154,6 @@ class _Guessing:
 
     def corner(self, price: float | None) -> _Corner:
         policy = best_plan(self.session, self._priced(price), self.effort).policy
-        value, loss = (evaluate(own, policy).value for own in (self.model, self._priced(None)))
+        value, loss = (evaluate(each, policy).value for each in (self.model, self._priced(None)))
         plain = replace(policy, actions=self.actions, action=policy.action % len(self.actions))
         return _Corner(plain, value, abs(loss))

@@ -1,7 +1,7 @@
 """The most likely model with M contexts, kept up to date as episodes come in.
 
-Each state and action has one law for all steps, and a reward law that ignores the next state,
-until the episodes show otherwise.
+Each state and action has one distribution for all steps, and a reward distribution that ignores the
+next state, until the episodes show otherwise.
 """
 
 from dataclasses import dataclass, replace
@@ -20,9 +20,10 @@ from verilmdp.model.indexing import Floats
 from verilmdp.model.lmdp import LMDP
 from verilmdp.simulation.playing import Player
 
-# Laws may depend on the step or the next state only if their table has at most so many entries.
+# Distributions may depend on the step or the next state only if their table has at most so many
+# entries.
 FINE_TABLE = 3_000_000
-# The logarithm of the Bayes factor at which a law is split.
+# The logarithm of the Bayes factor at which a distribution is split.
 EVIDENCE = 6.0
 RESTARTS, LAST_RESTARTS = 2, 10
 ROUND_TOLERANCE = 1e-6
@@ -31,7 +32,7 @@ STEP, NEXT_STATE = 1, 4
 
 @dataclass(frozen=True)
 class Tables:
-    """Expected counts or chances. An axis that matters for no state and action has length 1."""
+    """Expected counts or probabilities. An axis that never matters has length 1."""
 
     weights: Floats
     start: Floats
@@ -54,7 +55,7 @@ class Tables:
         )
 
     def smoothed(self) -> Tables:
-        """With half a draw from the pooled law, which a context falls back on where it is new."""
+        """With half a draw from the pooled distribution, for where a context is new."""
 
         def mixed(counts: Floats) -> Floats:
             pooled = counts.sum(axis=0)
@@ -70,7 +71,7 @@ class Tables:
 class Estimate:
     counts: Tables
     log_likelihood: float
-    laws: int
+    distributions: int
     """How many were drawn from, each counted once for each context."""
     free_parameters: int
 
@@ -93,7 +94,7 @@ class Estimator:
         if len(episodes.states) > self._states:
             self._states, self._structure = len(episodes.states), Structure(True, True)
         for tries_left in (1, 0):
-            shares, likelihood, laws, free = self._fit(episodes, is_last)
+            shares, likelihood, distributions, free = self._fit(episodes, is_last)
             fine = _fine_counts(episodes, shares)
             found = _structure(fine) if tries_left else self._structure
             if all(np.all(new == old) for new, old in zip(found, self._structure, strict=True)):
@@ -106,25 +107,31 @@ class Estimator:
             moves=_pooled(fine.moves, STEP, structure.transitions_by_step),
             pays=_pooled(pays, STEP, structure.rewards_by_step),
         )
-        return Estimate(counts, likelihood, laws, free)
+        return Estimate(counts, likelihood, distributions, free)
 
     def _fit(self, episodes: Episodes, is_last: bool) -> tuple[Floats, float, int, int]:
         tallies, random = tally(episodes, self._structure), self.player.random
-        bags, given = tallies.bags, []
-        if self._shares is not None and len(bags.row):
+        multisets, given = tallies.multisets, []
+        if self._shares is not None and len(multisets.row):
             # Cells come and go, so what carries over is each earlier episode's posterior.
-            earlier, size = tallies.bag[: len(self._shares)], len(bags.episodes)
-            sums = np.transpose([np.bincount(earlier, own, size) for own in self._shares.T])
+            earlier, size = tallies.multiset[: len(self._shares)], len(multisets.episodes)
+            sums = np.transpose([np.bincount(earlier, each, size) for each in self._shares.T])
             given.append(
-                Starts(bags, self.contexts, random).smoothed(sums / bags.episodes[:, None])
+                Starts(multisets, self.contexts, random).smoothed(
+                    sums / multisets.episodes[:, None]
+                )
             )
         restarts, fine = (LAST_RESTARTS, ROUGH) if is_last else (RESTARTS, ROUND_TOLERANCE)
         search = Search(self.contexts, random, restarts, stop=self.stop, rough=fine, fine=fine)
-        likelihood, shares = mixture.posteriors(bags, search.run(bags, given).peak.parameters)
-        self._shares = shares[tallies.bag]
-        laws = self.contexts * sum(len(own.first) - 1 for own in (tallies.moves, tallies.pays))
+        likelihood, shares = mixture.posteriors(
+            multisets, search.run(multisets, given).local_optimum.parameters
+        )
+        self._shares = shares[tallies.multiset]
+        distributions = self.contexts * sum(
+            len(each.first) - 1 for each in (tallies.moves, tallies.pays)
+        )
         free = tallies.free_parameters(self.contexts)
-        return self._shares, likelihood + tallies.shared_log_likelihood, laws, free
+        return self._shares, likelihood + tallies.shared_log_likelihood, distributions, free
 
 
 def _fine_counts(episodes: Episodes, shares: Floats) -> Tables:
@@ -134,10 +141,10 @@ def _fine_counts(episodes: Episodes, shares: Floats) -> Tables:
     by_next_state = moves * len(episodes.rewards) <= FINE_TABLE
     pays = moves * len(episodes.rewards) // (1 if by_next_state else size)
     by_step = steps * max(moves, pays) <= FINE_TABLE
-    by_context = [np.repeat(own, steps) for own in shares.T]
+    by_context = [np.repeat(each, steps) for each in shares.T]
     start, moved, paid = (
         np.array(
-            [np.bincount(keys, own[drew], prod(shape)).reshape(shape) for own in by_context],
+            [np.bincount(keys, each[drew], prod(shape)).reshape(shape) for each in by_context],
             np.float64,
         )
         for shape, keys, drew in draws(
@@ -150,21 +157,23 @@ def _fine_counts(episodes: Episodes, shares: Floats) -> Tables:
 def _structure(fine: Tables) -> Structure:
     by_next_state = _matters(fine.pays.sum(axis=STEP, keepdims=True), NEXT_STATE)
     pays = fine.pays.copy()
-    # Laws that ignore the next state are tested once, at its first position.
+    # Distributions that ignore the next state are tested once, at its first position.
     pays[:, :, ~by_next_state] = 0
     pays[:, :, ~by_next_state, :1] = fine.pays[:, :, ~by_next_state].sum(axis=-2, keepdims=True)
     return Structure(True, True, by_next_state, _matters(pays, STEP), _matters(fine.moves, STEP))
 
 
 def _matters(counts: Floats, axis: int) -> np.ndarray:
-    """[state, action] whether separate laws along the axis explain the counts far better."""
+    """[state, action] whether separate distributions along the axis fit the counts far better."""
     pooled = counts.sum(axis=axis, keepdims=True)
     prior = (pooled.sum(axis=0, keepdims=True) > 0) / 2
 
     def evidence(table: Floats) -> Floats:
-        by_law = _log_rising(prior, table).sum(axis=-1)
-        by_law -= _log_rising(prior.sum(axis=-1), table.sum(axis=-1))
-        by_pair: Floats = by_law.reshape(-1, *table.shape[2:4], prod(table.shape[4:-1])).sum((0, 3))
+        by_distribution = _log_rising(prior, table).sum(axis=-1)
+        by_distribution -= _log_rising(prior.sum(axis=-1), table.sum(axis=-1))
+        by_pair: Floats = by_distribution.reshape(
+            -1, *table.shape[2:4], prod(table.shape[4:-1])
+        ).sum((0, 3))
         return by_pair
 
     return evidence(counts) > evidence(pooled) + EVIDENCE

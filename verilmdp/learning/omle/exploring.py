@@ -9,7 +9,7 @@ from verilmdp.model.policy import Policy
 from verilmdp.simulation.actors import PolicyActor, uniform
 from verilmdp.simulation.playing import Setting, Turn
 
-# A policy's own chances are kept to this many parts in a mixture.
+# A policy's own probabilities are kept to this many parts in a mixture.
 PARTS = 10**9
 
 
@@ -52,9 +52,9 @@ class Explorer:
         if follows.any():
             action[follows] = self._main(_part(turn, follows))
         if self._separating is not None:
-            own_layer = turn.layer - self._switches[turn.episode]
-            for layer in np.unique(own_layer[own_layer >= 0]).tolist():
-                is_here = own_layer == layer
+            its_layer = turn.layer - self._switches[turn.episode]
+            for layer in np.unique(its_layer[its_layer >= 0]).tolist():
+                is_here = its_layer == layer
                 action[is_here] = self._separating.act(_part(turn, is_here), layer)
         return action
 
@@ -67,7 +67,7 @@ def _part(turn: Turn, kept: np.ndarray) -> Turn:
 
 
 def mixture(parts: Sequence[tuple[int, Policy]]) -> Policy:
-    """One policy that draws one of these at the start, in proportion to the whole numbers."""
+    """One policy that draws one of these at the start, in proportion to the integers."""
     policies = [policy for _, policy in parts]
     if len(policies) == 1:
         return policies[0]
@@ -79,13 +79,13 @@ def mixture(parts: Sequence[tuple[int, Policy]]) -> Policy:
     before = np.cumsum([0, *map(len, policies)])
     state = np.concatenate([policy.state for policy in policies])
     entry = np.concatenate(
-        [policy.entry + own for policy, own in zip(policies, before, strict=False)]
+        [policy.entry + each for policy, each in zip(policies, before, strict=False)]
     )
     shares = np.array(
         [
-            count * max(round(chance * PARTS), 1)
+            count * max(round(probability * PARTS), 1)
             for count, policy in parts
-            for chance in policy.entry_chances()
+            for probability in policy.entry_chances()
         ]
     )
     order = np.argsort(state[entry], kind="stable")
@@ -101,11 +101,11 @@ def mixture(parts: Sequence[tuple[int, Policy]]) -> Policy:
         first_link=np.concatenate([[0], *(np.diff(p.first_link) for p in policies)]).cumsum(),
         link_observation=np.concatenate(
             [
-                np.array([position[own] for own in policy.observations])[policy.link_observation]
+                np.array([position[each] for each in policy.observations])[policy.link_observation]
                 for policy in policies
             ]
         ),
         link_node=np.concatenate(
-            [policy.link_node + own for policy, own in zip(policies, before, strict=False)]
+            [policy.link_node + each for policy, each in zip(policies, before, strict=False)]
         ),
     )

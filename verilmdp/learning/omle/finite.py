@@ -49,8 +49,8 @@ class FiniteClass:
         supports: dict[Hashable, int] = {None: -1}
         self.support = np.array(
             [
-                supports.setdefault(_support(own), len(supports))
-                for own in self.likelihoods.simulators
+                supports.setdefault(_support(simulator), len(supports))
+                for simulator in self.likelihoods.simulators
             ]
         )
         self.surprise = list(map(_most_surprise, self.likelihoods.simulators))
@@ -146,12 +146,16 @@ def _ranked(values: Floats) -> list[int]:
 def _support(simulator: Simulator) -> Hashable:
     """Equal for models that allow the same episodes; None if the contexts differ in that."""
     model = simulator.model
-    outcomes = [{law[:2] for law in choice} for choice in simulator.paying.choices]
+    outcomes = [
+        {distribution[:2] for distribution in choice} for choice in simulator.paying.choices
+    ]
     starts = {frozenset(start) for start in model.initial}
-    if len(starts) > 1 or any(len(own) > 1 for own in outcomes):
+    if len(starts) > 1 or any(len(outcome) > 1 for outcome in outcomes):
         return None
-    by_choice = [own.pop() for own in outcomes]
-    stages = tuple(tuple(by_choice[at] for at in menu.flat) for menu in simulator.menu)
+    by_choice = [outcome.pop() for outcome in outcomes]
+    stages = tuple(
+        tuple(by_choice[at] for at in choice_at.flat) for choice_at in simulator.choice_at
+    )
     return starts.pop(), stages, tuple(map(simulator.stage, range(len(model.schedule))))
 
 
@@ -159,9 +163,9 @@ def _most_surprise(simulator: Simulator) -> float:
     """No possible episode has a log-likelihood below minus this, if all contexts allow it."""
     model = simulator.model
     step = max(
-        math.log(sum(law.weights)) - math.log(min(law.weights))
+        math.log(sum(distribution.weights)) - math.log(min(distribution.weights))
         for choice in simulator.paying.choices
-        for law in choice
+        for distribution in choice
     )
-    start = min(chance for own in model.initial for chance in own.values())
+    start = min(probability for each in model.initial for probability in each.values())
     return len(model.schedule) * step + math.log(start.denominator) - math.log(start.numerator)

@@ -1,4 +1,11 @@
-"""Learn a policy by OMLE, over a finite class of models or over all with M contexts."""
+"""Optimistic maximum likelihood (OMLE), from Chen, Daskalakis, Golowich and Rakhlin,
+"Near-Optimal Learning and Planning in Separated Latent MDPs".
+
+The confidence set holds the models whose log-likelihood is within beta of the best. Each round
+takes the model and policy of highest value in it, among the policies that decode the context by
+step W with error at most epsilon_s, and explores around that policy. The class of models is finite,
+or has all those with M contexts.
+"""
 
 from math import log
 from typing import Literal, NamedTuple, Unpack
@@ -32,7 +39,7 @@ class OmleDetails(NamedTuple):
     best: Policy
     """The best policy of the most likely model."""
     mixture: Policy
-    """The paper's output: each episode's optimistic policy, with the same chance."""
+    """The paper's output: each episode's optimistic policy, with the same probability."""
     beta: float
     window: int
     max_decoding_error: float
@@ -71,7 +78,7 @@ def learn_omle(
             of it if a constraint or a separating policy is given.
         max_decoding_error: the paper's epsilon_s; 1 is no constraint.
         beta: how far below the best log-likelihood a model is still plausible.
-        failure: the chance of losing the true model, from which the default beta follows.
+        failure: the probability of losing the true model, from which the default beta follows.
         separating: the policy that exploration switches to; by default uniform actions.
         output: "best", or "mixture" for the paper's; `details` holds both.
     """
@@ -83,7 +90,7 @@ def learn_omle(
         raise InputError(f"`contexts` must be from 1 to {limits.FITTED_CONTEXTS}, found {contexts}")
     require_amount("beta", beta)
     require_amount("`max_decoding_error`", max_decoding_error)
-    require_share("the chance of failure", failure)
+    require_share("the probability of failure", failure)
 
     separating = None if separating is None else as_policy(separating)
 

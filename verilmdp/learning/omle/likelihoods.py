@@ -1,4 +1,4 @@
-"""How likely episodes are in given models. The policy's own chances are the same in all."""
+"""How likely episodes are in given models. The policy's own probabilities are the same in all."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -23,13 +23,16 @@ class Likelihoods:
     def __init__(self, models: Sequence[LMDP]) -> None:
         self.simulators = list(map(Simulator, models))
         self._first = np.cumsum([0, *(len(model.contexts) for model in models)])
-        start = np.vstack([own.edges.weights[:, None] * own.edges.initial for own in models])
+        start = np.vstack([each.edges.weights[:, None] * each.edges.initial for each in models])
         self._start = _logarithm(start.T)
         # Steps at which every model has the same rules share their entries.
         horizon = max(len(model.schedule) for model in models)
-        stages = [tuple(own.stage(layer) for own in self.simulators) for layer in range(horizon)]
+        stages = [
+            tuple(simulator.stage(layer) for simulator in self.simulators)
+            for layer in range(horizon)
+        ]
         first_alike: dict[tuple[int, ...], int] = {}
-        self._alike = np.array([first_alike.setdefault(own, at) for at, own in enumerate(stages)])
+        self._alike = np.array([first_alike.setdefault(each, at) for at, each in enumerate(stages)])
         self._events: dict[Event, Floats] = {}
 
     def by_episode(self, episodes: Episodes) -> Floats:
@@ -38,9 +41,9 @@ class Likelihoods:
         first, parts = episodes.first, []
         batch = NUMBERS_AT_ONCE // (table.shape[1] * int(episodes.lengths.max())) + 1
         for begin in range(0, len(episodes), batch):
-            own = first[begin : begin + batch + 1]
-            logs = np.add.reduceat(table[event[own[0] : own[-1]]], own[:-1] - own[0])
-            logs += self._start[episodes.state[own[:-1]]]
+            bounds = first[begin : begin + batch + 1]
+            logs = np.add.reduceat(table[event[bounds[0] : bounds[-1]]], bounds[:-1] - bounds[0])
+            logs += self._start[episodes.state[bounds[:-1]]]
             parts.append(np.logaddexp.reduceat(logs, self._first[:-1], axis=1))
         return np.concatenate(parts)
 
@@ -60,19 +63,19 @@ class Likelihoods:
         return np.array(rows), event
 
     def _logs(self, layer: int, state: int, action: int, after: int, paid: Fraction) -> Floats:
-        chances = np.zeros(self._first[-1])
+        probabilities = np.zeros(self._first[-1])
         for simulator, begin in zip(self.simulators, self._first.tolist(), strict=False):
-            rows = simulator.row[simulator.menu[simulator.stage(layer), state, action]]
+            rows = simulator.row[simulator.choice_at[simulator.stage(layer), state, action]]
             outcomes, at = simulator.outcomes, bisect_left(simulator.rewards, paid)
             if simulator.rewards[at : at + 1] == (paid,):
-                context, own = entries_of(outcomes.first, rows)
-                fits = (outcomes.next_state[own] == after) & (outcomes.reward[own] == at)
-                chances[begin : begin + len(rows)] = sums(
-                    context, outcomes.probability[own] * fits, len(rows)
+                context, entry = entries_of(outcomes.first, rows)
+                fits = (outcomes.next_state[entry] == after) & (outcomes.reward[entry] == at)
+                probabilities[begin : begin + len(rows)] = sums(
+                    context, outcomes.probability[entry] * fits, len(rows)
                 )
-        return _logarithm(chances)
+        return _logarithm(probabilities)
 
 
-def _logarithm(chances: Floats) -> Floats:
+def _logarithm(probabilities: Floats) -> Floats:
     with np.errstate(divide="ignore"):
-        return np.log(chances)
+        return np.log(probabilities)

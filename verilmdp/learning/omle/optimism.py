@@ -1,8 +1,9 @@
 """A model of high value whose log-likelihood is within beta of the best. The search is approximate.
 
-By the inequality behind EM, a model loses at most the sum over its laws of (expected draws) times
-(divergence from the fitted law). So each law gets an equal part of beta, and spends it on the
-outcomes that are worth most to an agent that knows the context. A law never drawn from is free.
+By the inequality behind EM, a model loses at most the sum over its distributions of (expected
+draws) times (divergence from the fitted distribution). So each distribution gets an equal part of
+beta, and spends it on the outcomes that are worth most to an agent that knows the context. A
+distribution never drawn from is free.
 """
 
 from dataclasses import replace
@@ -13,23 +14,24 @@ from verilmdp.learning.omle.estimates import Estimate, Tables
 from verilmdp.model.indexing import Floats
 from verilmdp.simulation.playing import Player
 
-SWEEPS = 3
+ITERATIONS = 3
 HALVINGS = 14
-# The chance that the best outcome starts from, if it never occurred.
+# The probability that the best outcome starts from, if it never occurred.
 SEED = 1e-9
 
 
 def practical_radius(estimate: Estimate, failure: float) -> float:
     """Laurent and Massart's bound on a quantile of half a chi-square, as Wilks' theorem suggests.
 
-    Its degrees are the free parameters, and one for each law's outcomes that have not occurred.
+    Its degrees are the free parameters, and one for each distribution's outcomes that have not
+    occurred.
     """
-    degrees, odds = estimate.free_parameters + estimate.laws, -np.log(failure)
+    degrees, odds = estimate.free_parameters + estimate.distributions, -np.log(failure)
     return float(degrees / 2 + np.sqrt(degrees * odds) + odds)
 
 
 def optimistic(estimate: Estimate, beta: float, player: Player) -> Tables:
-    counts, setting, budget = estimate.counts, player.setting, beta / estimate.laws
+    counts, setting, budget = estimate.counts, player.setting, beta / estimate.distributions
     real = len(setting.states)
     if len(counts.rewards) == 1 and not player.rewards_are_declared:
         # Hope for something better than the one reward seen.
@@ -39,22 +41,22 @@ def optimistic(estimate: Estimate, beta: float, player: Player) -> Tables:
     pays = tilted(counts.pays, values, budget)
     # Nothing is unknown about an episode that has ended.
     pays[:, :, real:] = values == 0
-    paid, moves = pays @ values, _chances(counts.moves)
+    paid, moves = pays @ values, _probabilities(counts.moves)
     offered = np.ones((setting.horizon, *moves.shape[2:4]), bool)
     offered[:, :real] = player.available()
-    for _ in range(SWEEPS):
+    for _ in range(ITERATIONS):
         later = float(setting.discount) * _mean_later(moves, paid, offered, float(setting.discount))
         worth = paid.mean(axis=1, keepdims=True) + later[:, None, None, None, :]
         moves = tilted(counts.moves, worth, budget)
         moves[:, :, real:] = np.arange(moves.shape[-1]) == real
-    return replace(counts, start=_chances(counts.start), moves=moves, pays=pays)
+    return replace(counts, start=_probabilities(counts.start), moves=moves, pays=pays)
 
 
-def _chances(counts: Floats) -> Floats:
+def _probabilities(counts: Floats) -> Floats:
     """Uniform where there are no counts."""
     counts = counts + ~counts.any(axis=-1, keepdims=True)
-    chances: Floats = counts / counts.sum(axis=-1, keepdims=True)
-    return chances
+    probabilities: Floats = counts / counts.sum(axis=-1, keepdims=True)
+    return probabilities
 
 
 def _mean_later(moves: Floats, paid: Floats, offered: np.ndarray, discount: float) -> Floats:
@@ -62,15 +64,15 @@ def _mean_later(moves: Floats, paid: Floats, offered: np.ndarray, discount: floa
     later = np.zeros((len(moves), moves.shape[-1]))
     total = later.copy()
     for layer in reversed(range(1, len(offered))):
-        chances, now = (own[:, min(layer, own.shape[1] - 1)] for own in (moves, paid))
-        earned = (chances * (now + discount * later[:, None, None, :])).sum(axis=-1)
+        probabilities, now = (each[:, min(layer, each.shape[1] - 1)] for each in (moves, paid))
+        earned = (probabilities * (now + discount * later[:, None, None, :])).sum(axis=-1)
         later = np.where(offered[layer], earned, -np.inf).max(axis=-1)
         total += later
     return total / len(offered)
 
 
 def tilted(counts: Floats, worth: Floats, budget: float) -> Floats:
-    """For each row, the law of the highest mean worth whose log-likelihood is `budget` lower.
+    """For each row, the distribution of highest mean whose log-likelihood is `budget` lower.
 
     It is in proportion to count / (level - worth), for a level above all worths.
     """
@@ -81,7 +83,7 @@ def tilted(counts: Floats, worth: Floats, budget: float) -> Floats:
     fitted[np.arange(len(rows)), best] += SEED
     # Most rows have few outcomes, so only so many columns are worked on.
     columns = np.argsort(-fitted, axis=1)[:, : np.count_nonzero(fitted, axis=1).max()]
-    fitted, worths = (np.take_along_axis(own, columns, axis=1) for own in (fitted, worths))
+    fitted, worths = (np.take_along_axis(each, columns, axis=1) for each in (fitted, worths))
     fitted /= fitted.sum(axis=1, keepdims=True)
     below = np.where(fitted > 0, worths.max(axis=1, keepdims=True) - worths, 0).clip(0)
     below /= below.max(axis=1, keepdims=True) + 1e-300
@@ -97,6 +99,6 @@ def tilted(counts: Floats, worth: Floats, budget: float) -> Floats:
     for _ in range(HALVINGS):
         stride /= 2
         height -= stride * (loss(height - stride) <= budget)
-    laws = np.zeros_like(rows)
-    np.put_along_axis(laws, columns, fitted / (below + np.exp(height)), axis=1)
-    return _chances(laws).reshape(counts.shape)
+    distributions = np.zeros_like(rows)
+    np.put_along_axis(distributions, columns, fitted / (below + np.exp(height)), axis=1)
+    return _probabilities(distributions).reshape(counts.shape)

@@ -57,9 +57,9 @@ class Rounds:
         return episodes
 
     def uniform_mixture(self) -> Policy:
-        """Each episode's optimistic policy, with the same chance."""
+        """Each episode's optimistic policy, with the same probability."""
         counts: dict[Policy, int] = {}
-        for plan, own in zip(self._plans, self.played, strict=True):
-            counts[plan.policy] = counts.get(plan.policy, 0) + own.episodes
+        for plan, played in zip(self._plans, self.played, strict=True):
+            counts[plan.policy] = counts.get(plan.policy, 0) + played.episodes
         states = self.session.setting.states
         return mixture([(count, within(policy, states)) for policy, count in counts.items()])

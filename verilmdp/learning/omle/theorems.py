@@ -28,8 +28,8 @@ class Guarantee(NamedTuple):
 
 
 def confidence_radius(log_models: float, failure: float = FAILURE) -> float:
-    """The beta of Proposition E.2: the true model ever leaves the set with at most this chance."""
-    require_share("the chance of failure", failure)
+    """The beta of Proposition E.2: `failure` bounds the probability of losing the true model."""
+    require_share("the probability of failure", failure)
     return 2 * log_models + 2 * log(1 / failure) + 2
 
 

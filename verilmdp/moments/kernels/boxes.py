@@ -2,7 +2,7 @@
 
 Within a box, each context's moments lie in the hull of their Bernstein coefficients. A dual simplex
 looks for a mixture of those corners that meets the moments; where there is none, the row that shows
-it is the leaf's separating plane. Weights enter linearly, so only chances need fine boxes.
+it is the leaf's separating plane. Weights enter linearly, so only probabilities need fine boxes.
 """
 
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from verilmdp.runtime.compilation import entry, inlined, kernel, pasted
 REFUTED, SURVIVED, PAUSED, FULL = range(4)
 # Entries of `state`, and of `units`.
 DEPTH, NODES, TERMS, WORK = range(4)
-LAW_UNIT, WEIGHT_UNIT, LAW_GAP, WEIGHT_GAP, SMALLEST = range(5)
+DISTRIBUTION_UNIT, WEIGHT_UNIT, DISTRIBUTION_GAP, WEIGHT_GAP, SMALLEST = range(5)
 # Columns of `nodes`, and of `items`.
 LEVEL, CONTEXT, COORDINATE, CUT, END_OF_TERMS = range(5)
 FIRST_SIDE, SIDES, HAS_REST, DEGREE, CORNERS, FIRST_URN = range(6)
@@ -105,7 +105,7 @@ def _are_alike(first: Indices, second: Indices, coordinates: int) -> bool:
 def _divide(space: Space, box: Indices, lower: Indices, context: int, coordinate: int) -> int:
     """Put the lower half in `lower`, and leave the upper in `box`. Returns the cut."""
     is_weight = coordinate == box.shape[1] - 1
-    gap = space.units[WEIGHT_GAP if is_weight else LAW_GAP]
+    gap = space.units[WEIGHT_GAP if is_weight else DISTRIBUTION_GAP]
     cut = (box[context, coordinate, 0] + box[context, coordinate, 1]) // 2
     for m in range(len(box)):
         for at in range(box.shape[1]):
@@ -118,7 +118,7 @@ def _divide(space: Space, box: Indices, lower: Indices, context: int, coordinate
 
 @kernel
 def _simplex_of(space: Space, box: Indices, item: int) -> float:
-    """Put the least chances of the item's letters in BASES, and return the mass to spare."""
+    """Put the least probabilities of the item's outcomes in BASES, and return the mass to spare."""
     first, sides, unit = space.items[item, FIRST_SIDE], space.items[item, SIDES], space.units[0]
     lows, highs, bases = 0, 0, 0
     for at in range(first, first + sides):
@@ -133,7 +133,7 @@ def _simplex_of(space: Space, box: Indices, item: int) -> float:
 
 @pasted
 def _coefficient(space: Space, item: int, urn: int, spare: float, row: int) -> float:
-    """Each factor is its least chance, plus the spare mass if it draws its own vertex."""
+    """Each factor is its least probability, plus the spare mass if it draws its own vertex."""
     first, degree, lines = space.items[item, FIRST_SIDE], space.items[item, DEGREE], space.lines
     # A polynomial whose k-th term is for k factors that draw; multiplied by one side at a time.
     lines[DRAWS, 0], highest = 1, 0
@@ -143,12 +143,12 @@ def _coefficient(space: Space, item: int, urn: int, spare: float, row: int) -> f
             return float(base + spare * space.urns[urn, side])
         for drawn in range(highest + power if power else -1, -1, -1):
             total, factor = 0.0, 1.0
-            for own in range(min(power, drawn) + 1):
-                term = factor * lines[DRAWS, drawn - own] if drawn - own <= highest else 0.0
-                for _ in range(power - own):
+            for hits in range(min(power, drawn) + 1):
+                term = factor * lines[DRAWS, drawn - hits] if drawn - hits <= highest else 0.0
+                for _ in range(power - hits):
                     term *= base
                 total += term
-                factor *= spare * (space.urns[urn, side] - own) * (power - own) / (own + 1)
+                factor *= spare * (space.urns[urn, side] - hits) * (power - hits) / (hits + 1)
             lines[DRAWS, drawn] = total
         highest += power
     total = 0.0
@@ -159,7 +159,7 @@ def _coefficient(space: Space, item: int, urn: int, spare: float, row: int) -> f
 
 @pasted
 def _load(space: Space, box: Indices) -> None:
-    """Renew the corners of each context whose chances have a new box."""
+    """Renew the corners of each context whose probabilities have a new box."""
     hulls, coordinates = space.hulls, box.shape[1] - 1
     width = hulls.shape[1] // len(box)
     for context in range(len(box)):
@@ -176,9 +176,9 @@ def _load(space: Space, box: Indices) -> None:
             corners, urns = space.items[item, CORNERS], space.items[item, FIRST_URN]
             for row in range(len(hulls)):
                 for corner in range(corners - 1, -1, -1):
-                    own = _coefficient(space, item, urns + corner, spare, row)
+                    coefficient = _coefficient(space, item, urns + corner, spare, row)
                     for at in range(start, start + filled):
-                        hulls[row, at + corner * filled] = hulls[row, at] * own
+                        hulls[row, at + corner * filled] = hulls[row, at] * coefficient
             filled *= corners
 
 
@@ -190,11 +190,11 @@ def _separates(space: Space, box: Indices) -> bool:
     for at in range(len(heights)):
         heights[at] = 0
     for row in range(len(hulls)):
-        c, own = lines[PLANE, row], hulls[row]
+        c, hull = lines[PLANE, row], hulls[row]
         if c != 0:
             need, size = need + min(c * lines[LOW, row], c * lines[HIGH, row]), size + abs(c)
             for at in range(len(heights)):
-                heights[at] += c * own[at]
+                heights[at] += c * hull[at]
     width = len(heights) // len(box)
     for context in range(len(box)):
         top = heights[context * width]
@@ -212,17 +212,17 @@ def _reset(space: Space, box: Indices) -> None:
     rows, columns = tableau.shape
     width = columns // len(box)
     for row in range(rows):
-        basis[row], lines[BASIC, row], own = columns + row, 0, tableau[row]
+        basis[row], lines[BASIC, row], entries = columns + row, 0, tableau[row]
         if row < len(hulls):
             lines[ROW_LOW, row], lines[ROW_HIGH, row] = lines[LOW, row], lines[HIGH, row]
             for at in range(columns):
-                own[at] = hulls[row, at]
+                entries[at] = hulls[row, at]
         else:
             context, unit = row - len(hulls), space.units[WEIGHT_UNIT]
             lines[ROW_LOW, row] = box[context, box.shape[1] - 1, 0] / unit
             lines[ROW_HIGH, row] = box[context, box.shape[1] - 1, 1] / unit
             for at in range(columns):
-                own[at] = context * width <= at < (context + 1) * width
+                entries[at] = context * width <= at < (context + 1) * width
     for at in range(columns):
         # Any costs will do; uneven ones keep the dual simplex from stalling.
         basis[rows + at], lines[NONBASIC, at] = at, 0
@@ -274,9 +274,9 @@ def _leaving(space: Space) -> tuple[int, float]:
         if variable >= 0:
             inside = min(max(value, lines[ROW_LOW, variable]), lines[ROW_HIGH, variable])
         if abs(value - inside) > FEASIBLE:
-            length, own = 1e-12, tableau[row]
-            for at in range(len(own)):
-                length += own[at] * own[at]
+            length, entries = 1e-12, tableau[row]
+            for at in range(len(entries)):
+                length += entries[at] * entries[at]
             if (value - inside) ** 2 > best * length:
                 found, target, best = row, inside, (value - inside) ** 2 / length
     return found, target
@@ -286,18 +286,18 @@ def _leaving(space: Space) -> tuple[int, float]:
 def _pivot(space: Space, row: int, column: int, target: float) -> None:
     tableau, lines, basis = space.tableau, space.lines, space.basis
     rows, columns = tableau.shape
-    own, inverse = tableau[row], 1 / tableau[row, column]
+    pivot_row, inverse = tableau[row], 1 / tableau[row, column]
     change = (target - lines[BASIC, row]) * inverse
     for at in range(columns):
-        own[at] *= -inverse
-    own[column] = inverse
+        pivot_row[at] *= -inverse
+    pivot_row[column] = inverse
     for other in range(rows + 1):
         line = tableau[other] if other < rows else lines[COSTS]
         factor = line[column]
         if other != row and factor != 0:
             line[column] = 0
             for at in range(columns):
-                line[at] += factor * own[at]
+                line[at] += factor * pivot_row[at]
             lines[BASIC, other] += factor * change
     lines[BASIC, row], lines[NONBASIC, column] = lines[NONBASIC, column] + change, target
     basis[row], basis[rows + column] = basis[rows + column], basis[row]
@@ -338,7 +338,7 @@ def _choose(space: Space, box: Indices) -> tuple[int, int]:
                 mean /= mass * items[item, DEGREE]
                 space.centres[context, at] = lines[BASES, at] + spare * mean
                 extent = box[context, at, 1] - box[context, at, 0]
-                reach = min(spare, extent / space.units[LAW_UNIT])
+                reach = min(spare, extent / space.units[DISTRIBUTION_UNIT])
                 score = (mass + 1e-9) * reach**2 * (0.02 + mean * (1 - mean))
                 if score > best and extent >= space.units[SMALLEST] and mass > 1e-9:
                     found, coordinate, best = context, at, score

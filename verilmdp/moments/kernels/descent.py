@@ -1,7 +1,7 @@
 """Levenberg-Marquardt steps on a product of simplices, ignoring residuals within a zone.
 
-A point is a matrix [letter, context] of chances, with the weights as its last row. In each simplex
-the largest free entry is eliminated, so the others only need to stay above 0.
+A point is a matrix [item_outcome, context] of probabilities, with the weights as its last row. In
+each simplex the largest free entry is eliminated, so the others only need to stay above 0.
 """
 
 import math
@@ -18,58 +18,62 @@ DAMPING, COST, STALLS, WORST = range(4)
 
 
 @entry
-def residuals(point: Floats, letters: Indices, targets: Floats, out: Floats) -> None:
-    for row in range(len(letters)):
-        out[row] = moment_of(point, letters, row) - targets[row, VALUE]
+def residuals(point: Floats, item_outcomes: Indices, targets: Floats, out: Floats) -> None:
+    for row in range(len(item_outcomes)):
+        out[row] = moment_of(point, item_outcomes, row) - targets[row, VALUE]
 
 
 @entry
-def jacobian(point: Floats, letters: Indices, slopes: Floats, places: Indices, out: Floats) -> None:
-    """Add each moment's slopes to out[moment, letter, context]."""
-    for row in range(len(letters)):
-        for place in range(_slopes(point, letters, row, slopes, places)):
+def jacobian(
+    point: Floats, item_outcomes: Indices, slopes: Floats, places: Indices, out: Floats
+) -> None:
+    """Add each moment's slopes to out[moment, item_outcome, context]."""
+    for row in range(len(item_outcomes)):
+        for place in range(_slopes(point, item_outcomes, row, slopes, places)):
             for context in range(point.shape[1]):
                 out[row, places[place], context] = slopes[place, context]
 
 
 @inlined
-def term_of(point: Floats, letters: Indices, row: int, context: int) -> float:
+def term_of(point: Floats, item_outcomes: Indices, row: int, context: int) -> float:
     term = point[len(point) - 1, context]
-    for place in range(letters.shape[1]):
-        if letters[row, place] >= 0:
-            term *= point[uint64(letters[row, place]), uint64(context)]
+    for place in range(item_outcomes.shape[1]):
+        if item_outcomes[row, place] >= 0:
+            term *= point[uint64(item_outcomes[row, place]), uint64(context)]
     return float(term)
 
 
 @inlined
-def moment_of(point: Floats, letters: Indices, row: int) -> float:
+def moment_of(point: Floats, item_outcomes: Indices, row: int) -> float:
     total = 0.0
     for context in range(point.shape[1]):
-        total += term_of(point, letters, row, context)
+        total += term_of(point, item_outcomes, row, context)
     return total
 
 
 @kernel
-def _slopes(point: Floats, letters: Indices, row: int, slopes: Floats, places: Indices) -> int:
-    """The slopes by each distinct letter and then by the weight. Returns how many there are."""
+def _slopes(
+    point: Floats, item_outcomes: Indices, row: int, slopes: Floats, places: Indices
+) -> int:
+    """The slopes by each distinct item-outcome and then by the weight. Returns their number."""
     degree, last = 0, len(point) - 1
-    while degree < letters.shape[1] and letters[row, degree] >= 0:
+    while degree < item_outcomes.shape[1] and item_outcomes[row, degree] >= 0:
         degree += 1
     for context in range(point.shape[1]):
         before, after = 1.0, point[last, context]
         for place in range(degree):
             slopes[place, context] = before
-            before *= point[letters[row, place], context]
+            before *= point[item_outcomes[row, place], context]
         slopes[degree, context] = before
         for place in range(degree - 1, -1, -1):
             slopes[place, context] *= after
-            after *= point[letters[row, place], context]
+            after *= point[item_outcomes[row, place], context]
     count = 0
     for place in range(degree + 1):
-        letter = letters[row, place] if place < degree else last
-        is_new = count == 0 or places[count - 1] != letter
+        item_outcome = item_outcomes[row, place] if place < degree else last
+        is_new = count == 0 or places[count - 1] != item_outcome
         count += is_new
-        places[count - 1] = letter
+        places[count - 1] = item_outcome
         if count - 1 != place:
             for context in range(point.shape[1]):
                 kept = 0.0 if is_new else slopes[count - 1, context]
@@ -83,11 +87,13 @@ def _excess(residual: float, zone: float) -> float:
 
 
 @kernel
-def _cost(point: Floats, letters: Indices, targets: Floats, zone: float) -> tuple[float, float]:
+def _cost(
+    point: Floats, item_outcomes: Indices, targets: Floats, zone: float
+) -> tuple[float, float]:
     """The weighted sum of squares beyond the zone, and the most by which a tolerance is passed."""
     cost, worst = 0.0, -1.0
-    for row in range(len(letters)):
-        residual = moment_of(point, letters, row) - targets[row, VALUE]
+    for row in range(len(item_outcomes)):
+        residual = moment_of(point, item_outcomes, row) - targets[row, VALUE]
         cost += (_excess(residual, zone * targets[row, TOLERANCE]) * targets[row, SCALE]) ** 2
         worst = max(worst, abs(residual) - targets[row, TOLERANCE])
     return cost, worst
@@ -98,7 +104,7 @@ def descend(
     point: Floats,
     fixed: Indices,
     outcomes: int,
-    letters: Indices,
+    item_outcomes: Indices,
     targets: Floats,
     zone: float,
     steps: int,
@@ -114,18 +120,18 @@ def descend(
     free: Indices,
 ) -> bool:
     """Improve `point` in place, and say whether the descent has ended."""
-    cost, worst = _cost(point, letters, targets, zone)
+    cost, worst = _cost(point, item_outcomes, targets, zone)
     has_ended, count, is_current = False, 0, False
     for _ in range(steps):
         has_ended = worst <= enough or progress[STALLS] >= 3 or progress[DAMPING] > 1e8
         if has_ended:
             break
         if not is_current:
-            _normal_equations(point, letters, targets, zone, normal, vectors, slopes, places)
+            _normal_equations(point, item_outcomes, targets, zone, normal, vectors, slopes, places)
             count = _free_directions(point, fixed, outcomes, vectors, free)
         _solve(normal, reduced, vectors, free, count, progress[DAMPING])
         _move(point, trial, vectors, free, count)
-        new_cost, new_worst = _cost(trial, letters, targets, zone)
+        new_cost, new_worst = _cost(trial, item_outcomes, targets, zone)
         is_current = not new_cost < cost
         if is_current:
             progress[DAMPING] = max(progress[DAMPING], 1e-9) * 6
@@ -144,7 +150,7 @@ def descend(
 @pasted
 def _normal_equations(
     point: Floats,
-    letters: Indices,
+    item_outcomes: Indices,
     targets: Floats,
     zone: float,
     normal: Floats,
@@ -158,12 +164,12 @@ def _normal_equations(
         vectors[GRADIENT, a] = 0
         for b in range(a - a % contexts, len(normal)):
             normal[a, b] = 0
-    for row in range(len(letters)):
+    for row in range(len(item_outcomes)):
         width = zone * targets[row, TOLERANCE]
-        excess = _excess(moment_of(point, letters, row) - targets[row, VALUE], width)
+        excess = _excess(moment_of(point, item_outcomes, row) - targets[row, VALUE], width)
         if excess == 0 and width > 0:
             continue
-        count, weight = _slopes(point, letters, row, slopes, places), targets[row, SCALE] ** 2
+        count, weight = _slopes(point, item_outcomes, row, slopes, places), targets[row, SCALE] ** 2
         # Unsigned indices spare the tests for negative ones, which cost as much as the sums.
         size = uint64(contexts)
         for first in range(uint64(count)):
@@ -171,9 +177,9 @@ def _normal_equations(
             for second in range(first, uint64(count)):
                 b = uint64(places[second]) * size
                 for m in range(size):
-                    own = slopes[first, m] * weight
+                    weighted = slopes[first, m] * weight
                     for n in range(size):
-                        normal[a + m, b + n] += own * slopes[second, n]
+                        normal[a + m, b + n] += weighted * slopes[second, n]
             for m in range(size):
                 vectors[GRADIENT, a + m] += slopes[first, m] * weight * excess
 
@@ -184,10 +190,10 @@ def _free_directions(
 ) -> int:
     """List the pairs (entry, the entry that pays for it), by simplex. Returns their number."""
     contexts, count = point.shape[1], 0
-    laws = (len(point) - 1) // outcomes * contexts
-    for simplex in range(laws + 1):
+    distributions = (len(point) - 1) // outcomes * contexts
+    for simplex in range(distributions + 1):
         first = simplex // contexts * outcomes * contexts + simplex % contexts
-        stride, size = (contexts, outcomes) if simplex < laws else (1, contexts)
+        stride, size = (contexts, outcomes) if simplex < distributions else (1, contexts)
         payer, most = -1, 0.0
         for at in range(first, first + stride * size, stride):
             if not fixed[at] and point[at // contexts, at % contexts] > most:

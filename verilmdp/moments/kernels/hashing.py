@@ -1,4 +1,4 @@
-"""A table of monomials. A key is the sum of its letters' random codes, so products add keys.
+"""A table of monomials. A key is the sum of its item-outcomes' random codes, so products add keys.
 
 A collision can only spoil a proposal, since the checker looks up monomials for itself.
 """

@@ -11,7 +11,7 @@ from verilmdp.moments.kernels.hashing import ABSENT, draw_below, insert, node_of
 from verilmdp.runtime.compilation import entry, inlined, kernel, pasted
 
 NOISE = 2e-15
-# Columns of `features`: a feature is a cyclic run of letters in a node.
+# Columns of `features`: a feature is a cyclic run of item-outcomes in a node.
 KEY, NODE, START, LENGTH, DEGREE, SIDE = range(6)
 ROWS, COLUMNS, EITHER = range(3)
 MATRIX, WIDTH, INVERSE = range(3)
@@ -33,20 +33,20 @@ class Space(NamedTuple):
 
 @entry
 def list_features(
-    letters: Indices, given: int, codes: Indices, seen: Indices, features: Indices
+    item_outcomes: Indices, given: int, codes: Indices, seen: Indices, features: Indices
 ) -> tuple[int, int]:
     """The shortest first. Returns how many have at most half the degree, and how many in all."""
-    count, rows, highest = 0, 0, letters.shape[1]
+    count, rows, highest = 0, 0, item_outcomes.shape[1]
     for length in range((highest + 1) // 2 + 1):
         for turn in range(given):
             # A stride spreads the features over all items if they do not all fit.
             node, degree = turn * 1_000_003 % given, 0
-            while degree < highest and letters[node, degree] >= 0:
+            while degree < highest and item_outcomes[node, degree] >= 0:
                 degree += 1
             for start in range(max(degree, 1) if length <= degree else 0):
                 key = 0
                 for place in range(start, start + length):
-                    key += codes[letters[node, place - degree * (place >= degree)]]
+                    key += codes[item_outcomes[node, place - degree * (place >= degree)]]
                 if count < len(features) and node_of(seen, key) == ABSENT:
                     insert(seen, key, count)
                     features[count, KEY], features[count, NODE] = key, node
@@ -70,7 +70,7 @@ def search(
     matrices: Floats,
     lines: Floats,
     seed: Indices,
-    letters: Indices,
+    item_outcomes: Indices,
     outcomes: int,
     sides: Indices,
     tries: int,
@@ -79,7 +79,7 @@ def search(
     space = Space(table, ends, features, counts, picked, matrices, lines, seed)
     size, radius = picked.shape[1], float("inf")
     for attempt in range(tries):
-        _assign_sides(space, letters, outcomes, sides, attempt % 3 < 2)
+        _assign_sides(space, item_outcomes, outcomes, sides, attempt % 3 < 2)
         ratio, radius = 1.0, float("inf")
         for place in range(size):
             if ratio > 0:
@@ -104,7 +104,7 @@ def search(
 
 @pasted
 def _assign_sides(
-    space: Space, letters: Indices, outcomes: int, sides: Indices, apart: bool
+    space: Space, item_outcomes: Indices, outcomes: int, sides: Indices, apart: bool
 ) -> None:
     """Without repeated items, rows and columns only fit together on disjoint items."""
     wanted = 1 + draw_below(space.seed, min(len(sides), space.picked.shape[1]))
@@ -118,9 +118,11 @@ def _assign_sides(
     for feature in range(space.counts[COLUMNS]):
         side, start, degree = EITHER, features[feature, START], features[feature, DEGREE]
         for place in range(start, start + features[feature, LENGTH] * apart):
-            letter = letters[features[feature, NODE], place - degree * (place >= degree)]
-            own = sides[letter // outcomes]
-            side = own if side in (EITHER, own) else ABSENT
+            item_outcome = item_outcomes[
+                features[feature, NODE], place - degree * (place >= degree)
+            ]
+            of_item = sides[item_outcome // outcomes]
+            side = of_item if side in (EITHER, of_item) else ABSENT
         features[feature, SIDE] = side
 
 

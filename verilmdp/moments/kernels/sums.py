@@ -12,7 +12,7 @@ CHILD, PLACE, MEMBER, MEMBERS = range(4)
 
 @entry
 def close(
-    letters: Indices,
+    item_outcomes: Indices,
     ends: Floats,
     given: int,
     codes: Indices,
@@ -30,21 +30,26 @@ def close(
     outcomes = sums.shape[1] - MEMBERS - 1
     for node in range(given):
         key = 0
-        for place in range(letters.shape[1]):
-            key += codes[letters[node, place]]
+        for place in range(item_outcomes.shape[1]):
+            key += codes[item_outcomes[node, place]]
         keys[node], settled[node] = key, 0
         insert(table, key, node)
     count, tight, before = given, 0, 0
     while before < count:
         before, node = count, 1
         while node < count:
-            for place in range(min(letters.shape[1], 63)):
-                letter = letters[node, place]
-                if letter < 0:
+            for place in range(min(item_outcomes.shape[1], 63)):
+                item_outcome = item_outcomes[node, place]
+                if item_outcome < 0:
                     break
-                if settled[node] >> place & 1 or (place and letter == letters[node, place - 1]):
+                if settled[node] >> place & 1 or (
+                    place and item_outcome == item_outcomes[node, place - 1]
+                ):
                     continue
-                parent, first = keys[node] - codes[letter], letter - letter % outcomes
+                parent, first = (
+                    keys[node] - codes[item_outcome],
+                    item_outcome - item_outcome % outcomes,
+                )
                 sums[tight, CHILD], sums[tight, PLACE] = node, place
                 unknown, least, most = 0, 0.0, 0.0
                 for member in range(outcomes + 1):
@@ -61,11 +66,11 @@ def close(
                     excess = max(excess, low - most)
                 if excess > ROUNDING:
                     return count, tight + 1, True
-                if unknown == 1 and count < len(letters):
+                if unknown == 1 and count < len(item_outcomes):
                     if at != ABSENT:
                         least, most = low - most, high - least
                     ends[count, 0], ends[count, 1] = max(least, 0.0), min(most, 1.0)
-                    _append(letters, codes, table, nodes, keys, sums, tight, count, first)
+                    _append(item_outcomes, codes, table, nodes, keys, sums, tight, count, first)
                     settled[count] = 0
                     count += 1
                 if unknown <= 1:
@@ -78,7 +83,7 @@ def close(
 
 @pasted
 def _append(
-    letters: Indices,
+    item_outcomes: Indices,
     codes: Indices,
     table: Indices,
     nodes: Indices,
@@ -92,22 +97,22 @@ def _append(
     for column in range(sums.shape[1]):
         nodes[node, column] = sums[row, column]
     new = first + member - 1 if member else -1
-    _replace(letters, child, place, new, node)
-    keys[node] = keys[child] - codes[letters[child, place]] + codes[new]
+    _replace(item_outcomes, child, place, new, node)
+    keys[node] = keys[child] - codes[item_outcomes[child, place]] + codes[new]
     insert(table, keys[node], node)
 
 
 @inlined
-def _replace(letters: Indices, source: int, place: int, new: int, target: int) -> None:
-    """Copy a row with the letter at `place` replaced, keeping it sorted and its padding last."""
+def _replace(item_outcomes: Indices, source: int, place: int, new: int, target: int) -> None:
+    """Copy a row with the item-outcome at `place` replaced, keeping it sorted, padding last."""
     at = 0
-    for old in range(letters.shape[1]):
-        letter = letters[source, old]
+    for old in range(item_outcomes.shape[1]):
+        item_outcome = item_outcomes[source, old]
         if old != place:
-            if new >= 0 and (letter < 0 or new < letter):
-                letters[target, at] = new
+            if new >= 0 and (item_outcome < 0 or new < item_outcome):
+                item_outcomes[target, at] = new
                 at, new = at + 1, -1
-            letters[target, at] = letter
+            item_outcomes[target, at] = item_outcome
             at += 1
-    if at < letters.shape[1]:
-        letters[target, at] = new
+    if at < item_outcomes.shape[1]:
+        item_outcomes[target, at] = new

@@ -1,4 +1,4 @@
-"""A local search on the grid of chances, at fixed weights.
+"""A local search on the grid of probabilities, at fixed weights.
 
 Each visit takes an item of a missed moment and makes its best move: one step of the grid, in one
 context or in two. Where no move helps, the missed moments start to count for more.
@@ -20,7 +20,7 @@ def walk(
     point: Floats,
     grid: int,
     outcomes: int,
-    letters: Indices,
+    item_outcomes: Indices,
     targets: Floats,
     visits: int,
     seed: Indices,
@@ -30,49 +30,51 @@ def walk(
     moves: Indices,
 ) -> bool:
     """Move `point` about, and say whether it came within all tolerances."""
-    _index_by_item(letters, outcomes, first, rows)
-    for row in range(len(letters)):
-        lines[RESIDUAL, row] = moment_of(point, letters, row) - targets[row, VALUE]
+    _index_by_item(item_outcomes, outcomes, first, rows)
+    for row in range(len(item_outcomes)):
+        lines[RESIDUAL, row] = moment_of(point, item_outcomes, row) - targets[row, VALUE]
         lines[PENALTY, row] = targets[row, SCALE]
     for _ in range(visits):
-        row, left = draw_below(seed, len(letters)), len(letters)
+        row, left = draw_below(seed, len(item_outcomes)), len(item_outcomes)
         while left and abs(lines[RESIDUAL, row]) <= targets[row, TOLERANCE] + SLACK:
-            row, left = (row + 1) * (row + 1 < len(letters)), left - 1
+            row, left = (row + 1) * (row + 1 < len(item_outcomes)), left - 1
         if not left:
             return True
-        letter = -1
-        while letter < 0:
-            letter = letters[row, draw_below(seed, letters.shape[1])]
-        own = rows[first[letter // outcomes] : first[letter // outcomes + 1]]
-        for at in range(len(own)):
+        item_outcome = -1
+        while item_outcome < 0:
+            item_outcome = item_outcomes[row, draw_below(seed, item_outcomes.shape[1])]
+        of_item = rows[first[item_outcome // outcomes] : first[item_outcome // outcomes + 1]]
+        for at in range(len(of_item)):
             lines[OWN_RESIDUAL, at], lines[OWN_PENALTY, at] = (
-                lines[RESIDUAL, own[at]],
-                lines[PENALTY, own[at]],
+                lines[RESIDUAL, of_item[at]],
+                lines[PENALTY, of_item[at]],
             )
-            lines[OWN_TOLERANCE, at], lines[CHANGES, at] = targets[own[at], TOLERANCE], 0
-        count = _list_moves(point, grid, outcomes, letters, own, letter, lines, moves)
-        one, other = _best_pair(lines, moves, count, len(own))
+            lines[OWN_TOLERANCE, at], lines[CHANGES, at] = targets[of_item[at], TOLERANCE], 0
+        count = _list_moves(
+            point, grid, outcomes, item_outcomes, of_item, item_outcome, lines, moves
+        )
+        one, other = _best_pair(lines, moves, count, len(of_item))
         for move in (one, other):
             if move:
                 _shift(point, grid, moves[move, CONTEXT], moves[move, SOURCE], moves[move, TARGET])
-        for row in own:
+        for row in of_item:
             if one:
-                lines[RESIDUAL, row] = moment_of(point, letters, row) - targets[row, VALUE]
+                lines[RESIDUAL, row] = moment_of(point, item_outcomes, row) - targets[row, VALUE]
             elif abs(lines[RESIDUAL, row]) > targets[row, TOLERANCE] + SLACK:
                 lines[PENALTY, row] += targets[row, SCALE]
     return False
 
 
 @pasted
-def _index_by_item(letters: Indices, outcomes: int, first: Indices, rows: Indices) -> None:
+def _index_by_item(item_outcomes: Indices, outcomes: int, first: Indices, rows: Indices) -> None:
     """A counting sort: item i is in the moments rows[first[i] : first[i + 1]]."""
     for item in range(len(first)):
         first[item] = 0
     for is_placing in range(2):
-        for row in range(len(letters)):
+        for row in range(len(item_outcomes)):
             last = -1
-            for place in range(letters.shape[1]):
-                item = letters[row, place] // outcomes
+            for place in range(item_outcomes.shape[1]):
+                item = item_outcomes[row, place] // outcomes
                 if item > last:
                     if is_placing:
                         rows[first[item + 1]] = row
@@ -93,18 +95,18 @@ def _list_moves(
     point: Floats,
     grid: int,
     outcomes: int,
-    letters: Indices,
-    own: Indices,
-    letter: int,
+    item_outcomes: Indices,
+    of_item: Indices,
+    item_outcome: int,
     lines: Floats,
     moves: Indices,
 ) -> int:
-    """Moves to and from the letter, with what they do to each moment. Move 0 does nothing."""
-    count, first = 1, letter - letter % outcomes
+    """Moves to and from the item-outcome, with what they do to each moment. Move 0 does nothing."""
+    count, first = 1, item_outcome - item_outcome % outcomes
     moves[0, CONTEXT] = -1
     for context in range(point.shape[1]):
         for option in range(2 * outcomes):
-            source, target = letter, first + option // 2
+            source, target = item_outcome, first + option // 2
             if option % 2:
                 source, target = target, source
             if source == target or point[source, context] == 0 or count == len(moves):
@@ -114,11 +116,11 @@ def _list_moves(
                 source,
                 target,
             )
-            for at in range(len(own)):
-                lines[CHANGES + count, at] = -term_of(point, letters, own[at], context)
+            for at in range(len(of_item)):
+                lines[CHANGES + count, at] = -term_of(point, item_outcomes, of_item[at], context)
             _shift(point, grid, context, source, target)
-            for at in range(len(own)):
-                lines[CHANGES + count, at] += term_of(point, letters, own[at], context)
+            for at in range(len(of_item)):
+                lines[CHANGES + count, at] += term_of(point, item_outcomes, of_item[at], context)
             _shift(point, grid, context, target, source)
             count += 1
     return count

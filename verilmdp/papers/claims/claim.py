@@ -68,33 +68,37 @@ def _decided(value: Fraction | None) -> Fraction:
     return value
 
 
-def trajectory_law(model: LMDP, actions: Sequence[object]) -> dict[Trajectory, Fraction]:
-    """The chance of each sequence of a state and the reward paid in it, under fixed actions."""
-    chances: defaultdict[Trajectory, Fraction] = defaultdict(Fraction)
+def trajectory_distribution(model: LMDP, actions: Sequence[object]) -> dict[Trajectory, Fraction]:
+    """The probability of each sequence of states and their rewards, under fixed actions."""
+    probabilities: defaultdict[Trajectory, Fraction] = defaultdict(Fraction)
     for context, weight, start in zip(model.contexts, model.weights, model.initial, strict=True):
         paths: list[tuple[Trajectory, int, Fraction]] = [
             ((), s, weight * p) for s, p in start.items()
         ]
         for step, action in enumerate(actions, 1):
             paths = [
-                ((*path, (model.states[state], reward)), to, chance * share)
-                for path, state, chance in paths
-                if (law := model.law(context, model.states[state], action, step))
-                for to, reward, share in law.outcomes()
+                ((*path, (model.states[state], reward)), to, probability * share)
+                for path, state, probability in paths
+                if (distribution := model.law(context, model.states[state], action, step))
+                for to, reward, share in distribution.outcomes()
             ]
-        for path, _, chance in paths:
-            chances[path] += chance
-    return chances
+        for path, _, probability in paths:
+            probabilities[path] += probability
+    return probabilities
 
 
 def variation(first: LMDP, second: LMDP, actions: Sequence[object]) -> Fraction:
-    ours, theirs = trajectory_law(first, actions), trajectory_law(second, actions)
+    ours, theirs = trajectory_distribution(first, actions), trajectory_distribution(second, actions)
     gaps = [ours.get(path, Fraction(0)) - theirs.get(path, 0) for path in {*ours, *theirs}]
     return sum((gap for gap in gaps if gap > 0), Fraction(0))
 
 
 def value(model: LMDP, actions: Sequence[object]) -> Fraction:
-    law = trajectory_law(model, actions)
+    distribution = trajectory_distribution(model, actions)
     return sum(
-        (chance * sum(reward for _, reward in path) for path, chance in law.items()), Fraction(0)
+        (
+            probability * sum(reward for _, reward in path)
+            for path, probability in distribution.items()
+        ),
+        Fraction(0),
     )

@@ -12,7 +12,7 @@ from verilmdp.papers.claims.claim import (
     claim,
     largest_variation,
     optimum,
-    trajectory_law,
+    trajectory_distribution,
     value,
     variation,
 )
@@ -231,11 +231,13 @@ def prefixes() -> Iterator[Claim]:
     inner, delta = augment(combination_lock(2), parity_family(4)), Fraction(1, 8)
     for steps in (1, 2, 3):
         model, where = with_prefix(inner, steps, delta), f"prefix of G={steps}, delta=1/8"
-        law = trajectory_law(model, [0] * (steps + 1))
-        entering = sum(chance for path, chance in law.items() if path[-1][0] in inner.states)
+        distribution = trajectory_distribution(model, [0] * (steps + 1))
+        entering = sum(
+            probability for path, probability in distribution.items() if path[-1][0] in inner.states
+        )
         bound = (1 - 16 * delta**2) ** (steps - 1) / (2 * len(inner.contexts))
         yield claim("D.2: separated by delta", where, separation(model).delta, ">=", delta)
-        yield claim("D.14: the chance p of entering", where, entering, ">=", bound)
+        yield claim("D.14: the probability p of entering", where, entering, ">=", bound)
         yield claim("D.2: V* = p/n", where, optimum(model), "=", Fraction(entering, 2))
     yield claim(
         "D.2's proof: V* = p w with w = 1", where, optimum(model), "=", entering, "V = p w / n"

@@ -20,7 +20,7 @@ from verilmdp.papers.claims.claim import (
     claim,
     largest_variation,
     optimum,
-    trajectory_law,
+    trajectory_distribution,
     value,
 )
 from verilmdp.papers.constructions.reward_mixing import (
@@ -29,7 +29,7 @@ from verilmdp.papers.constructions.reward_mixing import (
     matching_pair,
     reward_mixing_model,
 )
-from verilmdp.planning.history_lp import TreeProgram, whole_tree
+from verilmdp.planning.history_lp import TreeProgram, full_tree
 from verilmdp.planning.layered.known_context import KnownContext
 from verilmdp.runtime.supervisor import Supervisor
 
@@ -39,18 +39,23 @@ MEMORY = 2**30
 def _moments_of_ones(
     weights: Sequence[Fraction], means: Sequence[Sequence[Fraction]]
 ) -> dict[tuple[int, ...], Fraction]:
-    """For each set of items, the chance that all of them pay 1."""
-    laws: list[dict[int, dict[int, Number]]] = [
+    """For each set of items, the probability that all of them pay 1."""
+    distributions: list[dict[int, dict[int, Number]]] = [
         {item: {0: 1 - mean, 1: mean} for item, mean in enumerate(row)} for row in means
     ]
-    exact = exact_moments(Mixture.of(weights, laws), len(means[0]), repeats=False, minimal=True)
+    exact = exact_moments(
+        Mixture.of(weights, distributions), len(means[0]), repeats=False, minimal=True
+    )
     return {tuple(int(item) for item, _ in moment.of): moment.value for moment in exact}
 
 
 def _all_ones(model: LMDP, steps: int) -> Fraction:
     """The moment of this degree, in a model with one state and one action."""
-    law = trajectory_law(model, [0] * steps)
-    return sum((chance for path, chance in law.items() if all(r for _, r in path)), Fraction(0))
+    distribution = trajectory_distribution(model, [0] * steps)
+    return sum(
+        (probability for path, probability in distribution.items() if all(r for _, r in path)),
+        Fraction(0),
+    )
 
 
 def moments() -> Iterator[Claim]:
@@ -166,20 +171,20 @@ def lower_bound() -> Iterator[Claim]:
         "D.4: without the key a policy earns 1/2", "d=3", earned, "=", Fraction(1, 2), "d/2"
     )
     for degree in (3, 4):
-        chance = _least_chance_of_the_key(degree)
+        probability = _least_probability_of_the_key(degree)
         yield claim(
-            "5.2: an eps-optimal policy plays the key with chance",
+            "5.2: an eps-optimal policy plays the key with probability",
             f"d={degree}",
-            chance,
+            probability,
             ">=",
             Fraction(1, 4),
         )
 
 
-def _least_chance_of_the_key(degree: int) -> float:
+def _least_probability_of_the_key(degree: int) -> float:
     """A linear program over the history tree, in units of the moment gap."""
     model, gap = lower_bound_instance(degree), float(hidden_moment(degree).gap)
-    levels = whole_tree(model, MEMORY)
+    levels = full_tree(model, MEMORY)
     tree = TreeProgram(KnownContext(model, MEMORY), levels)
     on_key, excess = np.ones(1, bool), []
     for level, gains in zip(levels, tree.gains, strict=True):
@@ -216,10 +221,10 @@ def estimates() -> Iterator[Claim]:
         Fraction(1, 2),
         "actions and recording must ignore rewards, as in (18)",
     )
-    law = trajectory_law(model, [0] * 4)
+    distribution = trajectory_distribution(model, [0] * 4)
     variance = sum(
-        chance * (sum(r for _, r in path) / Fraction(4) - Fraction(1, 2)) ** 2
-        for path, chance in law.items()
+        probability * (sum(r for _, r in path) / Fraction(4) - Fraction(1, 2)) ** 2
+        for path, probability in distribution.items()
     )
     yield claim(
         "Algorithm 2, changed to count four draws as independent: variance",

@@ -12,13 +12,18 @@ import numpy as np
 from verilmdp.io.models.formats import as_model
 from verilmdp.io.tables.grids import Source
 from verilmdp.model.assembly import ChoiceMap, Rules, assemble
+from verilmdp.model.distributions import Choice, Distribution
 from verilmdp.model.errors import InputError
 from verilmdp.model.labels import Labels
-from verilmdp.model.laws import Choice, Law
 from verilmdp.model.lmdp import LMDP, UNAVAILABLE
 from verilmdp.model.numbers import ZERO, Number, common_denominator
 from verilmdp.model.options import Options
-from verilmdp.papers.constructions.building import exact, law, require_between, require_room
+from verilmdp.papers.constructions.building import (
+    distribution,
+    exact,
+    require_between,
+    require_room,
+)
 from verilmdp.papers.constructions.codes import sign_codes
 from verilmdp.papers.constructions.families import Family
 from verilmdp.runtime.seeds import Seed, as_seed
@@ -49,8 +54,8 @@ def augment(model: LMDP | Source, family: Family) -> LMDP:
     ]
 
     @cache
-    def emitting(inner: Law, part: int) -> Law:
-        return Law.of(
+    def emitting(inner: Distribution, part: int) -> Distribution:
+        return Distribution.of(
             (to * symbols + symbol, reward, weight * share)
             for to, reward, weight in zip(*inner, strict=True)
             for symbol, share in enumerate(emissions[part])
@@ -94,8 +99,9 @@ def augment(model: LMDP | Source, family: Family) -> LMDP:
 def with_prefix(model: LMDP | Source, steps: int, delta: Number, seed: Seed = 0) -> LMDP:
     """Put so many steps of noisy counting before a model, as in Appendix D.5.
 
-    The counts separate the contexts by `delta`. Then the model is entered with a chance that makes
-    entering say nothing about the context; otherwise the context is shown and nothing is paid.
+    The counts separate the contexts by `delta`. Then the model is entered with a probability that
+    makes entering say nothing about the context; otherwise the context is shown and nothing is
+    paid.
     """
     model = as_model(model)
     seed = as_seed(seed)
@@ -118,15 +124,15 @@ def with_prefix(model: LMDP | Source, steps: int, delta: Number, seed: Seed = 0)
         if len(count) < steps - 1:
             after = [position[tuple(sorted((*count, place)))] for place in range(length)]
             return tuple(
-                law({(to, ZERO): 1 + tilt * x for to, x in zip(after, code, strict=True)})
+                distribution({(to, ZERO): 1 + tilt * x for to, x in zip(after, code, strict=True)})
                 for code in codes
             )
         odds = [
             prod((1 + tilt * code[place] for place in count), start=Fraction(1)) for code in codes
         ]
-        entering = [min(odds) / (2 * own) for own in odds]
+        entering = [min(odds) / (2 * odd) for odd in odds]
         return tuple(
-            law(
+            distribution(
                 {(s, ZERO): enters * p for s, p in model.initial[m].items()}
                 | {(inner + m, ZERO): 1 - enters}
             )
@@ -135,7 +141,7 @@ def with_prefix(model: LMDP | Source, steps: int, delta: Number, seed: Seed = 0)
 
     added = {position[count]: counting(count) for count in counts}
     added |= dict.fromkeys(
-        (inner + m for m in contexts), tuple(law({(inner + m, ZERO): 1}) for m in contexts)
+        (inner + m for m in contexts), tuple(distribution({(inner + m, ZERO): 1}) for m in contexts)
     )
     rules, by_step = _mapped_rules(model, lambda choice: choice, lambda state: [state])
     names = (" ".join(str(Counter(count)[place]) for place in range(length)) for count in counts)
@@ -160,7 +166,7 @@ def with_prefix(model: LMDP | Source, steps: int, delta: Number, seed: Seed = 0)
                     (s, a): choice for s, choice in added.items() for a in range(len(model.actions))
                 },
             },
-            {step + steps: own for step, own in by_step.items()},
+            {step + steps: each for step, each in by_step.items()},
         ),
         settings=Options(criterion.horizon + steps, criterion.discount, criterion.rewards),
     )
@@ -174,10 +180,12 @@ def _mapped_rules(
     usual = model.menu[model.schedule[-1 if model.criterion.horizon is None else 0]]
     usual = np.where((model.menu == UNAVAILABLE).any(axis=0), UNAVAILABLE, usual)
 
-    def rules(menu: np.ndarray) -> ChoiceMap:
-        pairs = np.argwhere(menu != UNAVAILABLE).tolist()
-        return {(copy, a): choices[menu[s, a]] for s, a in pairs for copy in copies(s)}
+    def rules(choice_at: np.ndarray) -> ChoiceMap:
+        pairs = np.argwhere(choice_at != UNAVAILABLE).tolist()
+        return {(copy, a): choices[choice_at[s, a]] for s, a in pairs for copy in copies(s)}
 
-    by_stage = [rules(np.where(menu == usual, UNAVAILABLE, menu)) for menu in model.menu]
+    by_stage = [
+        rules(np.where(choice_at == usual, UNAVAILABLE, choice_at)) for choice_at in model.menu
+    ]
     steps = enumerate(model.schedule.tolist(), 1)
     return rules(usual), {step: by_stage[stage] for step, stage in steps if by_stage[stage]}

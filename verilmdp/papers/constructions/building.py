@@ -6,14 +6,14 @@ from functools import cache
 
 from verilmdp.model import limits
 from verilmdp.model.assembly import Rules, assemble
+from verilmdp.model.distributions import Distribution
 from verilmdp.model.errors import InputError, located
 from verilmdp.model.labels import Labels
-from verilmdp.model.laws import Law
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import ONE, ZERO, Number, Ratio, common_denominator, ratio
 from verilmdp.model.options import parse_options
 
-Chance = Fraction | int
+Probability = Fraction | int
 
 
 def require_between(
@@ -39,16 +39,18 @@ def require_room(outcomes: int) -> None:
 
 
 def integer_row[Key: (int, tuple[int, Ratio])](
-    chances: Mapping[Key, Chance],
+    probabilities: Mapping[Key, Probability],
 ) -> list[tuple[Key, int]]:
-    """The possible outcomes in order, with integers in proportion to their chances."""
-    weights, _ = common_denominator([chance.as_integer_ratio() for chance in chances.values()])
-    return sorted(pair for pair in zip(chances, weights, strict=True) if pair[1])
+    """The possible outcomes in order, with integers in proportion to their probabilities."""
+    weights, _ = common_denominator(
+        [probability.as_integer_ratio() for probability in probabilities.values()]
+    )
+    return sorted(pair for pair in zip(probabilities, weights, strict=True) if pair[1])
 
 
-def law(outcomes: Mapping[tuple[int, Ratio], Chance]) -> Law:
-    """From (next state, reward) -> chance."""
-    return Law.of((*key, weight) for key, weight in integer_row(outcomes))
+def distribution(outcomes: Mapping[tuple[int, Ratio], Probability]) -> Distribution:
+    """From (next state, reward) -> probability."""
+    return Distribution.of((*key, weight) for key, weight in integer_row(outcomes))
 
 
 def model_with_goal[State: Hashable](
@@ -56,7 +58,7 @@ def model_with_goal[State: Hashable](
     actions: Sequence[object],
     contexts: Sequence[object],
     horizon: int,
-    move: Callable[[int, State, int], Mapping[State, Chance]],
+    move: Callable[[int, State, int], Mapping[State, Probability]],
     goal: State,
     paying_step: int | None = None,
 ) -> LMDP:
@@ -68,16 +70,18 @@ def model_with_goal[State: Hashable](
     position = {state: number for number, state in enumerate(states)}
 
     @cache
-    def shared(moves: tuple[tuple[State, Chance], ...], reward: Ratio) -> Law:
-        return law({(position[to], reward): chance for to, chance in moves})
+    def shared(moves: tuple[tuple[State, Probability], ...], reward: Ratio) -> Distribution:
+        return distribution({(position[to], reward): probability for to, probability in moves})
 
-    def rules(own: Sequence[State], reward: Ratio) -> dict[tuple[int, int], tuple[Law, ...]]:
+    def rules(
+        acting: Sequence[State], reward: Ratio
+    ) -> dict[tuple[int, int], tuple[Distribution, ...]]:
         return {
             (position[state], action): tuple(
                 shared(tuple(move(context, state, action).items()), reward)
                 for context in range(len(contexts))
             )
-            for state in own
+            for state in acting
             for action in range(len(actions))
         }
 

@@ -1,4 +1,4 @@
-"""(L, H, delta, gamma) families: separated laws whose mixtures look alike (Definition D.7)."""
+"""(L, H, delta, gamma) families: separated, with mixtures that look alike (Definition D.7)."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -18,10 +18,10 @@ Distribution = tuple[Fraction, ...]
 
 @dataclass(frozen=True)
 class Family:
-    """Separated laws, with two mixtures of them that are hard to tell apart."""
+    """Separated distributions, with two mixtures of them that are hard to tell apart."""
 
     members: tuple[Distribution, ...]
-    """Laws over the same symbols."""
+    """Distributions over the same symbols."""
     mixtures: tuple[dict[int, Fraction], ...]
     """Each maps members to positive weights, and no two share a member."""
 
@@ -32,7 +32,7 @@ class Family:
     def separation(self) -> Fraction:
         """Delta: the least total variation between two members."""
         require_room(comb(len(self.members), 2) * self.symbols)
-        rows, unit = self._whole_members()
+        rows, unit = self._integer_members()
         gaps = (
             sum(abs(p - q) for p, q in zip(*pair, strict=True)) for pair in combinations(rows, 2)
         )
@@ -42,7 +42,7 @@ class Family:
         """Gamma: the largest total variation from the first mixture, after so many draws."""
         require_between("the number of draws", draws, 0, 10_000)
         require_room(comb(self.symbols + draws - 1, draws) * len(self.members) * max(draws, 1) // 4)
-        rows, unit = self._whole_members()
+        rows, unit = self._integer_members()
         weights = [
             common_denominator([w.as_integer_ratio() for w in mixture.values()])
             for mixture in self.mixtures
@@ -50,25 +50,31 @@ class Family:
         totals = [0] * len(self.mixtures)
         for drawn in combinations_with_replacement(range(self.symbols), draws):
             orders = factorial(draws) // prod(map(factorial, Counter(drawn).values()))
-            chances = [
+            probabilities = [
                 sum(
                     w * prod(rows[member][symbol] for symbol in drawn)
-                    for member, w in zip(mixture, whole, strict=True)
+                    for member, w in zip(mixture, numerators, strict=True)
                 )
-                for mixture, (whole, _) in zip(self.mixtures, weights, strict=True)
+                for mixture, (numerators, _) in zip(self.mixtures, weights, strict=True)
             ]
-            for index, (chance, (_, below)) in enumerate(zip(chances, weights, strict=True)):
-                totals[index] += orders * abs(chance * weights[0][1] - chances[0] * below)
+            for index, (probability, (_, below)) in enumerate(
+                zip(probabilities, weights, strict=True)
+            ):
+                totals[index] += orders * abs(
+                    probability * weights[0][1] - probabilities[0] * below
+                )
         return max(
             Fraction(total, 2 * unit**draws * below * weights[0][1])
             for total, (_, below) in zip(totals, weights, strict=True)
         )
 
-    def _whole_members(self) -> tuple[list[list[int]], int]:
-        whole, unit = common_denominator(
+    def _integer_members(self) -> tuple[list[list[int]], int]:
+        numerators, unit = common_denominator(
             [p.as_integer_ratio() for row in self.members for p in row]
         )
-        return [whole[at : at + self.symbols] for at in range(0, len(whole), self.symbols)], unit
+        return [
+            numerators[at : at + self.symbols] for at in range(0, len(numerators), self.symbols)
+        ], unit
 
     def power(self, times: int, mixtures: int | None = None) -> Family:
         """Independent copies side by side (Lemma D.9), keeping only the first `mixtures`."""
@@ -82,14 +88,16 @@ class Family:
             weights = {}
             for picks in product(*(part.items() for part in parts)):
                 weights[len(members)] = prod((weight for _, weight in picks), start=Fraction(1))
-                laws = product(*(self.members[member] for member, _ in picks))
-                members.append(tuple(prod(chances, start=Fraction(1)) for chances in laws))
+                distributions = product(*(self.members[member] for member, _ in picks))
+                members.append(
+                    tuple(prod(probabilities, start=Fraction(1)) for probabilities in distributions)
+                )
             joined.append(weights)
         return Family(tuple(members), tuple(joined))
 
 
 def tilted(point: Sequence[Fraction]) -> Distribution:
-    """The law Q_x, which gives (1 + x_i) / 2d and (1 - x_i) / 2d to 2d symbols."""
+    """The distribution Q_x, which gives (1 + x_i) / 2d and (1 - x_i) / 2d to 2d symbols."""
     return tuple((1 + sign * x) / (2 * len(point)) for x in point for sign in (1, -1))
 
 
@@ -105,7 +113,7 @@ def parity_family(degree: int) -> Family:
 
 
 def null_vector_family(points: Sequence[Sequence[Number]], degree: int) -> Family:
-    """Two mixtures of the laws Q_x whose moments below `degree` agree (Corollary D.16).
+    """Two mixtures of the distributions Q_x whose moments below `degree` agree (Corollary D.16).
 
     They are the two signs of an exact null vector of the monomials. One exists for any
     C(degree + d - 1, d) + 1 distinct points of [-1, 1]^d; points of weight 0 are left out.
@@ -121,9 +129,14 @@ def null_vector_family(points: Sequence[Sequence[Number]], degree: int) -> Famil
     )
     dimension = len(exact_points[0])
     require_room(comb(degree + dimension - 1, dimension) * len(points) ** 2 // 8)
-    whole, _ = common_denominator([x.as_integer_ratio() for point in exact_points for x in point])
+    numerators, _ = common_denominator(
+        [x.as_integer_ratio() for point in exact_points for x in point]
+    )
     monomials = [
-        [prod(whole[at + axis] for axis in axes) for at in range(0, len(whole), dimension)]
+        [
+            prod(numerators[at + axis] for axis in axes)
+            for at in range(0, len(numerators), dimension)
+        ]
         for size in range(degree)
         for axes in combinations_with_replacement(range(dimension), size)
     ]

@@ -15,7 +15,7 @@ from verilmdp.model.numbers import Number
 from verilmdp.model.policy import Policy
 from verilmdp.papers.constructions.augmenting import augment
 from verilmdp.papers.constructions.building import (
-    Chance,
+    Probability,
     exact,
     model_with_goal,
     require_between,
@@ -47,7 +47,7 @@ def formula_model(formula: Formula | FilePath, width: int = 1, *, steps: int | N
             step, place = divmod(abs(literal) - 1, width)
             wanted.setdefault(step + 1, []).append((place, "1" if literal > 0 else "0"))
 
-    def move(clause: int, state: int | str, action: int) -> dict[int | str, Chance]:
+    def move(clause: int, state: int | str, action: int) -> dict[int | str, Probability]:
         if isinstance(state, str):
             return {"sat": 1}
         for at, digit in by_step[clause].get(state, ()):

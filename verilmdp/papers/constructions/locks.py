@@ -9,7 +9,7 @@ from fractions import Fraction
 from verilmdp.model.errors import InputError
 from verilmdp.model.lmdp import LMDP
 from verilmdp.papers.constructions.building import (
-    Chance,
+    Probability,
     model_with_goal,
     require_between,
     require_room,
@@ -45,11 +45,11 @@ def combination_lock(
     require_between("the length", length, 2)
     require_between("the number of actions", actions, 2)
     require_room(2 * length * (length + 1) * actions)
-    own_key = _checked_key(length, actions, key)
+    right_key = _checked_key(length, actions, key)
     horizon = length + 1 if horizon is None else horizon
     require_between("the horizon", horizon, length + 1)
 
-    def move(context: int, state: int | str, action: int) -> dict[int | str, Chance]:
+    def move(context: int, state: int | str, action: int) -> dict[int | str, Probability]:
         if isinstance(state, str):
             return {"dead": 1}
         if reference:
@@ -57,7 +57,7 @@ def combination_lock(
             return {"dead": dies, min(state + 1, length): 1 - dies}
         if state == length:
             return {state if context == 0 else "dead": 1}
-        return {state + 1 if _advances(context + 1, state, action, own_key) else "dead": 1}
+        return {state + 1 if _advances(context + 1, state, action, right_key) else "dead": 1}
 
     states: list[int | str] = [*range(1, length + 1), "dead"]
     return model_with_goal(
@@ -91,9 +91,9 @@ def decodable_lock_as_printed(
     require_between("the number of actions", actions, 2)
     steps = length + delay
     require_room(3 * steps * length * actions)
-    own_key = _checked_key(length, actions, key)
+    right_key = _checked_key(length, actions, key)
 
-    def move(index: int, state: str, action: int) -> dict[str, Chance]:
+    def move(index: int, state: str, action: int) -> dict[str, Probability]:
         kind, at, context = state[0], int(state[1:]), index + 1
         if kind == "T" or (kind == "P" and at > length) or at == steps:
             return {f"T{context}": 1}
@@ -104,7 +104,7 @@ def decodable_lock_as_printed(
         elif at == length:
             return {state if context == 1 else f"D{at + 1}": 1}
         else:
-            advances = _advances(context, at, action, own_key)
+            advances = _advances(context, at, action, right_key)
         return {f"{'P' if advances else 'D'}{at + 1}": 1}
 
     states = [f"P{at}" for at in range(1 - delay, steps + 1)]

@@ -17,7 +17,13 @@ from verilmdp.model.numbers import Number
 from verilmdp.model.options import parse_options
 from verilmdp.model.rationals import Rationals
 from verilmdp.model.rows import Rows
-from verilmdp.papers.constructions.building import Chance, exact, law, require_between, require_room
+from verilmdp.papers.constructions.building import (
+    Probability,
+    distribution,
+    exact,
+    require_between,
+    require_room,
+)
 from verilmdp.papers.constructions.reward_mixing import reward_mixing_model
 from verilmdp.runtime.seeds import Seed, as_seed
 
@@ -44,8 +50,8 @@ def _thousandths(random: np.random.Generator, count: int) -> list[int]:
 
 def _separated(
     random: np.random.Generator, contexts: int, reach: int, delta: Fraction
-) -> list[list[Chance]]:
-    """Laws that share all but a few lumps of size delta, which no two contexts place alike."""
+) -> list[list[Probability]]:
+    """Distributions that share all but a few lumps of size delta, placed anew in each context."""
     lumps = next((n for n in range(contexts + 1) if comb(n + reach - 1, n) >= contexts), None)
     if lumps is None or lumps * delta > 1:
         most = "0" if lumps is None else Fraction(1, lumps)
@@ -61,10 +67,10 @@ def _separated(
         bars = np.sort(random.choice(lumps + reach - 1, reach - 1, replace=False))
         placings[tuple((np.diff(bars, prepend=-1, append=lumps + reach - 1) - 1).tolist())] = None
     common = [(1 - lumps * delta) * Fraction(n, GRID) for n in _thousandths(random, reach)]
-    laws: list[list[Chance]] = [
-        [p + n * delta for p, n in zip(common, own, strict=True)] for own in placings
+    distributions: list[list[Probability]] = [
+        [p + n * delta for p, n in zip(common, placing, strict=True)] for placing in placings
     ]
-    return [laws[at] for at in random.permutation(contexts)]
+    return [distributions[at] for at in random.permutation(contexts)]
 
 
 def _separated_dynamics(
@@ -81,7 +87,7 @@ def _separated_dynamics(
         reward = Fraction(int(random.integers(GRID + 1)), GRID).as_integer_ratio()
         keys = [(to, reward) for to in targets]
         rows = _separated(random, contexts, reach, delta)
-        listed.append(tuple(law(dict(zip(keys, row, strict=True))) for row in rows))
+        listed.append(tuple(distribution(dict(zip(keys, row, strict=True))) for row in rows))
     return Dynamics.of(listed)
 
 
@@ -100,8 +106,8 @@ def _any_dynamics(
     for_targets, reward, for_cuts = np.hsplit(draws, offsets(list(map(len, bounds)))[1:-1])
     targets = _samples(for_targets, states, reach).repeat(contexts, axis=0)
     cuts = np.sort(_samples(for_cuts.reshape(len(targets), -1), GRID - 1, reach - 1))
-    chances = Rationals.shortest(np.diff(cuts, prepend=-1, append=GRID - 1).ravel() / GRID)
-    moves = Rows(np.arange(len(targets) + 1) * reach, targets.ravel(), chances)
+    probabilities = Rationals.shortest(np.diff(cuts, prepend=-1, append=GRID - 1).ravel() / GRID)
+    moves = Rows(np.arange(len(targets) + 1) * reach, targets.ravel(), probabilities)
     rewards = Rationals.shortest(reward.repeat(contexts * reach) / GRID)
     return Dynamics.paying(moves, rewards, np.arange(len(moves)).reshape(choices, contexts))
 
@@ -164,7 +170,7 @@ def random_reward_mixing(
     random, reach = _prepare(contexts, states, actions, successors, seed)
     means = random.integers(grid + 1, size=(contexts, states, actions))
 
-    def move(_state: int, _action: int) -> dict[int, Chance]:
+    def move(_state: int, _action: int) -> dict[int, Probability]:
         targets = random.choice(states, reach, replace=False).tolist()
         return dict(zip(targets, _thousandths(random, reach), strict=True))
 

@@ -18,7 +18,7 @@ from verilmdp.model.options import parse_options
 from verilmdp.model.rationals import Rationals
 from verilmdp.model.rows import Rows
 from verilmdp.papers.constructions.building import (
-    Chance,
+    Probability,
     exact,
     integer_row,
     require_between,
@@ -32,7 +32,7 @@ def reward_mixing_model(
     states: int,
     actions: int,
     horizon: int,
-    move: Callable[[int, int], Mapping[int, Chance]],
+    move: Callable[[int, int], Mapping[int, Probability]],
     mean: Callable[[int, int, int], Fraction],
 ) -> LMDP:
     """`move` takes the state and action; `mean` takes the context first. State 0 is the start."""
@@ -102,9 +102,9 @@ def hidden_moment(degree: int, gap: Number | None = None) -> HiddenMoment:
             by_place.get(place, points).append((mass, vector))
     # These vectors differ in one coordinate at most, so their mean has the same moments.
     for group in filter(None, by_place.values()):
-        mass = sum((own for own, _ in group), zero)
+        mass = sum((each for each, _ in group), zero)
         points.append(
-            (mass, [sum((own * y[t] for own, y in group), zero) / mass for t in range(degree)])
+            (mass, [sum((each * y[t] for each, y in group), zero) / mass for t in range(degree)])
         )
     total = sum((mass for mass, _ in points), zero)
     widest = factorial(degree) / (total * (2 * span) ** degree)
@@ -127,10 +127,10 @@ def lower_bound_instance(
     require_between("the number of actions", actions, 2)
     weights, means, _ = hidden_moment(degree, gap)
     require_room(2 * len(weights) * degree * actions)
-    own = [0] * degree if key is None else key
-    if len(own) != degree or not all(0 <= action < actions for action in own):
+    chosen = [0] * degree if key is None else key
+    if len(chosen) != degree or not all(0 <= action < actions for action in chosen):
         raise InputError(
-            f"the key must be {degree} actions from 0 to {actions - 1}, found {list(own)}"
+            f"the key must be {degree} actions from 0 to {actions - 1}, found {list(chosen)}"
         )
     return reward_mixing_model(
         weights,
@@ -138,5 +138,5 @@ def lower_bound_instance(
         actions,
         degree,
         lambda state, _: {min(state + 1, degree - 1): 1},
-        lambda m, state, action: means[m][state] if action == own[state] else Fraction(1, 2),
+        lambda m, state, action: means[m][state] if action == chosen[state] else Fraction(1, 2),
     )

@@ -38,7 +38,7 @@ Seen = tuple[int, Ratio]
 class Scenario(NamedTuple):
     context: int
     state: int
-    chance: Fraction
+    probability: Fraction
 
 
 class PlanEncoding:
@@ -49,9 +49,9 @@ class PlanEncoding:
         _require_deterministic(model)
         self.model, self.circuit, self.known = model, Circuit(), KnownContext(model, MEMORY)
         self.scenarios = [
-            Scenario(context, state, weight * chance)
+            Scenario(context, state, weight * probability)
             for context, weight in enumerate(model.weights)
-            for state, chance in model.initial[context].items()
+            for state, probability in model.initial[context].items()
             if weight
         ]
         self.is_shared = _histories_are_unique(self.known)
@@ -62,41 +62,44 @@ class PlanEncoding:
                 * (len(model.actions) + len(model.edges.observations))
             )
             limits.require_size("clauses", size // 2, limits.CONSTRUCTED_OUTCOMES)
-        self._menus = model.menu.tolist()
+        self._choices_at = model.menu.tolist()
         self._choices: dict[tuple[int | None, int, int], dict[int, int]] = {}
         self._gains: defaultdict[int, Fraction] = defaultdict(Fraction)
         traces = [self._add_scenario(number) for number in range(len(self.scenarios))]
         if not self.is_shared:
             self._tie_choices(traces)
 
-        # The value is `most` less `unit` times the whole weights of the true literals in `_losses`.
+        # The value is `most` less `unit` times the integer weights of the true literals in
+        # `_losses`.
         gains = {
             literal: gain for literal, gain in self._gains.items() if gain and literal != FALSE
         }
         self.most = gains.pop(TRUE, Fraction(0)) + sum(gain for gain in gains.values() if gain > 0)
-        whole, below = common_denominator([abs(gain).as_integer_ratio() for gain in gains.values()])
-        divisor = gcd(*whole) or 1
+        numerators, below = common_denominator(
+            [abs(gain).as_integer_ratio() for gain in gains.values()]
+        )
+        divisor = gcd(*numerators) or 1
         self.unit, self._losses = Fraction(divisor, below), Counter[int]()
-        for (literal, gain), weight in zip(gains.items(), whole, strict=True):
+        for (literal, gain), weight in zip(gains.items(), numerators, strict=True):
             self._losses[-literal if gain > 0 else literal] += weight // divisor
 
     def _choice(self, scenario: int, layer: int, state: int) -> dict[int, int]:
-        """Action -> literal. Of actions with the same laws, only the first is offered."""
+        """Action -> literal. Of actions with the same distributions, only the first is offered."""
         key = None if self.is_shared else scenario, layer, state
         if key not in self._choices:
-            menu = self._menus[self.model.schedule[layer]][state]
+            choice_at = self._choices_at[self.model.schedule[layer]][state]
             actions = [
                 a
-                for a, choice in enumerate(menu)
-                if choice != UNAVAILABLE and menu.index(choice) == a
+                for a, choice in enumerate(choice_at)
+                if choice != UNAVAILABLE and choice_at.index(choice) == a
             ]
             self._choices[key] = dict(zip(actions, self.circuit.one_of(len(actions)), strict=True))
         return self._choices[key]
 
     def _outcome(self, scenario: int, layer: int, state: int, action: int) -> tuple[int, Ratio]:
-        choice = self._menus[self.model.schedule[layer]][state][action]
-        law = self.model.choices[choice][self.scenarios[scenario].context]
-        return law.next_states[0], law.rewards[0]
+        choice = self._choices_at[self.model.schedule[layer]][state][action]
+        distribution = self.model.choices[choice][self.scenarios[scenario].context]
+        return distribution.next_states[0], distribution.rewards[0]
 
     def _seen(self, outcome: tuple[int, Ratio]) -> Seen:
         return outcome if self.model.criterion.rewards_observed else (outcome[0], ZERO)
@@ -207,9 +210,9 @@ class PlanEncoding:
         entry = [nodes.get((0, (s, ZERO)), default_at[0, s]) for s in model.edges.opening.tolist()]
         policy, values = graph.finish(np.array(entry))
         check(model, tree_certificate(self.known, [], policy, values)[0])
-        whole = IntegerModel(model)
-        return policy, whole.as_fraction(
-            (whole.starts * node_values(whole, policy)[policy.entry]).sum()
+        integers = IntegerModel(model)
+        return policy, integers.as_fraction(
+            (integers.starts * node_values(integers, policy)[policy.entry]).sum()
         )
 
 
@@ -219,8 +222,8 @@ def best_plan(
     """The optimum by a SAT solver alone: ask for ever less until a plan is found, then bisect."""
     model = as_model(model)
     if supervisor is None:
-        with Supervisor() as own:
-            return best_plan(model, own)
+        with Supervisor() as unlimited:
+            return best_plan(model, unlimited)
     encoding = PlanEncoding(model)
     best: tuple[Policy, Fraction] | None = None
     impossible, found, stride = -1, 0, 1
@@ -244,8 +247,12 @@ def _require_deterministic(model: LMDP) -> None:
     if model.criterion.horizon is None:
         raise InputError("a formula for plans needs a finite horizon")
     for number, choice in enumerate(model.choices):
-        for context, law in enumerate(choice):
-            if len(law.weights) > 1 and model.weights[context] and (model.menu == number).any():
+        for context, distribution in enumerate(choice):
+            if (
+                len(distribution.weights) > 1
+                and model.weights[context]
+                and (model.menu == number).any()
+            ):
                 _, state, action = np.argwhere(model.menu == number)[0]
                 place = (
                     model.contexts.named(context),

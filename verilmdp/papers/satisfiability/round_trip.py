@@ -188,7 +188,7 @@ class _Trip:
         true = assignment_of(plan.policy, self.formula, self.width)
         if plan.exact is not None:
             return self._found(plan.exact, plan.exact, true)
-        # A value is a whole number of clauses.
+        # A value is an integer number of clauses.
         count = len(self.formula.clauses)
         lower = Fraction(math.ceil(Fraction(plan.lower) * count), count)
         upper = Fraction(math.floor(Fraction(plan.upper) * count), count)

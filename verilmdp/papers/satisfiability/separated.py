@@ -100,11 +100,11 @@ def _replayed(model: LMDP, width: int, true_variables: Collection[int]) -> float
         choices = model.menu[stage, :, model.actions.position("".join(digits))]
         after = np.zeros_like(mass)
         for choice in np.unique(choices).tolist():
-            held, own = (
+            held, parts = (
                 mass[:, choices == choice].sum(axis=1),
                 slice(*edges.first[choice : choice + 2]),
             )
             earned += float(held @ edges.reward[:, choice])
-            after[:, edges.target[own]] += held[:, None] * edges.probability[:, own]
+            after[:, edges.target[parts]] += held[:, None] * edges.probability[:, parts]
         mass = after
     return earned

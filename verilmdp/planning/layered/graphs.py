@@ -59,7 +59,7 @@ class GraphBuilder:
             nodes = _Nodes(state[kept], action[kept], rows[kept, 2:][rows[kept, 2:] >= 0])
             moves = self.moves(layer, nodes.state, nodes.action)
             later = moves.earnings(
-                reward, edges.passed, with_room(model, later, -1)[:, nodes.links]
+                reward, edges.discounted, with_room(model, later, -1)[:, nodes.links]
             )
             merged.append((nodes, moves, later))
         assert number is not None

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from verilmdp.conventions.rounding import SMALLEST, shares
-from verilmdp.model.certificate import Certificate, Covers, Opening, Points
+from verilmdp.model.certificate import Certificate, Interpolations, Opening, Points
 from verilmdp.model.indexing import Floats, Indices, sums
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
@@ -27,7 +27,7 @@ class Level:
     layer: int
     state: Indices
     belief: Floats
-    """[context, history] the chance of the context and the history, given its actions."""
+    """[context, history] the probability of the context and the history, given its actions."""
     parent: Indices
     """[history] a pair of the level before."""
     edge: Indices
@@ -42,10 +42,10 @@ class Level:
     def pairs(self) -> tuple[Indices, Indices, Indices]:
         """[pair] the history, the action and the model's choice."""
         stage = self.model.schedule[min(self.layer, len(self.model.schedule) - 1)]
-        menu = self.model.menu[stage].take(self.state, axis=0)
-        available = np.flatnonzero(menu >= 0)
-        history = available // menu.shape[1]
-        return history, available - history * menu.shape[1], menu.take(available)
+        choice_at = self.model.menu[stage].take(self.state, axis=0)
+        available = np.flatnonzero(choice_at >= 0)
+        history = available // choice_at.shape[1]
+        return history, available - history * choice_at.shape[1], choice_at.take(available)
 
     def edge_count(self, pairs: Indices | slice = slice(None)) -> int:
         return int(np.diff(self.model.edges.first)[self.pairs[2][pairs]].sum())
@@ -70,9 +70,9 @@ class Level:
         """[pair] the pair's `column` of a table by context, weighted by its belief."""
         history, total = self.pairs[0], np.empty(len(column))
         batch = NUMBERS_AT_ONCE // len(table) + 1
-        for own in (slice(begin, begin + batch) for begin in range(0, len(total), batch)):
-            factors = self.belief.take(history[own], axis=1), table.take(column[own], axis=1)
-            total[own] = np.einsum("mp,mp->p", *factors)
+        for part in (slice(begin, begin + batch) for begin in range(0, len(total), batch)):
+            factors = self.belief.take(history[part], axis=1), table.take(column[part], axis=1)
+            total[part] = np.einsum("mp,mp->p", *factors)
         return total
 
     def best_pairs(self, by_pair: Floats) -> Indices:
@@ -87,7 +87,7 @@ class Level:
         return np.flatnonzero(table.argmax(axis=1)[history] == action)
 
     def decoding_errors(self) -> Floats:
-        """[history] the chance of it and of a context other than its likeliest."""
+        """[history] the probability of it and of a context other than its likeliest."""
         errors: Floats = self.belief.sum(axis=0) - self.belief.max(axis=0)
         return errors
 
@@ -103,10 +103,10 @@ class TreePolicies:
     def reached(self, chosen: Sequence[Indices]) -> list[Indices]:
         """By level, the pairs that occur if each history takes its `chosen` pair."""
         taken = list(chosen[:1])
-        for before, level, own in zip(self.levels, self.levels[1:], chosen[1:], strict=False):
+        for before, level, best in zip(self.levels, self.levels[1:], chosen[1:], strict=False):
             is_taken = np.zeros(len(before.pairs[0]), bool)
             is_taken[taken[-1]] = True
-            taken.append(own[is_taken[level.parent]])
+            taken.append(best[is_taken[level.parent]])
         return taken
 
     def add(
@@ -141,7 +141,7 @@ def tree_certificate(
     weight = float(model.criterion.discount) * keep
     weight *= weight > SMALLEST
     regrets: list[Floats] = []
-    costs: list[Floats] = []
+    bellman_gaps: list[Floats] = []
     levels = [
         level if level.belief.min() >= SMALLEST else replace(level, belief=_flushed(level.belief))
         for level in levels
@@ -149,42 +149,49 @@ def tree_certificate(
     for index, level in reversed(list(enumerate(levels))):
         history, action, _ = level.pairs
         column = level.state[history] * len(model.actions) + action
-        cost = level.expected(known.cost[level.layer].reshape(len(level.belief), -1), column)
-        later = weight * sums(levels[index + 1].parent, regrets[-1], len(cost)) if regrets else 0
-        total = cost + later
+        bellman_gap = level.expected(
+            known.bellman_gap[level.layer].reshape(len(level.belief), -1), column
+        )
+        later = (
+            weight * sums(levels[index + 1].parent, regrets[-1], len(bellman_gap)) if regrets else 0
+        )
+        total = bellman_gap + later
         regrets.append(_flushed(keep * total[level.best_pairs(-total)]))
-        costs.append(cost)
+        bellman_gaps.append(bellman_gap)
     regrets.reverse()
-    costs.reverse()
+    bellman_gaps.reverse()
 
-    ceilings, cell_at = known.ceilings()
-    cells, beliefs, claims = [np.zeros(0, np.int64)], [known.start[:, :0]], [np.zeros(0)]
-    covers, first = [np.zeros((3, 0), np.int64)], 0
-    kept = roots = np.flatnonzero(regrets[0]) if levels else cells[0]
-    for index, (level, regret, cost) in enumerate(zip(levels, regrets, costs, strict=True)):
-        cells.append(cell_at[level.layer, level.state[kept]])
+    qmdp_values, step_state_at = known.qmdp_values()
+    step_states, beliefs, claims = [np.zeros(0, np.int64)], [known.start[:, :0]], [np.zeros(0)]
+    interpolations, first = [np.zeros((3, 0), np.int64)], 0
+    kept = roots = np.flatnonzero(regrets[0]) if levels else step_states[0]
+    for index, (level, regret, bellman_gap) in enumerate(
+        zip(levels, regrets, bellman_gaps, strict=True)
+    ):
+        step_states.append(step_state_at[level.layer, level.state[kept]])
         beliefs.append(level.belief[:, kept])
         claims.append(regret[kept])
         if index + 1 < len(levels):
             (history, action, choice), below = level.pairs, levels[index + 1]
             number = np.full(len(regret), -1)
             number[kept] = np.arange(first, first := first + len(kept))
-            # An action whose own cost is enough needs no covers.
-            is_needed = (number[history] >= 0) & (cost * keep < regret[history])
+            # An action whose own Bellman gap is enough needs no interpolations.
+            is_needed = (number[history] >= 0) & (bellman_gap * keep < regret[history])
             kept = np.flatnonzero(is_needed[below.parent] & (regrets[index + 1] > 0))
             pair = below.parent[kept]
             outcome = below.edge[kept] - model.edges.first[choice[pair]]
-            covers.append(np.stack([number[history[pair]], action[pair], outcome]))
-    source, action, outcome = np.hstack(covers)
-    # Each point but the roots is the one term of one cover, and both come in the same order.
+            interpolations.append(np.stack([number[history[pair]], action[pair], outcome]))
+    source, action, outcome = np.hstack(interpolations)
+    # Each point but the roots is the one term of one interpolation, and both come in the same
+    # order.
     terms = np.arange(len(source) + 1)
     certificate = Certificate.about(
         model,
         policy=policy,
         values=values,
-        ceilings=ceilings,
-        points=Points(np.concatenate(cells), np.hstack(beliefs), np.concatenate(claims)),
-        covers=Covers(
+        qmdp_values=qmdp_values,
+        points=Points(np.concatenate(step_states), np.hstack(beliefs), np.concatenate(claims)),
+        interpolations=Interpolations(
             source, action, outcome, terms, terms[:-1] + len(roots), np.full(len(source), weight)
         ),
         opening=Opening(np.arange(len(roots)), np.full(len(roots), keep)),

@@ -1,4 +1,4 @@
-"""A finite horizon layer by layer, and what an agent told the context earns in it."""
+"""A finite horizon layer by layer, and each context's QMDP value by backward induction."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from verilmdp.conventions.rounding import TINY, shares
-from verilmdp.model.certificate import Ceilings
+from verilmdp.model.certificate import QmdpValues
 from verilmdp.model.errors import InputError
 from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.lmdp import LMDP
@@ -31,9 +31,11 @@ class Moves(NamedTuple):
         counts = model.edges.first[choice + 1] - model.edges.first[choice]
         return Moves(choice, np.cumsum(counts) - counts, owner, edge)
 
-    def earnings(self, reward: Floats, passed: Floats, later: Floats) -> Floats:
+    def earnings(self, reward: Floats, discounted: Floats, later: Floats) -> Floats:
         """[context, choice] given [context, position in `edge`] the values that follow."""
-        return reward[:, self.choice] + np.add.reduceat(passed[:, self.edge] * later, self.first, 1)
+        return reward[:, self.choice] + np.add.reduceat(
+            discounted[:, self.edge] * later, self.first, 1
+        )
 
 
 def with_room(model: LMDP, numbers: Floats, sign: int) -> Floats:
@@ -68,9 +70,9 @@ class KnownContext:
             moves = Moves.of(model, model.menu[stage, states[row], action])
             self.layers.append(Layer(states, states[row], action, moves))
 
-        self.ceiling: list[Floats] = []
+        self.qmdp: list[Floats] = []
         """By layer, [context, state]."""
-        self.cost: list[Floats] = []
+        self.bellman_gap: list[Floats] = []
         """By layer, [context, state, action]; infinite where the action is unavailable."""
         later, sizes, reward = (
             edges.terminal,
@@ -83,23 +85,27 @@ class KnownContext:
             later = np.nan_to_num(earned.max(axis=2), neginf=0)
             sizes = np.take_along_axis(self.action_values(layer, sizes, np.abs(reward)), best, 2)
             sizes = np.maximum(sizes[..., 0], 0)
-            self.ceiling.append(later)
-            self.cost.append(later[..., None] - earned)
-        self.ceiling.reverse()
-        self.cost.reverse()
+            self.qmdp.append(later)
+            self.bellman_gap.append(later[..., None] - earned)
+        self.qmdp.reverse()
+        self.bellman_gap.reverse()
         self.start = edges.weights[:, None] * edges.initial
         self.value = float(np.vdot(self.start, later))
         self.size_of_terms = float(np.vdot(self.start, sizes))
 
     def action_values(
-        self, layer: int, later: Floats, reward: Floats | None = None, passed: Floats | None = None
+        self,
+        layer: int,
+        later: Floats,
+        reward: Floats | None = None,
+        discounted: Floats | None = None,
     ) -> Floats:
         """[context, state, action] from [context, state] values; -inf where there is no action."""
         edges, (_, state, action, moves) = self.model.edges, self.layers[layer]
         values = np.full((len(later), *self.model.menu.shape[1:]), -np.inf)
         values[:, state, action] = moves.earnings(
             edges.reward if reward is None else reward,
-            edges.passed if passed is None else passed,
+            edges.discounted if discounted is None else discounted,
             later[:, edges.target[moves.edge]],
         )
         return values
@@ -123,10 +129,11 @@ class KnownContext:
         return table[::-1], values[::-1]
 
     def cheapest_table(self, weights: Floats) -> Table:
-        """In each state, the action of least expected cost when the contexts weigh so."""
+        """In each state, the action of least expected Bellman gap when the contexts weigh so."""
         held = np.flatnonzero(weights)
         return [
-            np.einsum("m,msa->sa", weights[held], cost[held]).argmin(axis=1) for cost in self.cost
+            np.einsum("m,msa->sa", weights[held], bellman_gap[held]).argmin(axis=1)
+            for bellman_gap in self.bellman_gap
         ]
 
     def labelled(self, table: Table) -> list[dict[str, str]]:
@@ -143,14 +150,14 @@ class KnownContext:
         each_step = share.value * self.size_of_terms + share.regret * regret + 4 * TINY
         return 8 * MARGIN * (len(self.layers) + 1) * each_step
 
-    def ceilings(self) -> tuple[Ceilings, Indices]:
-        """As a certificate has them, with [layer, state] the number of each cell."""
+    def qmdp_values(self) -> tuple[QmdpValues, Indices]:
+        """As a certificate has them, with [layer, state] the number of each step-state."""
         counts = [len(layer.states) for layer in self.layers]
         layer, state = (
             np.repeat(np.arange(len(counts)), counts),
             np.concatenate([each.states for each in self.layers]),
         )
-        cell_at = np.full((len(counts), len(self.model.states)), -1)
-        cell_at[layer, state] = np.arange(len(layer))
-        values = [by[:, each.states] for by, each in zip(self.ceiling, self.layers, strict=True)]
-        return Ceilings(layer, state, np.hstack(values)), cell_at
+        step_state_at = np.full((len(counts), len(self.model.states)), -1)
+        step_state_at[layer, state] = np.arange(len(layer))
+        values = [by[:, each.states] for by, each in zip(self.qmdp, self.layers, strict=True)]
+        return QmdpValues(layer, state, np.hstack(values)), step_state_at

@@ -1,7 +1,8 @@
 """Good Markov policies without a proof: the three heuristics of the multi-model literature.
 
-Weight-select-update chooses actions backwards, by their value averaged over the prior. Coordinate
-ascent repeats that with the chance of being in each context and state under the current policy.
+Weight-select-update (Steimle, Kaufman and Denton, 2021) chooses actions backwards, by their value
+averaged over the prior. Coordinate ascent (Su and Petrik, 2023) repeats that with the probability
+of being in each context and state under the current policy.
 """
 
 from collections.abc import Sequence
@@ -13,9 +14,9 @@ from verilmdp.planning.layered.known_context import KnownContext, Moves, Table
 
 
 def mean_model(known: KnownContext) -> Table:
-    """The best policy of the MDP whose laws are averaged over the prior."""
+    """The best policy of the MDP whose distributions are averaged over the prior."""
     edges = known.model.edges
-    tables = (edges.weights[None] @ by for by in (edges.terminal, edges.reward, edges.passed))
+    tables = (edges.weights[None] @ by for by in (edges.terminal, edges.reward, edges.discounted))
     return known.induction(lambda _, earned: earned[0].argmax(axis=1), *tables)[0]
 
 
@@ -57,11 +58,11 @@ def _moves(known: KnownContext, layer: int, table: Table) -> Moves:
 
 
 def occupancy(known: KnownContext, table: Table) -> list[Floats]:
-    """By layer, [context, state] the discounted chance of being there."""
+    """By layer, [context, state] the discounted probability of being there."""
     edges, by_layer = known.model.edges, [known.start]
     for layer, (states, *_) in enumerate(known.layers[:-1]):
         moves, after = _moves(known, layer, table), np.zeros(known.start.shape[::-1])
-        flows = by_layer[-1][:, states[moves.owner]] * edges.passed[:, moves.edge]
+        flows = by_layer[-1][:, states[moves.owner]] * edges.discounted[:, moves.edge]
         np.add.at(after, edges.target[moves.edge], flows.T)
         by_layer.append(after.T)
     return by_layer

@@ -2,7 +2,7 @@
 
 The Bhattacharyya coefficient of contexts m and l over W states, at worst over policies, is B_1 in
 B_W = 1, B_h(s) = max_a sum_y sqrt(p_m(y | s, a) p_l(y | s, a)) B_(h+1)(y). Under every policy, the
-likeliest context is wrong with chance at most the sum over pairs of sqrt(start_m start_l) B_1.
+likeliest context is wrong with probability at most the sum over pairs of sqrt(start_m start_l) B_1.
 """
 
 from collections.abc import Iterator
@@ -22,9 +22,9 @@ class Offers:
     """Each state's distinct choices in some stages of the model."""
 
     def __init__(self, model: LMDP, stages: Indices | slice = slice(None)) -> None:
-        menu = model.menu[stages]
-        _, state, action = np.nonzero(menu >= 0)
-        choice = menu[menu >= 0]
+        choice_at = model.menu[stages]
+        _, state, action = np.nonzero(choice_at >= 0)
+        choice = choice_at[choice_at >= 0]
         _, kept = np.unique(state * len(model.choices) + choice, return_index=True)
         self.state, self.action = state[kept], action[kept]
         self.moves = Moves.of(model, choice[kept])
@@ -91,7 +91,7 @@ def window_for(known: KnownContext, epsilon: float) -> int:
     _, floors = known.induction(lambda _, q: np.where(q == -np.inf, np.inf, q).argmin(axis=2))
     spans = float(model.criterion.discount) ** np.arange(horizon) * [
         most.max(initial=0) - least.min(initial=0)
-        for most, least in zip(known.ceiling, floors, strict=True)
+        for most, least in zip(known.qmdp, floors, strict=True)
     ]
     windows = 4
     while True:

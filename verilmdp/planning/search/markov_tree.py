@@ -1,7 +1,7 @@
 """Branch and bound over Markov policies, one layer at a time.
 
-Once the actions of the first layers are fixed, so is the chance of each context and state in the
-next. The rest costs at least what a history-dependent policy would lose from there, which the
+Once the actions of the first layers are fixed, so is the probability of each context and state in
+the next. The rest loses at least what a history-dependent policy would lose from there, which the
 search's points bound. That bound is a sum over states, so a layer's actions run like an odometer.
 """
 
@@ -10,20 +10,20 @@ from typing import NamedTuple
 import numpy as np
 
 from verilmdp.model.indexing import Floats, Indices
-from verilmdp.planning.search.ceilings import successor
 from verilmdp.planning.search.packing import pack
 from verilmdp.planning.search.policies import link_count
+from verilmdp.planning.search.qmdp import successor
 from verilmdp.planning.search.regrets import NEGLIGIBLE, advance
-from verilmdp.planning.search.shelves import rows_of
 from verilmdp.planning.search.tables import (
     BELIEF,
     NONE,
     PROVED,
     Records,
     Scratch,
-    Shelves,
     Unrolled,
+    VectorSets,
 )
+from verilmdp.planning.search.vector_sets import rows_of
 from verilmdp.runtime.compilation import entry, inlined, kernel
 
 PASS = np.dtype(
@@ -45,32 +45,32 @@ PASS = np.dtype(
 
 
 class Path(NamedTuple):
-    """The branch being explored. A layer's cells are first_cell[layer] to first_cell[layer + 1]."""
+    """The branch being explored. A layer's step-states are delimited by `first_step_state`."""
 
-    first_cell: Indices
-    occupancy: Floats  # [cell, context]
-    regret: Floats  # [cell, action] a bound, from here on
-    ranked: Indices  # [cell, rank] actions by regret, ended by NONE
-    rank: Indices  # [cell] of the action taken
-    spent: Floats  # [layer] the cost of the layers before
+    first_step_state: Indices
+    occupancy: Floats  # [step_state, context]
+    regret: Floats  # [step_state, action] a bound, from here on
+    ranked: Indices  # [step_state, rank] actions by regret, ended by NONE
+    rank: Indices  # [step_state] of the action taken
+    spent: Floats  # [layer] the Bellman gaps of the layers before
     bound: Floats  # [layer] with the best-ranked actions
-    best_action: Indices  # [cell]
+    best_action: Indices  # [step_state]
 
 
 class Memo(NamedTuple):
-    """Branches differ in few cells, so beliefs recur. A row holds the last that hashed to it."""
+    """Branches differ in few step-states, so beliefs recur. A row holds the last of its hash."""
 
-    cell: Indices
+    step_state: Indices
     belief: Floats
     regret: Floats  # [row, action], then the belief's own bound; the first is negative until known
-    sample_cell: Indices
+    sample_step_state: Indices
     sample_belief: Floats
 
 
 @kernel
-def _packed(hull: Shelves, cell: int, state: Records, scratch: Scratch) -> float:
-    """The regret that the cell's points prove for the BELIEF row."""
-    count, matrix = hull.shelf[cell]["count"], rows_of(hull, cell)
+def _packed(hull: VectorSets, step_state: int, state: Records, scratch: Scratch) -> float:
+    """The regret that the step-state's points prove for the BELIEF row."""
+    count, matrix = hull.vector_set[step_state]["count"], rows_of(hull, step_state)
     if count == 0:
         return 0.0
     state[0]["packings"] += 1
@@ -80,45 +80,45 @@ def _packed(hull: Shelves, cell: int, state: Records, scratch: Scratch) -> float
 
 @kernel
 def _recall(
-    hull: Shelves, memo: Memo, cell: int, belief: Floats, state: Records, scratch: Scratch
+    hull: VectorSets, memo: Memo, step_state: int, belief: Floats, state: Records, scratch: Scratch
 ) -> int:
     """The memo's row for a belief, with at least its own bound filled in."""
-    key = cell + 0.0
+    key = step_state + 0.0
     for m in range(len(belief)):
         key += belief[m] * (1 + 0.37 * m)
     bits = np.float64(key).view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    row = np.int64((bits >> np.uint64(32)) % np.uint64(len(memo.cell)))
-    is_known = memo.cell[row] == cell
+    row = np.int64((bits >> np.uint64(32)) % np.uint64(len(memo.step_state)))
+    is_known = memo.step_state[row] == step_state
     for m in range(len(belief)):
         is_known &= memo.belief[row, m] == belief[m]
     if not is_known:
         for m in range(len(belief)):
             memo.belief[row, m] = belief[m]
             scratch.reals[BELIEF, m] = belief[m] if belief[m] > NEGLIGIBLE else 0.0
-        memo.cell[row], memo.regret[row, 0] = cell, -1.0
-        memo.regret[row, -1] = _packed(hull, cell, state, scratch)
+        memo.step_state[row], memo.regret[row, 0] = step_state, -1.0
+        memo.regret[row, -1] = _packed(hull, step_state, state, scratch)
     return int(row)
 
 
 @kernel
 def _rank_actions(
     model: Unrolled,
-    hull: Shelves,
+    hull: VectorSets,
     path: Path,
     memo: Memo,
-    cell: int,
+    step_state: int,
     state: Records,
     scratch: Scratch,
 ) -> float:
-    """Bound and order the cell's actions, and return the least bound."""
-    belief, actions = path.occupancy[cell], model.choice.shape[1]
-    regrets = memo.regret[_recall(hull, memo, cell, belief, state, scratch)]
+    """Bound and order the step-state's actions, and return the least bound."""
+    belief, actions = path.occupancy[step_state], model.choice.shape[1]
+    regrets = memo.regret[_recall(hull, memo, step_state, belief, state, scratch)]
     is_new, count = regrets[0] < 0, 0
     for action in range(actions):
-        choice = model.choice[cell, action]
+        choice = model.choice[step_state, action]
         is_distinct = choice != NONE
         for other in range(action):
-            is_distinct &= model.choice[cell, other] != choice
+            is_distinct &= model.choice[step_state, other] != choice
         if is_new:
             regrets[action] = np.inf
         if not is_distinct:
@@ -126,30 +126,31 @@ def _rank_actions(
         if is_new:
             regret = 0.0
             for m in range(len(belief)):
-                regret += belief[m] * model.cost[cell, action, m]
+                regret += belief[m] * model.bellman_gap[step_state, action, m]
             for edge in range(
-                model.first_edge[choice], model.first_edge[choice] + link_count(model, cell, action)
+                model.first_edge[choice],
+                model.first_edge[choice] + link_count(model, step_state, action),
             ):
                 if (
                     regret < state[0]["cutoff"]
-                    and advance(belief, model.passed[edge], scratch.reals[BELIEF]) > 0
+                    and advance(belief, model.discounted[edge], scratch.reals[BELIEF]) > 0
                 ):
-                    regret += _packed(hull, successor(model, cell, edge), state, scratch)
+                    regret += _packed(hull, successor(model, step_state, edge), state, scratch)
             regrets[action] = max(regret, regrets[-1])
-        path.regret[cell, action], at = regrets[action], count
-        while at > 0 and regrets[path.ranked[cell, at - 1]] > regrets[action]:
-            path.ranked[cell, at] = path.ranked[cell, at - 1]
+        path.regret[step_state, action], at = regrets[action], count
+        while at > 0 and regrets[path.ranked[step_state, at - 1]] > regrets[action]:
+            path.ranked[step_state, at] = path.ranked[step_state, at - 1]
             at -= 1
-        path.ranked[cell, at] = action
+        path.ranked[step_state, at] = action
         count += 1
-    path.ranked[cell, count] = NONE
-    return regrets[path.ranked[cell, 0]]  # type: ignore[no-any-return]
+    path.ranked[step_state, count] = NONE
+    return regrets[path.ranked[step_state, 0]]  # type: ignore[no-any-return]
 
 
 @kernel
 def _bound_layer(
     model: Unrolled,
-    hull: Shelves,
+    hull: VectorSets,
     path: Path,
     memo: Memo,
     layer: int,
@@ -157,87 +158,105 @@ def _bound_layer(
     scratch: Scratch,
 ) -> float:
     """A bound on all policies that begin as the path does; cut short once it passes the cutoff."""
-    begin, end, bound = path.first_cell[layer], path.first_cell[layer + 1], path.spent[layer]
-    for cell in range(begin, end):
+    begin, end, bound = (
+        path.first_step_state[layer],
+        path.first_step_state[layer + 1],
+        path.spent[layer],
+    )
+    for step_state in range(begin, end):
         mass = 0.0
         for m in range(path.occupancy.shape[1]):
-            mass += path.occupancy[cell, m]
-        # A cell that is never reached needs no choice.
-        path.rank[cell], path.ranked[cell, 0], path.regret[cell, -1] = 0, NONE, -1.0
+            mass += path.occupancy[step_state, m]
+        # A step-state that is never reached needs no choice.
+        path.rank[step_state], path.ranked[step_state, 0], path.regret[step_state, -1] = (
+            0,
+            NONE,
+            -1.0,
+        )
         if mass > 0:
-            known = memo.regret[_recall(hull, memo, cell, path.occupancy[cell], state, scratch)]
+            known = memo.regret[
+                _recall(hull, memo, step_state, path.occupancy[step_state], state, scratch)
+            ]
             least = np.inf
             for action in range(len(known) - 1):
                 least = min(least, known[action])
-            path.regret[cell, -1] = known[-1] if known[0] < 0 else least
-            bound += path.regret[cell, -1]
-    for cell in range(begin, end):
-        if path.regret[cell, -1] >= 0 and bound < state[0]["cutoff"]:
+            path.regret[step_state, -1] = known[-1] if known[0] < 0 else least
+            bound += path.regret[step_state, -1]
+    for step_state in range(begin, end):
+        if path.regret[step_state, -1] >= 0 and bound < state[0]["cutoff"]:
             bound += (
-                _rank_actions(model, hull, path, memo, cell, state, scratch) - path.regret[cell, -1]
+                _rank_actions(model, hull, path, memo, step_state, state, scratch)
+                - path.regret[step_state, -1]
             )
     return bound  # type: ignore[no-any-return]
 
 
 @kernel
 def _move_on(model: Unrolled, path: Path, layer: int) -> None:
-    """Take the layer's current actions: set the cost so far and the next layer's occupancy."""
+    """Take the layer's current actions: set the loss so far and the next layer's occupancy."""
     contexts, spent = path.occupancy.shape[1], path.spent[layer]
-    for cell in range(path.first_cell[layer + 1], path.first_cell[layer + 2]):
+    for step_state in range(path.first_step_state[layer + 1], path.first_step_state[layer + 2]):
         for m in range(contexts):
-            path.occupancy[cell, m] = 0.0
-    for cell in range(path.first_cell[layer], path.first_cell[layer + 1]):
-        action, belief = path.ranked[cell, path.rank[cell]], path.occupancy[cell]
+            path.occupancy[step_state, m] = 0.0
+    for step_state in range(path.first_step_state[layer], path.first_step_state[layer + 1]):
+        action, belief = path.ranked[step_state, path.rank[step_state]], path.occupancy[step_state]
         if action == NONE:
             continue
         for m in range(contexts):
-            spent += belief[m] * model.cost[cell, action, m]
-        first_edge = model.first_edge[model.choice[cell, action]]
-        for edge in range(first_edge, first_edge + link_count(model, cell, action)):
-            after = path.occupancy[successor(model, cell, edge)]
+            spent += belief[m] * model.bellman_gap[step_state, action, m]
+        first_edge = model.first_edge[model.choice[step_state, action]]
+        for edge in range(first_edge, first_edge + link_count(model, step_state, action)):
+            after = path.occupancy[successor(model, step_state, edge)]
             for m in range(contexts):
-                after[m] += belief[m] * model.passed[edge, m]
+                after[m] += belief[m] * model.discounted[edge, m]
     path.spent[layer + 1] = spent
 
 
 @inlined
-def _extra(path: Path, cell: int, rank: int) -> float:
+def _extra(path: Path, step_state: int, rank: int) -> float:
     """How much the action of this rank adds to the bound, over the best."""
     if rank == 0:
         return 0.0
     return float(
-        path.regret[cell, path.ranked[cell, rank]] - path.regret[cell, path.ranked[cell, 0]]
+        path.regret[step_state, path.ranked[step_state, rank]]
+        - path.regret[step_state, path.ranked[step_state, 0]]
     )
 
 
 @kernel
 def _next_actions(path: Path, layer: int, state: Records) -> bool:
     """Turn the layer's odometer to the next actions that stay below the cutoff, if any do."""
-    begin, end, this = path.first_cell[layer], path.first_cell[layer + 1], state[0]
+    begin, end, this = path.first_step_state[layer], path.first_step_state[layer + 1], state[0]
     bound = path.bound[layer]
-    for cell in range(begin, end):
-        bound += _extra(path, cell, path.rank[cell])
-    for cell in range(end - 1, begin - 1, -1):
-        rank = path.rank[cell]
-        bound -= _extra(path, cell, rank)
-        if path.ranked[cell, rank] != NONE and path.ranked[cell, rank + 1] != NONE:
-            turned = bound + _extra(path, cell, rank + 1)
+    for step_state in range(begin, end):
+        bound += _extra(path, step_state, path.rank[step_state])
+    for step_state in range(end - 1, begin - 1, -1):
+        rank = path.rank[step_state]
+        bound -= _extra(path, step_state, rank)
+        if path.ranked[step_state, rank] != NONE and path.ranked[step_state, rank + 1] != NONE:
+            turned = bound + _extra(path, step_state, rank + 1)
             if turned < this["cutoff"]:
-                path.rank[cell] = rank + 1
+                path.rank[step_state] = rank + 1
                 return True
             this["least_left_out"] = min(this["least_left_out"], turned)
-        path.rank[cell] = 0
+        path.rank[step_state] = 0
     return False
 
 
 @kernel
 def _sample(path: Path, memo: Memo, layer: int, state: Records) -> None:
-    begin, end, at = path.first_cell[layer], path.first_cell[layer + 1], state[0]["samples"]
-    if state[0]["branches"] % state[0]["stride"] == 0 and at + end - begin <= len(memo.sample_cell):
-        for cell in range(begin, end):
-            memo.sample_cell[at + cell - begin] = cell
+    begin, end, at = (
+        path.first_step_state[layer],
+        path.first_step_state[layer + 1],
+        state[0]["samples"],
+    )
+    if state[0]["branches"] % state[0]["stride"] == 0 and at + end - begin <= len(
+        memo.sample_step_state
+    ):
+        for step_state in range(begin, end):
+            memo.sample_step_state[at + step_state - begin] = step_state
             for m in range(path.occupancy.shape[1]):
-                memo.sample_belief[at + cell - begin, m] = path.occupancy[cell, m]
+                memo.sample_belief[at + step_state - begin, m] = path.occupancy[step_state, m]
         state[0]["samples"] += end - begin
         state[0]["sampled_branches"] += 1
 
@@ -245,7 +264,7 @@ def _sample(path: Path, memo: Memo, layer: int, state: Records) -> None:
 @entry
 def explore(
     model: Unrolled,
-    hull: Shelves,
+    hull: VectorSets,
     path: Path,
     memo: Memo,
     state: Records,
@@ -263,8 +282,8 @@ def explore(
             this["least_left_out"] = min(this["least_left_out"], bound)
         elif layer >= this["deepest"] or (layer == layers - 1 and bound < this["best"]):
             this["deepest"] = layer + 1
-            for cell in range(path.first_cell[layer + 1]):
-                path.best_action[cell] = path.ranked[cell, path.rank[cell]]
+            for step_state in range(path.first_step_state[layer + 1]):
+                path.best_action[step_state] = path.ranked[step_state, path.rank[step_state]]
         if is_alive and layer == layers - 1:
             # Nothing follows the last layer, so its bound is the regret of a whole policy.
             this["best"] = min(this["best"], bound)

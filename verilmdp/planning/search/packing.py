@@ -1,4 +1,4 @@
-"""The packing problem: the most regret that a cell's points prove for a belief c.
+"""The packing problem: the most regret that a step-state's points prove for a belief c.
 
     maximise  sum_j weight_j * regret_j   subject to   sum_j weight_j * belief_j <= c,  weight >= 0
 
@@ -11,7 +11,6 @@ rows that have been tight, and pricing reads only the rows that are tight now.
 import numpy as np
 
 from verilmdp.model.indexing import Floats
-from verilmdp.planning.search.shelves import BLOCK, column_sum, least_column
 from verilmdp.planning.search.tables import (
     BARRED,
     BASIC,
@@ -32,6 +31,7 @@ from verilmdp.planning.search.tables import (
     WEIGHT,
     Scratch,
 )
+from verilmdp.planning.search.vector_sets import BLOCK, column_sum, least_column
 from verilmdp.runtime.compilation import kernel, pasted
 
 MOST_TIGHT_ROWS = 64
@@ -55,13 +55,13 @@ def pack(
 
     Returns the size and worth of the packing, which it leaves in the SLOT and WEIGHT rows.
     """
-    reals, whole, contexts = scratch.reals, scratch.whole, scratch.contexts
-    whole[PRICED, 0], reals[PRICE, 0] = objective, -1.0
-    whole[PRICED, 1], reals[PRICE, 1] = contexts + BARRED, _FORBIDDING
+    reals, integers, contexts = scratch.reals, scratch.integers, scratch.contexts
+    integers[PRICED, 0], reals[PRICE, 0] = objective, -1.0
+    integers[PRICED, 1], reals[PRICE, 1] = contexts + BARRED, _FORBIDDING
     fixed = 1
     for m in range(contexts):
         share = reals[BELIEF, m]
-        reals[LEVEL, m], whole[BASIC, m], reals[SCALE, m] = (
+        reals[LEVEL, m], integers[BASIC, m], reals[SCALE, m] = (
             1.0,
             NONE,
             1 / share if share > 0 else 0.0,
@@ -74,29 +74,29 @@ def pack(
         # So few points can fit that a list of them beats pricing the rest.
         known = blocks = 0
         for slot in range(count):
-            whole[SLOT, np.uint64(known)] = slot
+            integers[SLOT, np.uint64(known)] = slot
             known += matrix[np.uint64(contexts + BARRED), slot] == 0
     block, tight = blocks - 1, 0
     for _ in range(MOST_PIVOTS):
         # Reduced costs are negated, so the entering column is the least.
         least, entering, freed, terms = -tolerance, NONE, NONE, fixed
         for i in range(tight):
-            row, dual = whole[TOUCHED, i], reals[DUAL, i]
-            whole[PRICED, terms], reals[PRICE, terms] = row, dual * reals[SCALE, np.uint64(row)]
+            row, dual = integers[TOUCHED, i], reals[DUAL, i]
+            integers[PRICED, terms], reals[PRICE, terms] = row, dual * reals[SCALE, np.uint64(row)]
             terms += dual != 0
             if dual < least:
                 least, freed = dual, i
         if freed == NONE:
             for i in range(known):
-                score = column_sum(matrix, whole[SLOT, i], terms, scratch)
+                score = column_sum(matrix, integers[SLOT, i], terms, scratch)
                 if score < least:
-                    least, entering = score, whole[SLOT, i]
+                    least, entering = score, integers[SLOT, i]
             for _ in range(blocks if entering == NONE else 0):
                 begin, end = block * BLOCK, min(count, (block + 1) * BLOCK)
                 entering, least = least_column(matrix, begin, end, least, terms, scratch)
                 block = (block or blocks) - 1
                 if entering != NONE:
-                    whole[SLOT, known] = entering
+                    integers[SLOT, known] = entering
                     known += blocks > 1
                     break
             if entering == NONE:
@@ -138,7 +138,7 @@ def _express(matrix: Floats, slot: int, tight: int, scratch: Scratch) -> None:
     for m in range(contexts):
         reals[DIRECTION, m] = matrix[m, np.uint64(slot)] * reals[SCALE, m]
     for i in range(tight):
-        row = np.uint64(scratch.whole[TOUCHED, i])
+        row = np.uint64(scratch.integers[TOUCHED, i])
         reals[SCORES, i], reals[DIRECTION, row] = reals[DIRECTION, row], 0.0
     for i in range(tight):
         share = reals[SCORES, i]
@@ -149,7 +149,7 @@ def _express(matrix: Floats, slot: int, tight: int, scratch: Scratch) -> None:
 @pasted
 def _pivot(contexts: int, entering: int, reduced: float, tight: int, scratch: Scratch) -> int:
     """Move along DIRECTION as far as fits. Returns how many rows have been tight, or NONE."""
-    reals, whole = scratch.reals, scratch.whole
+    reals, integers = scratch.reals, scratch.integers
     leaving, rise, run = 0, 1.0, 0.0
     for m in range(contexts):
         level, direction = reals[LEVEL, m], reals[DIRECTION, m]
@@ -157,19 +157,19 @@ def _pivot(contexts: int, entering: int, reduced: float, tight: int, scratch: Sc
             leaving, rise, run = m, level, direction
     is_new = True
     for i in range(tight):
-        is_new &= whole[TOUCHED, i] != leaving
+        is_new &= integers[TOUCHED, i] != leaving
     if run == 0 or (is_new and tight == MOST_TIGHT_ROWS):
         return NONE
     if is_new:
         for m in range(contexts):
             reals[np.uint64(INVERSE + tight), m] = m == leaving
-        whole[TOUCHED, tight], reals[DUAL, tight] = leaving, 0.0
+        integers[TOUCHED, tight], reals[DUAL, tight] = leaving, 0.0
         tight += 1
     row, reciprocal = np.uint64(leaving), 1 / run
     step = rise * reciprocal
     for m in range(contexts):
         reals[LEVEL, m] = max(0.0, reals[LEVEL, m] - step * reals[DIRECTION, m])
-    reals[LEVEL, row], whole[BASIC, row] = step, entering
+    reals[LEVEL, row], integers[BASIC, row] = step, entering
     for i in range(tight):
         column = np.uint64(INVERSE + i)
         share = reals[column, row] * reciprocal
@@ -183,18 +183,18 @@ def _pivot(contexts: int, entering: int, reduced: float, tight: int, scratch: Sc
 @pasted
 def _make_fit(matrix: Floats, objective: int, margin: float, scratch: Scratch) -> tuple[int, float]:
     """Read off the packing. Whatever the simplex got wrong, one common factor makes it fit."""
-    reals, whole, contexts = scratch.reals, scratch.whole, scratch.contexts
+    reals, integers, contexts = scratch.reals, scratch.integers, scratch.contexts
     size, worth, fullest = 0, 0.0, 0.0
     for m in range(contexts):
-        slot, weight = whole[BASIC, m], reals[LEVEL, m]
+        slot, weight = integers[BASIC, m], reals[LEVEL, m]
         if slot != NONE and weight > _LIGHTEST:
-            whole[SLOT, size], reals[WEIGHT, size] = slot, weight
+            integers[SLOT, size], reals[WEIGHT, size] = slot, weight
             worth += weight * matrix[objective, np.uint64(slot)]
             size += 1
     for m in range(contexts):
         used = 0.0
         for i in range(size):
-            used += reals[WEIGHT, i] * matrix[m, np.uint64(whole[SLOT, i])]
+            used += reals[WEIGHT, i] * matrix[m, np.uint64(integers[SLOT, i])]
         is_barred = (used > 0) & (reals[SCALE, m] == 0)
         fullest = max(fullest, np.inf if is_barred else used * reals[SCALE, m])
     if not (0.5 < fullest < 1e6):

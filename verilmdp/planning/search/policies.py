@@ -1,16 +1,23 @@
-"""The lower bound: policy nodes, from Markov policies first and then from backups at points."""
+"""The lower bound: policy nodes, each with its alpha vector of regret by context.
+
+The first nodes are those of Markov policies. A point-based backup (Pineau, Gordon and Thrun, 2003)
+at belief b adds the node that minimises b . alpha, where
+
+    alpha = gap(s, a) + sum_y discount * p(y | s, a) * alpha_y
+
+and alpha_y is the best known vector for the belief that follows observation y.
+"""
 
 import numpy as np
 
 from verilmdp.model.indexing import Floats, Indices
-from verilmdp.planning.search.ceilings import has_settled, outward, successor
-from verilmdp.planning.search.shelves import BLOCK, least_column, make_slot, rows_of, take
+from verilmdp.planning.search.qmdp import has_settled, outward, successor
 from verilmdp.planning.search.tables import (
+    ALPHA_VECTORS,
     BELIEF,
     BEST,
     CHOSEN,
     LINKS,
-    MENU,
     NODES,
     NONE,
     PRICE,
@@ -20,89 +27,105 @@ from verilmdp.planning.search.tables import (
     Proof,
     Records,
     Scratch,
-    Shelves,
     Unrolled,
+    VectorSets,
 )
+from verilmdp.planning.search.vector_sets import BLOCK, least_column, make_slot, rows_of, take
 from verilmdp.runtime.compilation import entry, inlined, kernel
 
 ALWAYS = 2**62
-KEPT_FOR_SWEEPS = 2
+KEPT_FOR_ITERATIONS = 2
 # The share of the threshold that a new node must gain.
 WORTH_A_NODE = 0.05
 
 
 @kernel
-def best_node(menu: Shelves, cell: int, belief: Floats, scratch: Scratch) -> tuple[int, float]:
-    """The cell's node with the least regret at `belief`, and that regret."""
-    rows, weights, terms = scratch.whole[PRICED], scratch.reals[PRICE], 0
-    for m in range(menu.numbers.shape[1]):
+def best_node(
+    alpha_vectors: VectorSets, step_state: int, belief: Floats, scratch: Scratch
+) -> tuple[int, float]:
+    """The step-state's node with the least regret at `belief`, and that regret."""
+    rows, weights, terms = scratch.integers[PRICED], scratch.reals[PRICE], 0
+    for m in range(alpha_vectors.numbers.shape[1]):
         rows[terms], weights[terms] = m, belief[m]
         terms += belief[m] > 0
-    shelf, matrix, slot, regret = menu.shelf[cell], rows_of(menu, cell), 0, np.inf
-    for begin in range(0, shelf["count"], BLOCK):
-        end = min(begin + BLOCK, shelf["count"])
+    vector_set, matrix, slot, regret = (
+        alpha_vectors.vector_set[step_state],
+        rows_of(alpha_vectors, step_state),
+        0,
+        np.inf,
+    )
+    for begin in range(0, vector_set["count"], BLOCK):
+        end = min(begin + BLOCK, vector_set["count"])
         better, regret = least_column(matrix, begin, end, regret, max(terms, 1), scratch)
         slot = slot if better == NONE else better
-    return menu.owner[shelf["offset"] + slot], regret
+    return alpha_vectors.owner[vector_set["offset"] + slot], regret
 
 
 @inlined
-def link_count(model: Unrolled, cell: int, action: int) -> int:
-    choice = model.choice[cell, action]
-    is_last = successor(model, cell, model.first_edge[choice]) >= len(model.choice)
+def link_count(model: Unrolled, step_state: int, action: int) -> int:
+    choice = model.choice[step_state, action]
+    is_last = successor(model, step_state, model.first_edge[choice]) >= len(model.choice)
     return 0 if is_last else model.first_edge[choice + 1] - model.first_edge[choice]
 
 
 @kernel
 def earnings(model: Unrolled, plans: Plans, node: int, margin: float, earned: Floats) -> None:
     """The node's reward plus its successors' values, rounded down."""
-    cell, first_link = plans.nodes[node]["cell"], plans.nodes[node]["first_link"]
-    choice, contexts = model.choice[cell, plans.nodes[node]["action"]], plans.values.shape[1]
+    step_state, first_link = plans.nodes[node]["step_state"], plans.nodes[node]["first_link"]
+    choice, contexts = model.choice[step_state, plans.nodes[node]["action"]], plans.values.shape[1]
     for m in range(contexts):
         earned[m] = outward(model.reward[choice, m], -margin)
     first = model.first_edge[choice]
     for edge in range(first, model.first_edge[choice + 1]):
-        after, passed = successor(model, cell, edge), model.passed[edge]
+        after, discounted = successor(model, step_state, edge), model.discounted[edge]
         if after < len(model.choice):
             later = plans.values[plans.links[first_link + edge - first]]
         else:
-            later = model.ceiling[after]
+            later = model.qmdp[after]
         for m in range(contexts):
-            earned[m] += passed[m] * outward(later[m], -margin)
+            earned[m] += discounted[m] * outward(later[m], -margin)
 
 
 @inlined
-def new_node(model: Unrolled, plans: Plans, pools: Records, cell: int, action: int) -> int:
+def new_node(model: Unrolled, plans: Plans, pools: Records, step_state: int, action: int) -> int:
     """A node whose links and values are still to be set, or NONE if there is no room."""
-    first_link = take(pools, LINKS, link_count(model, cell, action))
+    first_link = take(pools, LINKS, link_count(model, step_state, action))
     node = NONE if first_link == NONE else take(pools, NODES, 1)
     if node != NONE:
         record = plans.nodes[node]
-        record["cell"], record["action"], record["first_link"] = cell, action, first_link
+        record["step_state"], record["action"], record["first_link"] = (
+            step_state,
+            action,
+            first_link,
+        )
     return node
 
 
 @kernel
-def offer(ceiling: Floats, plans: Plans, pools: Records, node: int, sweep: int) -> None:
-    """Put the node on its cell's menu, in place of those that no recent sweep has needed."""
-    cell, menu = plans.nodes[node]["cell"], plans.menu
-    shelf, contexts = menu.shelf[cell], plans.values.shape[1]
-    plans.nodes[node]["needed"] = sweep
-    if shelf["count"] == shelf["capacity"]:
-        matrix, owner, kept = rows_of(menu, cell), menu.owner[shelf["offset"] :], 0
-        for slot in range(shelf["count"]):
-            if plans.nodes[owner[slot]]["needed"] >= sweep - KEPT_FOR_SWEEPS:
+def offer(qmdp: Floats, plans: Plans, pools: Records, node: int, iteration: int) -> None:
+    """Add the node's alpha vector, in place of those that no recent iteration has needed."""
+    step_state, alpha_vectors = plans.nodes[node]["step_state"], plans.alpha_vectors
+    vector_set, contexts = alpha_vectors.vector_set[step_state], plans.values.shape[1]
+    plans.nodes[node]["needed"] = iteration
+    if vector_set["count"] == vector_set["capacity"]:
+        matrix, owner, kept = (
+            rows_of(alpha_vectors, step_state),
+            alpha_vectors.owner[vector_set["offset"] :],
+            0,
+        )
+        for slot in range(vector_set["count"]):
+            if plans.nodes[owner[slot]]["needed"] >= iteration - KEPT_FOR_ITERATIONS:
                 owner[kept] = owner[slot]
                 for m in range(contexts):
                     matrix[m, kept] = matrix[m, slot]
                 kept += 1
-        shelf["count"] = kept
-    if make_slot(menu, pools, MENU, cell):
-        matrix, slot = rows_of(menu, cell), shelf["count"]
+        vector_set["count"] = kept
+    if make_slot(alpha_vectors, pools, ALPHA_VECTORS, step_state):
+        matrix, slot = rows_of(alpha_vectors, step_state), vector_set["count"]
         for m in range(contexts):
-            matrix[m, slot] = max(0.0, ceiling[cell, m] - plans.values[node, m])
-        menu.owner[shelf["offset"] + slot] = node
-        shelf["count"] = slot + 1
+            matrix[m, slot] = max(0.0, qmdp[step_state, m] - plans.values[node, m])
+        alpha_vectors.owner[vector_set["offset"] + slot] = node
+        vector_set["count"] = slot + 1
 
 
 @entry
@@ -117,102 +140,112 @@ def add_markov_policies(
     node_at: Indices,
     scratch: Scratch,
 ) -> None:
-    """For each prior, add the policy that always takes the action of least expected cost.
+    """For each prior, add the policy that always takes the action of least expected Bellman gap.
 
     An infinite horizon starts its values from `floor`, and each pass keeps them valid.
     """
     state = control[0]
-    margin, endless, earned = state["value_margin"], state["endless"], scratch.reals[WEIGHT]
-    cells, actions, contexts = model.cost.shape
+    margin, infinite_horizon, earned = (
+        state["value_margin"],
+        state["infinite_horizon"],
+        scratch.reals[WEIGHT],
+    )
+    step_states, actions, contexts = model.bellman_gap.shape
     for index in range(len(priors)):
         first_node = pools[NODES]["used"]
-        for cell in range(cells - 1, -1, -1):
+        for step_state in range(step_states - 1, -1, -1):
             best, least = NONE, np.inf
             for action in range(actions):
-                if model.choice[cell, action] != NONE:
-                    cost = 0.0
+                if model.choice[step_state, action] != NONE:
+                    bellman_gap = 0.0
                     for m in range(contexts):
-                        cost += priors[index, m] * model.cost[cell, action, m]
-                    if cost < least:
-                        best, least = action, cost
-            node = node_at[cell] = new_node(model, plans, pools, cell, best)
-            first_edge = model.first_edge[model.choice[cell, best]]
+                        bellman_gap += priors[index, m] * model.bellman_gap[step_state, action, m]
+                    if bellman_gap < least:
+                        best, least = action, bellman_gap
+            node = node_at[step_state] = new_node(model, plans, pools, step_state, best)
+            first_edge = model.first_edge[model.choice[step_state, best]]
             links = plans.links[plans.nodes[node]["first_link"] :]
-            count = link_count(model, cell, best)
+            count = link_count(model, step_state, best)
             for link in range(count):
-                after = successor(model, cell, first_edge + link)
-                links[link] = first_node + cells - 1 - after if endless else node_at[after]
-            if endless:
+                after = successor(model, step_state, first_edge + link)
+                links[link] = (
+                    first_node + step_states - 1 - after if infinite_horizon else node_at[after]
+                )
+            if infinite_horizon:
                 for m in range(contexts):
                     plans.values[node, m] = floor
                 continue
-            shelf = plans.menu.shelf[cell]
-            for slot in range(shelf["count"]):
-                other = plans.menu.owner[shelf["offset"] + slot]
+            vector_set = plans.alpha_vectors.vector_set[step_state]
+            for slot in range(vector_set["count"]):
+                other = plans.alpha_vectors.owner[vector_set["offset"] + slot]
                 same = plans.nodes[other]["action"] == best
                 for link in range(count if same else 0):
                     same &= plans.links[plans.nodes[other]["first_link"] + link] == links[link]
                 if same:
-                    node_at[cell] = other
-            if node_at[cell] == node:
+                    node_at[step_state] = other
+            if node_at[step_state] == node:
                 earnings(model, plans, node, margin, plans.values[node])
             else:
                 pools[NODES]["used"] -= 1
                 pools[LINKS]["used"] -= count
                 continue
-            offer(model.ceiling, plans, pools, node, ALWAYS)
-        if endless:
+            offer(model.qmdp, plans, pools, node, ALWAYS)
+        if infinite_horizon:
             settled = False
             while not (settled or state["stop"]):
                 settled = True
-                for node in range(first_node, first_node + cells):
+                for node in range(first_node, first_node + step_states):
                     earnings(model, plans, node, margin, earned)
                     for m in range(contexts):
                         settled &= has_settled(plans.values[node, m], earned[m], margin, unit)
                         plans.values[node, m] = earned[m]
-            for node in range(first_node, first_node + cells):
-                offer(model.ceiling, plans, pools, node, ALWAYS)
+            for node in range(first_node, first_node + step_states):
+                offer(model.qmdp, plans, pools, node, ALWAYS)
 
 
 @inlined
-def mark_needed(plans: Plans, node: int, sweep: int) -> None:
-    plans.nodes[node]["needed"] = max(plans.nodes[node]["needed"], sweep)
+def mark_needed(plans: Plans, node: int, iteration: int) -> None:
+    plans.nodes[node]["needed"] = max(plans.nodes[node]["needed"], iteration)
 
 
 @entry
 def improve_policies(
     model: Unrolled, proof: Proof, plans: Plans, pools: Records, control: Records, scratch: Scratch
 ) -> None:
-    """Back up the policy at the points of this sweep, the last reached first."""
+    """Back up the policy at the points of this iteration, the last reached first."""
     state = control[0]
-    sweep, (_, actions, contexts) = state["sweep"], model.cost.shape
-    after, chosen, best_links = scratch.reals[BELIEF], scratch.whole[CHOSEN], scratch.whole[BEST]
+    iteration, (_, actions, contexts) = state["iteration"], model.bellman_gap.shape
+    after, chosen, best_links = (
+        scratch.reals[BELIEF],
+        scratch.integers[CHOSEN],
+        scratch.integers[BEST],
+    )
     for visit in range(state["visits"] - 1, -1, -1):
         if state["stop"]:
             return
         index = proof.order[visit]
         point, belief = proof.points[index], proof.belief[index]
-        cell = point["cell"]
-        node, achieved = best_node(plans.menu, cell, belief, scratch)
+        step_state = point["step_state"]
+        node, achieved = best_node(plans.alpha_vectors, step_state, belief, scratch)
         best, least = NONE, achieved - WORTH_A_NODE * state["threshold"] / point["mass"]
         for action in range(actions):
             claim = proof.claims[index, action]
             if not claim["promising"]:
                 continue
-            regret, count = claim["cost"], link_count(model, cell, action)
-            first_edge = model.first_edge[model.choice[cell, action]]
+            regret, count = claim["bellman_gap"], link_count(model, step_state, action)
+            first_edge = model.first_edge[model.choice[step_state, action]]
             for link in range(count):
                 if regret >= least:
                     break
-                passed, total = model.passed[first_edge + link], 0.0
+                discounted, total = model.discounted[first_edge + link], 0.0
                 for m in range(contexts):
-                    after[m] = belief[m] * passed[m]
+                    after[m] = belief[m] * discounted[m]
                     total += after[m]
                 # After an observation that this belief rules out, trust the observation alone.
                 chosen[link], later = best_node(
-                    plans.menu,
-                    successor(model, cell, first_edge + link),
-                    after if total > 0 else passed,
+                    plans.alpha_vectors,
+                    successor(model, step_state, first_edge + link),
+                    after if total > 0 else discounted,
                     scratch,
                 )
                 regret += later * (total > 0)
@@ -220,15 +253,15 @@ def improve_policies(
                 best, least = action, regret
                 for link in range(count):
                     best_links[link] = chosen[link]
-        new = NONE if best == NONE else new_node(model, plans, pools, cell, best)
+        new = NONE if best == NONE else new_node(model, plans, pools, step_state, best)
         if new != NONE:
-            for link in range(link_count(model, cell, best)):
+            for link in range(link_count(model, step_state, best)):
                 plans.links[plans.nodes[new]["first_link"] + link] = best_links[link]
-                mark_needed(plans, best_links[link], sweep)
+                mark_needed(plans, best_links[link], iteration)
             earnings(model, plans, new, state["value_margin"], plans.values[new])
-            offer(model.ceiling, plans, pools, new, sweep)
+            offer(model.qmdp, plans, pools, new, iteration)
             node, achieved = new, least
-        mark_needed(plans, node, sweep)
+        mark_needed(plans, node, iteration)
         point["node"], point["achieved"] = node, achieved
 
 
@@ -238,17 +271,23 @@ def add_node(
     plans: Plans,
     pools: Records,
     control: Records,
-    cell: int,
+    step_state: int,
     action: int,
     links: Indices,
 ) -> int:
     """A node with these links, where NONE stands for any node that fits; or NONE for no room."""
-    node = new_node(model, plans, pools, cell, action)
+    node = new_node(model, plans, pools, step_state, action)
     if node != NONE:
-        first_edge = model.first_edge[model.choice[cell, action]]
-        for link in range(link_count(model, cell, action)):
-            shelf = plans.menu.shelf[successor(model, cell, first_edge + link)]
-            after = plans.menu.owner[shelf["offset"]] if links[link] == NONE else links[link]
+        first_edge = model.first_edge[model.choice[step_state, action]]
+        for link in range(link_count(model, step_state, action)):
+            vector_set = plans.alpha_vectors.vector_set[
+                successor(model, step_state, first_edge + link)
+            ]
+            after = (
+                plans.alpha_vectors.owner[vector_set["offset"]]
+                if links[link] == NONE
+                else links[link]
+            )
             plans.links[plans.nodes[node]["first_link"] + link] = after
         earnings(model, plans, node, control[0]["value_margin"], plans.values[node])
     return node

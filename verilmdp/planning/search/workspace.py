@@ -11,16 +11,15 @@ from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.lmdp import LMDP
 from verilmdp.planning.job import MARGIN
 from verilmdp.planning.search import tables
-from verilmdp.planning.search.ceilings import lower_ceilings
 from verilmdp.planning.search.packing import MOST_PIVOTS, MOST_TIGHT_ROWS
 from verilmdp.planning.search.policies import add_markov_policies
+from verilmdp.planning.search.qmdp import compute_qmdp
 from verilmdp.planning.search.regrets import add_points
-from verilmdp.planning.search.shelves import BLOCK
 from verilmdp.planning.search.tables import (
-    COVERS,
+    ALPHA_VECTORS,
     HULL,
+    INTERPOLATIONS,
     LINKS,
-    MENU,
     NODES,
     NONE,
     POINTS,
@@ -29,9 +28,10 @@ from verilmdp.planning.search.tables import (
     Proof,
     Records,
     Scratch,
-    Shelves,
     Unrolled,
+    VectorSets,
 )
+from verilmdp.planning.search.vector_sets import BLOCK
 
 # The rest of the memory limit is for the work that the check and the writer do in batches.
 TABLE_SHARE = 0.9
@@ -54,16 +54,16 @@ class Roots(NamedTuple):
 
 
 class Workspace:
-    """The tables of one search, set up with ceilings and Markov policies."""
+    """The tables of one search, set up with QMDP values and Markov policies."""
 
     def __init__(self, lmdp: LMDP, prior: Floats, control: Records, memory_limit: int) -> None:
         self.lmdp, self.control, state = lmdp, control, control[0]
-        self.endless = lmdp.criterion.horizon is None
+        self.infinite_horizon = lmdp.criterion.horizon is None
         state["value_margin"], state["regret_margin"] = (MARGIN * share for share in shares(lmdp))
-        state["endless"] = self.endless
+        state["infinite_horizon"] = self.infinite_horizon
         contexts, actions = len(lmdp.contexts), len(lmdp.actions)
         self.layer, self.state = lmdp.reachable
-        cells = len(self.layer)
+        step_states = len(self.layer)
 
         self._layouts: dict[int, list[_Layout]] = {
             POINTS: [
@@ -72,7 +72,7 @@ class Workspace:
                 (tables.CLAIM, (actions,)),
                 (np.int32, ()),
             ],
-            COVERS: [(tables.COVER, ())],
+            INTERPOLATIONS: [(tables.INTERPOLATION, ())],
             TERMS: [(tables.TERM, ())],
             HULL: [
                 (np.float64, (contexts + tables.SUPPORT - contexts // -tables.SUPPORT_BITS,)),
@@ -80,43 +80,44 @@ class Workspace:
             ],
             NODES: [(tables.NODE, ()), (np.float64, (contexts,))],
             LINKS: [(np.int32, ())],
-            MENU: [(np.float64, (contexts,)), (np.int32, ())],
+            ALPHA_VECTORS: [(np.float64, (contexts,)), (np.int32, ())],
         }
         self._row_bytes = [
             sum(np.dtype(kind).itemsize * (shape[0] if shape else 1) for kind, shape in layouts)
             for _, layouts in sorted(self._layouts.items())
         ]
         self._charges = _charges(self._row_bytes, contexts, actions)
-        self._budget = int(memory_limit * TABLE_SHARE) - 16 * cells * contexts * (actions + 2)
-        priors, rows = self._plan_markov_policies(prior, cells, memory_limit)
+        self._budget = int(memory_limit * TABLE_SHARE) - 16 * step_states * contexts * (actions + 2)
+        priors, rows = self._plan_markov_policies(prior, step_states, memory_limit)
         self.pools = np.zeros(len(rows), tables.POOL)
         self._arrays: dict[int, list[NDArray[Any]]] = {}
         spare = min(FIRST_BYTES, (self._budget - self._bytes(rows)) // len(rows))
         for pool, size in enumerate(self._charges):
             self._resize(pool, rows[pool] + spare // size)
-        self._hull, self._menu = np.zeros((2, cells), tables.SHELF)
+        self._hull, self._alpha_vectors = np.zeros((2, step_states), tables.VECTOR_SET)
         self._bundle()
         self.scratches = [self._scratch(), self._scratch()]
         self._set_up(priors)
 
     def _plan_markov_policies(
-        self, prior: Floats, cells: int, memory_limit: int
+        self, prior: Floats, step_states: int, memory_limit: int
     ) -> tuple[Floats, list[int]]:
         """The priors whose policies start the search, and the rows that each pool needs for it."""
         roots = len(self.lmdp.edges.opening)
-        passes = 30 / float(1 - self.lmdp.criterion.discount) if self.endless else 1
-        values, edges = cells * len(prior), self.lmdp.edges
+        passes = 30 / float(1 - self.lmdp.criterion.discount) if self.infinite_horizon else 1
+        values, edges = step_states * len(prior), self.lmdp.edges
         work = values * passes * len(edges.target) / len(edges.first)
         count = int(min(int(np.count_nonzero(prior)), MARKOV_VALUES / values, MARKOV_WORK / work))
         while True:
-            nodes = (count + 1) * cells
+            nodes = (count + 1) * step_states
             rows = [roots, 0, 0, 4 * roots, nodes, nodes * self.lmdp.edges.widest, 4 * nodes]
             if self._bytes(rows) <= self._budget * (0.5 if count else 1):
                 break
             if count == 0:
                 needed = memory_limit + (self._bytes(rows) - self._budget) / TABLE_SHARE
                 raise InputError(
-                    f"the model has {cells:,} reachable pairs of step and state, and even a first"
+                    f"the model has {step_states:,} reachable pairs of step and state,"
+                    " and even a first"
                     f" plan needs `memory_limit={int(needed / 2**20) + 1}` (in MB) or more"
                 )
             count //= 2
@@ -126,31 +127,35 @@ class Workspace:
         return priors, rows
 
     def _set_up(self, priors: Floats) -> None:
-        lmdp, edges, cells = self.lmdp, self.lmdp.edges, len(self.layer)
+        lmdp, edges, step_states = self.lmdp, self.lmdp.edges, len(self.layer)
         states, contexts = len(lmdp.states), len(lmdp.contexts)
-        cell_at = np.full((len(lmdp.schedule) + 1, states), NONE)
-        cell_at[self.layer, self.state], cell_at[-1] = np.arange(cells), cells + np.arange(states)
-        ceiling, sizes = np.zeros((2, cells + states, contexts))
-        ceiling[cells:], sizes[cells:] = edges.terminal.T, np.abs(edges.terminal.T)
+        step_state_at = np.full((len(lmdp.schedule) + 1, states), NONE)
+        step_state_at[self.layer, self.state], step_state_at[-1] = (
+            np.arange(step_states),
+            step_states + np.arange(states),
+        )
+        qmdp, sizes = np.zeros((2, step_states + states, contexts))
+        qmdp[step_states:], sizes[step_states:] = edges.terminal.T, np.abs(edges.terminal.T)
         reach = unit = 0.0
-        if self.endless:
+        if self.infinite_horizon:
             paid = np.abs(edges.reward[edges.reward != 0])
             unit = float(paid.min()) if len(paid) else TINY
             reach = 2 * (paid.max(initial=0) + 16 * TINY) / float(1 - lmdp.criterion.discount)
-            ceiling[:cells] = reach
+            qmdp[:step_states] = reach
         self.model = Unrolled(
             first_edge=edges.first,
             target=edges.target,
-            passed=edges.passed.T.copy(),
+            discounted=edges.discounted.T.copy(),
             reward=edges.reward.T.copy(),
             choice=lmdp.menu[lmdp.schedule[self.layer], self.state],
-            next_row=np.minimum(self.layer + 1, len(lmdp.schedule) - self.endless) * states,
-            cell_at=cell_at.ravel(),
-            ceiling=ceiling,
-            cost=np.empty((cells, len(lmdp.actions), contexts)),
-            at_stake=np.full(ceiling.shape, self.endless),
+            next_row=np.minimum(self.layer + 1, len(lmdp.schedule) - self.infinite_horizon)
+            * states,
+            step_state_at=step_state_at.ravel(),
+            qmdp=qmdp,
+            bellman_gap=np.empty((step_states, len(lmdp.actions), contexts)),
+            at_stake=np.full(qmdp.shape, self.infinite_horizon),
         )
-        lower_ceilings(self.model, self.control, unit, sizes)
+        compute_qmdp(self.model, self.control, unit, sizes)
         add_markov_policies(
             self.model,
             self.plans,
@@ -159,12 +164,12 @@ class Workspace:
             priors,
             -reach,
             unit,
-            np.empty(cells, np.int64),
+            np.empty(step_states, np.int64),
             self.scratches[0],
         )
         self.sizes, self.unit = sizes, unit
 
-    def add_roots(self, cells: Indices, beliefs: Floats) -> Roots | None:
+    def add_roots(self, step_states: Indices, beliefs: Floats) -> Roots | None:
         """Make points of unnormalised beliefs, or give None if the memory limit forbids it."""
         masses = beliefs.sum(axis=1)
         # A state where only contexts of weight 0 start still needs a policy, so any belief will do.
@@ -172,18 +177,20 @@ class Workspace:
         np.divide(beliefs, masses[:, None], shares, where=masses[:, None] > 0)
         first, done = self.pools["used"][POINTS], 0
         while True:
-            done += add_points(self.model, self.proof, self.pools, cells[done:], shares[done:])
-            if done == len(cells):
+            done += add_points(
+                self.model, self.proof, self.pools, step_states[done:], shares[done:]
+            )
+            if done == len(step_states):
                 break
             if not self.make_room():
                 return None
         known, size = (
-            float(np.vdot(beliefs, by[cells])) for by in (self.model.ceiling, self.sizes)
+            float(np.vdot(beliefs, by[step_states])) for by in (self.model.qmdp, self.sizes)
         )
         return Roots(np.arange(first, first + done), masses, known, size + self.unit)
 
     def add_starts(self, prior: Floats) -> Roots | None:
-        """The same for the beliefs at the start, whose cells come first."""
+        """The same for the beliefs at the start, whose step-states come first."""
         edges = self.lmdp.edges
         return self.add_roots(np.arange(len(edges.opening)), edges.initial.T[edges.opening] * prior)
 
@@ -192,7 +199,7 @@ class Workspace:
         rows = tables.INVERSE + min(contexts, MOST_TIGHT_ROWS)
         width = max(contexts + 2 * MOST_PIVOTS, self.lmdp.edges.widest)
         reals = np.zeros((rows, max(contexts, BLOCK) + 8))
-        return Scratch(reals, np.zeros((tables.WHOLE_ROWS, width + 8), np.int64), contexts)
+        return Scratch(reals, np.zeros((tables.INTEGER_ROWS, width + 8), np.int64), contexts)
 
     def _bytes(self, rows: list[int]) -> int:
         return sum(count * size for count, size in zip(rows, self._charges, strict=True))
@@ -208,10 +215,14 @@ class Workspace:
     def _bundle(self) -> None:
         arrays = self._arrays
         points, belief, claims, order = arrays[POINTS]
-        hull = Shelves(self._hull, *arrays[HULL])
-        self.proof = Proof(points, belief, claims, arrays[COVERS][0], arrays[TERMS][0], order, hull)
+        hull = VectorSets(self._hull, *arrays[HULL])
+        self.proof = Proof(
+            points, belief, claims, arrays[INTERPOLATIONS][0], arrays[TERMS][0], order, hull
+        )
         nodes, values = arrays[NODES]
-        self.plans = Plans(nodes, values, arrays[LINKS][0], Shelves(self._menu, *arrays[MENU]))
+        self.plans = Plans(
+            nodes, values, arrays[LINKS][0], VectorSets(self._alpha_vectors, *arrays[ALPHA_VECTORS])
+        )
 
     def make_room(self) -> bool:
         """Grow the pools that are filling up. False if one is full and cannot grow."""
@@ -247,7 +258,7 @@ def _charges(row_bytes: list[int], contexts: int, actions: int) -> list[int]:
     # In numbers of 8 bytes: what the certificate keeps, and what extracting and checking add.
     numbers = {
         POINTS: (2 + contexts, 2 + contexts, 3 * actions),
-        COVERS: (4, 0, 9),
+        INTERPOLATIONS: (4, 0, 9),
         TERMS: (2, 0, 5),
         NODES: (4 + contexts, 3 + contexts, 3 * contexts),
         LINKS: (2, 0, 0),

@@ -16,7 +16,7 @@ from verilmdp.model.errors import InputError
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
 from verilmdp.planning.results import Solution
-from verilmdp.planning.search import sweeps
+from verilmdp.planning.search import iterations
 from verilmdp.planning.solve import solve
 from verilmdp.policies.completion import complete
 from verilmdp.policies.compression.controllers import Board
@@ -109,7 +109,7 @@ def compress(
         if solution is None or solution.certificate.objective != "mean":
             policy = policy or (solution.policy if solution else None)
             seconds = SOLVING_SECONDS if time_limit is None else time_limit * SOLVING_SHARE
-            supervisor.load(sweeps.load)
+            supervisor.load(iterations.load)
             solution = solve(model, gap=gap, time_limit=seconds)
         large = policy or solution.policy
         supervisor.reserve_share(CLOSING_SHARE)

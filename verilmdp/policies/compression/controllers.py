@@ -19,7 +19,7 @@ from verilmdp.model.lmdp import LMDP, UNAVAILABLE
 from verilmdp.model.policy import Policy
 from verilmdp.policies.compression.loops import back_up, mark_reached, step_back, step_forward
 
-SWEEPS_AT_ONCE = 32
+ITERATIONS_AT_ONCE = 32
 CALL_WORK = 3000
 """What one call into NumPy costs, in multiplications that it could have done."""
 
@@ -43,20 +43,22 @@ class Controller(NamedTuple):
 
 
 class Board:
-    """A model's laws by state, action and move. A move is an observation that can follow at some
-    step; unused moves have no chance and stay in the state."""
+    """A model's dynamics by state, action and move. A move is an observation that can follow at
+    some step; unused moves have probability 0 and stay in the state."""
 
     def __init__(self, model: LMDP) -> None:
-        edges, menu = model.edges, model.menu
-        self.model, self.is_endless = model, model.criterion.horizon is None
+        edges, choice_at = model.edges, model.menu
+        self.model, self.is_infinite = model, model.criterion.horizon is None
         self.layers, self.contexts = len(model.schedule), len(model.contexts)
         self.work = 0
         """Multiplications so far, roughly: a clock that gives the same result on every run."""
-        stages, states, actions = menu.shape
-        self.is_offered = (menu != UNAVAILABLE).any(axis=0)
+        stages, states, actions = choice_at.shape
+        self.is_offered = (choice_at != UNAVAILABLE).any(axis=0)
         self.is_offered[~self.is_offered.any(axis=1), 0] = True
-        usual = np.take_along_axis(menu, (menu != UNAVAILABLE).argmax(axis=2)[..., None], 2)
-        taken = np.where(menu == UNAVAILABLE, usual, menu)
+        usual = np.take_along_axis(
+            choice_at, (choice_at != UNAVAILABLE).argmax(axis=2)[..., None], 2
+        )
+        taken = np.where(choice_at == UNAVAILABLE, usual, choice_at)
         stage, state, action = np.nonzero(taken != UNAVAILABLE)
         choice = taken[stage, state, action]
         owner, edge = model.edges.of(choice)
@@ -64,7 +66,7 @@ class Board:
         keys, position = np.unique(pair * count + edges.observation[edge], return_inverse=True)
         move = position - np.searchsorted(keys, pair * count)
         self.width = int(move.max()) + 1
-        size = menu[0].size * max(self.width * stages, self.layers) * self.contexts
+        size = choice_at[0].size * max(self.width * stages, self.layers) * self.contexts
         limits.require_size("numbers to compress a policy", size, limits.TABLE_ENTRIES)
 
         shape, where = (states, actions, self.width), (state[owner], action[owner], move)
@@ -75,14 +77,14 @@ class Board:
         """[state] how many moves lead to it."""
         self.is_possible = np.zeros((stages, *shape), bool)
         self.is_possible[stage[owner], *where] = True
-        self.passed = np.zeros((*shape, stages, self.contexts))
-        self.passed[*where, stage[owner]] = edges.passed.T[edge]
+        self.discounted = np.zeros((*shape, stages, self.contexts))
+        self.discounted[*where, stage[owner]] = edges.discounted.T[edge]
         """[state, action, move, stage, context]"""
         reward = np.zeros((states, actions, stages, self.contexts))
         reward[state, action, stage] = edges.reward.T[choice]
         self.reward = reward.take(model.schedule, axis=2)
         """[state, action, layer, context], with the terminal reward in the last layer."""
-        final = self.passed[..., model.schedule[-1], :] * edges.terminal.T[self.target]
+        final = self.discounted[..., model.schedule[-1], :] * edges.terminal.T[self.target]
         self.reward[:, :, -1] += final.sum(axis=2)
         self.start = edges.initial.T[edges.opening] * edges.weights
         """[start state, context]"""
@@ -93,7 +95,7 @@ class Board:
         since, is_used = np.full((2, len(state)), -1), np.zeros((2, *link.shape), bool)
         since[0, entry] = 0
         given = state, action, np.ascontiguousarray(link), since, is_used
-        mark_reached(self.is_possible, self.model.schedule, self.is_endless, *given)
+        mark_reached(self.is_possible, self.model.schedule, self.is_infinite, *given)
         return np.maximum(*since) >= 0, is_used[0]
 
     def as_policy(self, controller: Controller) -> Policy:
@@ -150,26 +152,26 @@ class Trial:
         """The discounted sum over all the steps of the last layer, backwards or forwards."""
         board, (state, action, link, _) = self.board, self.controller
         nodes, contexts, stage = len(state), board.contexts, board.model.schedule[-1]
-        sweeps = int(log(1e-13) / log(max(float(board.model.criterion.discount), 1e-13))) + 1
-        swept = sweeps * (2 * link.size * contexts + CALL_WORK // 4)
+        iterations = int(log(1e-13) / log(max(float(board.model.criterion.discount), 1e-13))) + 1
+        swept = iterations * (2 * link.size * contexts + CALL_WORK // 4)
         solved = contexts * nodes**2 * (nodes + 200) // 40
         board.work += 2 * min(swept, solved) + 20 * CALL_WORK
 
-        def sweep(paid: Floats, is_forward: bool) -> Floats:
+        def iteration(paid: Floats, is_forward: bool) -> Floats:
             total, (begin, end) = paid, (0, -1) if is_forward else (-1, 0)
-            for _ in range(sweeps // SWEEPS_AT_ONCE + 1):
-                steps = np.repeat(paid[:, None], SWEEPS_AT_ONCE + 1, axis=1)
+            for _ in range(iterations // ITERATIONS_AT_ONCE + 1):
+                steps = np.repeat(paid[:, None], ITERATIONS_AT_ONCE + 1, axis=1)
                 steps[:, begin] = total
-                self._step(steps, np.full(SWEEPS_AT_ONCE, stage), is_forward)
+                self._step(steps, np.full(ITERATIONS_AT_ONCE, stage), is_forward)
                 total = steps[:, end]
             return total
 
         if swept < solved:
-            return sweep
+            return iteration
         places = (np.arange(nodes)[:, None] * nodes + link)[..., None]
         places = places + np.arange(contexts) * nodes**2
-        chances = board.passed[state, action, :, stage].ravel()
-        moves = np.bincount(places.ravel(), chances, contexts * nodes**2)
+        probabilities = board.discounted[state, action, :, stage].ravel()
+        moves = np.bincount(places.ravel(), probabilities, contexts * nodes**2)
         system = np.eye(nodes) - moves.reshape(contexts, nodes, nodes)
 
         def solve(paid: Floats, is_forward: bool) -> Floats:
@@ -181,13 +183,13 @@ class Trial:
     def _step(self, table: Floats, stages: Indices, is_forward: bool) -> None:
         state, action, link, _ = self.controller
         step = step_forward if is_forward else step_back
-        step(self.board.passed, stages, state, action, np.ascontiguousarray(link), table)
+        step(self.board.discounted, stages, state, action, np.ascontiguousarray(link), table)
 
     @cached_property
     def values(self) -> Floats:
         board, (state, action, link, _) = self.board, self.controller
         values = board.reward[state, action]
-        if board.is_endless:
+        if board.is_infinite:
             values[:, -1] = self._forever(values[:, -1], False)
         self._step(values, board.model.schedule, False)
         board.work += board.layers * link.size * board.contexts + 10 * CALL_WORK
@@ -199,7 +201,7 @@ class Trial:
         mass = np.zeros((len(state), board.layers, board.contexts))
         mass[entry, 0] = board.start
         self._step(mass, board.model.schedule, True)
-        if board.is_endless:
+        if board.is_infinite:
             mass[:, -1] = np.maximum(self._forever(mass[:, -1], True), 0)
         board.work += board.layers * link.size * board.contexts + 10 * CALL_WORK
         return mass
@@ -212,7 +214,10 @@ class Trial:
     def later(self) -> Floats:
         """The values at the layer after each."""
         later = np.empty(self.values.shape)
-        later[:, :-1], later[:, -1] = self.values[:, 1:], self.values[:, -1] * self.board.is_endless
+        later[:, :-1], later[:, -1] = (
+            self.values[:, 1:],
+            self.values[:, -1] * self.board.is_infinite,
+        )
         return later
 
     @cached_property
@@ -233,7 +238,7 @@ class Trial:
         return np.where(nodes >= 0, scores, -np.inf)
 
     @cached_property
-    def own_backups(self) -> Backups:
+    def current_backups(self) -> Backups:
         return self.backups(self.controller.state, self.occupancy, self.controller.action)
 
     def backups(self, state: Indices, beliefs: Floats, kept: Indices | None = None) -> Backups:
@@ -243,7 +248,7 @@ class Trial:
         links, earned = np.empty((len(at), actions, moves), np.int64), np.empty((len(at), actions))
         scores = np.full((len(at) * (kept is not None), moves, members.shape[1]), -np.inf)
         back_up(
-            board.passed,
+            board.discounted,
             board.model.schedule,
             board.reward.reshape(states, actions, -1),
             board.is_offered,

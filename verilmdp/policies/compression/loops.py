@@ -1,6 +1,6 @@
 """The compiled loops of the search over controllers.
 
-Values and masses are [node, layer, context]. `passed` is [state, action, move, stage, context].
+Values and masses are [node, layer, context]. `discounted` is [state, action, move, stage, context].
 The innermost loops are only as long as the contexts are many, so they make no views, and their
 positions are unsigned to spare the test for a negative index.
 """
@@ -17,41 +17,51 @@ _at = np.uint64
 
 @entry
 def step_back(
-    passed: Floats, stages: Indices, state: Indices, action: Indices, link: Indices, values: Floats
+    discounted: Floats,
+    stages: Indices,
+    state: Indices,
+    action: Indices,
+    link: Indices,
+    values: Floats,
 ) -> None:
     """Add to what each layer pays what the later ones do."""
     for layer in range(values.shape[1] - 2, -1, -1):
         stage, now, then = _at(stages[layer]), _at(layer), _at(layer + 1)
         for node in range(len(state)):
-            own, taken = _at(state[node]), _at(action[node])
+            here, taken = _at(state[node]), _at(action[node])
             for move in range(link.shape[1]):
                 after = _at(link[node, move])
                 for context in range(values.shape[2]):
-                    chance = passed[own, taken, move, stage, context]
-                    values[node, now, context] += chance * values[after, then, context]
+                    probability = discounted[here, taken, move, stage, context]
+                    values[node, now, context] += probability * values[after, then, context]
 
 
 @entry
 def step_forward(
-    passed: Floats, stages: Indices, state: Indices, action: Indices, link: Indices, mass: Floats
+    discounted: Floats,
+    stages: Indices,
+    state: Indices,
+    action: Indices,
+    link: Indices,
+    mass: Floats,
 ) -> None:
     """Pass the first layer's mass on to the later ones."""
     for layer in range(mass.shape[1] - 1):
         stage, then = _at(stages[layer]), _at(layer + 1)
         for node in range(len(state)):
-            own, taken = _at(state[node]), _at(action[node])
+            here, taken = _at(state[node]), _at(action[node])
             for move in range(link.shape[1]):
                 after = _at(link[node, move])
                 for context in range(mass.shape[2]):
-                    chance = passed[own, taken, move, stage, context]
-                    mass[after, then, context] += chance * mass[node, layer, context]
+                    probability = discounted[here, taken, move, stage, context]
+                    mass[after, then, context] += probability * mass[node, layer, context]
 
 
 @entry
 def mark_reached(
     is_possible: Flags,
     stages: Indices,
-    is_endless: bool,
+    is_infinite: bool,
     state: Indices,
     action: Indices,
     link: Indices,
@@ -60,7 +70,7 @@ def mark_reached(
 ) -> None:
     """`since[layer % 2]` is `layer` at the nodes met there; the caller fills in layer 0."""
     layer, last, has_grown = 0, len(stages) - 1, True
-    while has_grown and (layer < last or is_endless):
+    while has_grown and (layer < last or is_infinite):
         stage, has_grown = stages[min(layer, last)], False
         # Once the rules stay the same, a link needs following only once.
         is_settled = len(is_possible) == 1 or layer > last
@@ -84,7 +94,7 @@ def _dot(left: Floats, right: Floats, begin: int, end: int) -> float:
 
 @entry
 def back_up(
-    passed: Floats,
+    discounted: Floats,
     stages: Indices,
     reward: Floats,
     is_offered: Flags,
@@ -105,23 +115,23 @@ def back_up(
     node of its state. In `reward`, `later` and `beliefs`, layers and contexts are one axis.
     `arriving` is room for a row.
     """
-    contexts = passed.shape[4]
+    contexts = discounted.shape[4]
     for belief in range(len(state)):
-        own, mass, begin, end = _at(state[belief]), beliefs[belief], 0, beliefs.shape[1]
+        here, mass, begin, end = _at(state[belief]), beliefs[belief], 0, beliefs.shape[1]
         # Many nodes occur at only a few steps.
         while begin < end and mass[begin] == 0:
             begin += 1
         while begin < end and mass[end - 1] == 0:
             end -= 1
         for action in range(target.shape[1]):
-            total = _dot(mass, reward[own, action], begin, end)
+            total = _dot(mass, reward[here, action], begin, end)
             for move in range(target.shape[2]):
                 for layer in range(begin // contexts, (end + contexts - 1) // contexts):
                     stage, first = _at(stages[layer]), layer * contexts
                     for context in range(contexts):
                         at = _at(first + context)
-                        arriving[at] = mass[at] * passed[own, action, move, stage, context]
-                best, options = -math.inf, members[target[own, action, move]]
+                        arriving[at] = mass[at] * discounted[here, action, move, stage, context]
+                best, options = -math.inf, members[target[here, action, move]]
                 links[belief, action, move] = options[0]
                 for k in range(len(options)):
                     if options[k] < 0:
@@ -132,4 +142,4 @@ def back_up(
                     if score > best:
                         best, links[belief, action, move] = score, options[k]
                 total += best
-            earned[belief, action] = total if is_offered[own, action] else -math.inf
+            earned[belief, action] = total if is_offered[here, action] else -math.inf

@@ -27,20 +27,20 @@ def seeded(board: Board, source: Completed, most: int) -> Trial:
 
     def likest(states: Indices, beliefs: Floats) -> Indices:
         found = np.empty(len(states), np.int64)
-        for own in np.unique(states):
-            nodes = np.flatnonzero(state == own)
-            found[states == own] = nodes[
-                (np.sqrt(beliefs[states == own]) @ roots[nodes].T).argmax(1)
+        for here in np.unique(states):
+            nodes = np.flatnonzero(state == here)
+            found[states == here] = nodes[
+                (np.sqrt(beliefs[states == here]) @ roots[nodes].T).argmax(1)
             ]
         return found
 
-    arriving = belief[:, None] * board.passed[state, action].mean(axis=2)
+    arriving = belief[:, None] * board.discounted[state, action].mean(axis=2)
     link = likest(board.target[state, action].ravel(), arriving.reshape(-1, board.contexts))
     link = link.reshape(len(state), -1)
-    own = np.flatnonzero((number[source.owner] >= 0) & (number[policy.link_node] >= 0))
-    node = number[source.owner[own]]
-    move = board.observation[state[node], action[node]] == policy.link_observation[own, None]
-    link[node, move.argmax(axis=1)] = number[policy.link_node[own]]
+    inside = np.flatnonzero((number[source.owner] >= 0) & (number[policy.link_node] >= 0))
+    node = number[source.owner[inside]]
+    move = board.observation[state[node], action[node]] == policy.link_observation[inside, None]
+    link[node, move.argmax(axis=1)] = number[policy.link_node[inside]]
     opening = board.model.edges.opening
     entry = number[policy.entry[np.searchsorted(policy.state[policy.entry], opening)]]
     entry = np.where(entry < 0, likest(opening, board.start), entry)
@@ -63,7 +63,7 @@ def _improved_once(trial: Trial) -> Trial | None:
     if trial.entry_scores.max(axis=1).sum() > trial.value + least:
         entry = trial.members[state[entry], trial.entry_scores.argmax(axis=1)]
         return Trial(board, Controller(state, action, link, entry))
-    best = trial.own_backups
+    best = trial.current_backups
     gain = best.earned - _dots(trial.occupancy, trial.values)
     order = np.argsort(-gain, kind="stable")[: np.count_nonzero(gain > least)]
     # The gains hold to first order only, so each group of changes is tried before it is kept.
@@ -82,9 +82,9 @@ class Removals:
 
     def __init__(self, trial: Trial) -> None:
         self.trial, (state, _, link, entry) = trial, trial.controller
-        own = trial.own_backups.scores
+        scores_now = trial.current_backups.scores
         # The entries are links too, from no node.
-        self._scores = np.vstack([own.reshape(link.size, -1), trial.entry_scores])
+        self._scores = np.vstack([scores_now.reshape(link.size, -1), trial.entry_scores])
         self._after = np.append(link, entry)
         self._options = trial.members[state[self._after]]
         is_current = self._options == self._after[:, None]
@@ -141,10 +141,10 @@ class Removals:
 def grown(trial: Trial, count: int, random: np.random.Generator) -> Trial:
     """Give some links a new node of their own, mostly those that gain most by it."""
     board, (state, action, link, entry) = trial.board, trial.controller
-    flow = trial.occupancy[:, None] * board.passed[state, action][:, :, board.model.schedule]
+    flow = trial.occupancy[:, None] * board.discounted[state, action][:, :, board.model.schedule]
     beliefs = np.zeros((link.size + len(entry), board.layers, board.contexts))
     beliefs[: link.size, 1:] = flow.reshape(link.size, board.layers, -1)[:, :-1]
-    beliefs[: link.size, -1] += flow[:, :, -1].reshape(link.size, -1) * board.is_endless
+    beliefs[: link.size, -1] += flow[:, :, -1].reshape(link.size, -1) * board.is_infinite
     beliefs[link.size :, 0] = board.start
     after = np.append(link, entry)
     mass = beliefs.sum(axis=(1, 2))

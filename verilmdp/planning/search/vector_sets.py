@@ -1,9 +1,17 @@
-"""Taking room from pools, and finding the best column of a shelf: the search's innermost loop."""
+"""Taking room from pools, and finding the best vector of a set: the search's innermost loop."""
 
 import numpy as np
 
 from verilmdp.model.indexing import Floats
-from verilmdp.planning.search.tables import NONE, PRICE, PRICED, SCORES, Records, Scratch, Shelves
+from verilmdp.planning.search.tables import (
+    NONE,
+    PRICE,
+    PRICED,
+    SCORES,
+    Records,
+    Scratch,
+    VectorSets,
+)
 from verilmdp.runtime.compilation import inlined, kernel, lesser, matrix_at, pasted
 
 BLOCK = 256
@@ -23,33 +31,35 @@ def take(pools: Records, which: int, amount: int) -> int:
 
 
 @pasted
-def rows_of(shelves: Shelves, cell: int) -> Floats:
-    """The cell's shelf as a matrix [row, slot]; slots past its count are free."""
-    shelf, height = shelves.shelf[cell], shelves.numbers.shape[1]
-    rows: Floats = matrix_at(shelves.numbers, shelf["offset"] * height, height, shelf["capacity"])
+def rows_of(vector_sets: VectorSets, step_state: int) -> Floats:
+    """The step-state's vector set as a matrix [row, slot]; slots past its count are free."""
+    vector_set, height = vector_sets.vector_set[step_state], vector_sets.numbers.shape[1]
+    rows: Floats = matrix_at(
+        vector_sets.numbers, vector_set["offset"] * height, height, vector_set["capacity"]
+    )
     return rows
 
 
 @kernel
-def make_slot(shelves: Shelves, pools: Records, which: int, cell: int) -> bool:
-    """See that the cell's shelf has a free slot, moving it to a larger place if need be."""
-    shelf = shelves.shelf[cell]
-    if shelf["count"] < shelf["capacity"]:
+def make_slot(vector_sets: VectorSets, pools: Records, which: int, step_state: int) -> bool:
+    """See that the step-state's vector set has a free slot, by moving it if need be."""
+    vector_set = vector_sets.vector_set[step_state]
+    if vector_set["count"] < vector_set["capacity"]:
         return True
-    capacity = max(4, 2 * shelf["capacity"])
+    capacity = max(4, 2 * vector_set["capacity"])
     # A row length near a power of two would put every row in the same cache set.
     capacity += 8 * (capacity % 128 == 0)
     offset = take(pools, which, capacity)
     if offset == NONE:
         return False
-    old, old_offset = rows_of(shelves, cell), shelf["offset"]
-    shelf["offset"], shelf["capacity"] = offset, capacity
-    new = rows_of(shelves, cell)
+    old, old_offset = rows_of(vector_sets, step_state), vector_set["offset"]
+    vector_set["offset"], vector_set["capacity"] = offset, capacity
+    new = rows_of(vector_sets, step_state)
     for row in range(len(new)):
-        for slot in range(shelf["count"]):
+        for slot in range(vector_set["count"]):
             new[row, slot] = old[row, slot]
-    for slot in range(shelf["count"]):
-        shelves.owner[offset + slot] = shelves.owner[old_offset + slot]
+    for slot in range(vector_set["count"]):
+        vector_sets.owner[offset + slot] = vector_sets.owner[old_offset + slot]
     return True
 
 
@@ -58,7 +68,7 @@ def column_sum(matrix: Floats, slot: int, terms: int, scratch: Scratch) -> float
     """The sum over the first `terms` PRICED rows of their PRICE times the slot's entry."""
     score = 0.0
     for i in range(terms):
-        row = np.uint64(scratch.whole[PRICED, i])
+        row = np.uint64(scratch.integers[PRICED, i])
         score += scratch.reals[PRICE, i] * matrix[row, np.uint64(slot)]
     return score
 
@@ -68,7 +78,7 @@ def least_column(
     matrix: Floats, begin: int, end: int, least: float, terms: int, scratch: Scratch
 ) -> tuple[int, float]:
     """The slot of least `column_sum` in at most a BLOCK, or NONE if none is below `least`."""
-    best, size, reals, whole = NONE, end - begin, scratch.reals, scratch.whole
+    best, size, reals, integers = NONE, end - begin, scratch.reals, scratch.integers
     if size <= FEW:
         for slot in range(begin, end):
             score = column_sum(matrix, slot, terms, scratch)
@@ -79,8 +89,8 @@ def least_column(
     for i in range(0, terms, 4):
         # Four rows a pass; where fewer remain, the last is repeated with weight 0.
         j, k, n = min(i + 1, terms - 1), min(i + 2, terms - 1), min(i + 3, terms - 1)
-        a, b = np.uint64(whole[PRICED, i]), np.uint64(whole[PRICED, j])
-        c, d = np.uint64(whole[PRICED, k]), np.uint64(whole[PRICED, n])
+        a, b = np.uint64(integers[PRICED, i]), np.uint64(integers[PRICED, j])
+        c, d = np.uint64(integers[PRICED, k]), np.uint64(integers[PRICED, n])
         u, v = reals[PRICE, i], reals[PRICE, j] * (j > i)
         w, x = reals[PRICE, k] * (k > j), reals[PRICE, n] * (n > k)
         lowest = least

@@ -1,4 +1,4 @@
-"""Every model on a grid, by trying all chances for one letter after another, in whole numbers."""
+"""Every model on a grid, by trying all probabilities for one item-outcome after another."""
 
 import math
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from verilmdp.conventions.facts import Facts
-from verilmdp.conventions.weight_grids import all_weights, can_sweep
+from verilmdp.conventions.weight_grids import all_weights, can_enumerate
 from verilmdp.model import limits
 from verilmdp.model.errors import CertificateError
 from verilmdp.model.indexing import Indices, Integers
@@ -26,34 +26,40 @@ class _Test(NamedTuple):
 
 
 def survivors(
-    facts: Facts, question: Question, letters: Indices
+    facts: Facts, question: Question, item_outcomes: Indices
 ) -> Iterator[tuple[list[int], Indices]]:
-    """The weights and [step, context] chances that meet all moments of these letters."""
-    order = letters.tolist()
+    """The weights and [step, context] probabilities that meet these item-outcomes' moments."""
+    order = item_outcomes.tolist()
     if len(set(facts.product(tuple(order)))) != len(order) or not order:
-        raise CertificateError("a sweep needs distinct letters")
-    weights = all_weights(question) if can_sweep(question) else None
+        raise CertificateError("an enumeration needs distinct item-outcomes")
+    weights = all_weights(question) if can_enumerate(question) else None
     if weights is None or question.grid is None:
-        raise CertificateError("a sweep needs grids for chances and weights that are small enough")
-    sweep = _Sweep(facts, order, question.grid, weights[0])
+        raise CertificateError("an enumeration needs small grids of probabilities and weights")
+    enumeration = _Enumeration(facts, order, question.grid, weights[0])
     for shares in weights:
-        yield from ((shares, chances) for chances in sweep.run(shares))
+        yield from ((shares, probabilities) for probabilities in enumeration.run(shares))
 
 
-class _Sweep:
+class _Enumeration:
     def __init__(self, facts: Facts, order: list[int], grid: int, shares: list[int]) -> None:
         self.grid, self.outcomes = grid, facts.outcomes
-        items = [letter // facts.outcomes for letter in order]
+        items = [item_outcome // facts.outcomes for item_outcome in order]
         self.same_item = [[t for t in range(s) if items[t] == item] for s, item in enumerate(items)]
         self.tests: list[list[_Test]] = [[] for _ in order]
-        step_of, largest = {letter: step for step, letter in enumerate(order)}, sum(shares)
+        step_of, largest = (
+            {item_outcome: step for step, item_outcome in enumerate(order)},
+            sum(shares),
+        )
         for key in sorted(facts.over(order), key=len):
-            steps, scale = sorted(step_of[letter] for letter in key), sum(shares) * grid ** len(key)
+            steps, scale = (
+                sorted(step_of[item_outcome] for item_outcome in key),
+                sum(shares) * grid ** len(key),
+            )
             power, (low, high, below) = steps.count(steps[-1]), facts[key]
             ends = -(-low * scale // below), high * scale // below
             self.tests[steps[-1]].append(_Test(steps[:-power], power, *ends))
             largest = max(largest, scale)
-        # Doubles hold whole numbers below 2^53 exactly, and multiply matrices fastest.
+        # Doubles hold integers below 2^53 exactly, and multiply matrices fastest.
         self.kind = np.float64 if largest < 2**53 else object
         self.vectors = np.indices((grid + 1,) * len(shares)).reshape(len(shares), -1)
         self.vectors = self.vectors.astype(self.kind)
@@ -64,8 +70,8 @@ class _Sweep:
         means = weights @ self.vectors
         waiting = [np.zeros((1, 0, len(shares)), self.kind)]
         while waiting:
-            held = sum(own.size for own in waiting)
-            limits.require_size("numbers that a sweep holds", held, limits.TABLE_ENTRIES)
+            held = sum(each.size for each in waiting)
+            limits.require_size("numbers that an enumeration holds", held, limits.TABLE_ENTRIES)
             partial = waiting.pop()
             step = partial.shape[1]
             if step == len(self.tests):
@@ -84,7 +90,7 @@ class _Sweep:
             waiting += [extended] * (len(extended) > 0)
 
     def _domain(self, step: int, weights: Integers, means: Integers) -> Integers:
-        """[context, vector] the chances that meet the letter's own moments."""
+        """[context, vector] the probabilities that meet the item-outcome's own moments."""
         domain = self.vectors
         for earlier, power, low, high in self.tests[step]:
             if not earlier:
@@ -126,7 +132,7 @@ def _power(numbers: Integers, exponent: int) -> Integers:
 
 
 def _in_order(partial: Integers, shares: list[int]) -> Integers:
-    """Contexts of equal weight can trade places, so keep those whose chances never rise."""
+    """Contexts of equal weight can trade places, so keep those whose probabilities never rise."""
     for context in range(len(shares) - 1):
         if shares[context] == shares[context + 1] and len(partial):
             ahead, behind = partial[:, :, context], partial[:, :, context + 1]

@@ -1,4 +1,13 @@
-"""The search's main loop: sweeps of flow and backups, under a falling threshold."""
+"""The point-based search: it closes the gap between two bounds, as HSVI and SARSOP do.
+
+Both bounds are kept as regret, the distance below the QMDP value (Littman, Cassandra and Kaelbling,
+1995). The alpha vectors of policy nodes bound the optimal value from below (`policies`). Belief
+points with interpolation bound it from above (`regrets`, `packing`).
+
+SARSOP (Kurniawati, Hsu and Lee, 2008) samples one path of beliefs at a time. Here each iteration
+pushes the probability of all paths forward at once (`flow`), and then backs up both bounds at the
+points that it reached. A threshold decides which beliefs become points, and falls as the gap does.
+"""
 
 import math
 from collections.abc import Callable
@@ -31,15 +40,16 @@ FASTEST_FALL, SLOWEST_FALL = 0.4, 0.8
 FALL_EXPONENT = 2.5
 # While less of the gap than this is tolerated error, backups are behind and the threshold waits.
 TOLERATED_SHARE = 0.7
-# It falls all the same once a sweep adds few points, or after so many sweeps that gain nothing.
+# It falls all the same once an iteration adds few points, or after so many iterations that gain
+# nothing.
 SETTLED_GROWTH = 0.1
 PATIENCE = 10
-# This many such sweeps mean that floats cannot see what is left of the gap.
+# This many such iterations mean that floats cannot see what is left of the gap.
 STALLED = 1000
 # Cautious guesses, for what a time limit holds back.
 CHECK_SECONDS_PER_TERM = 3e-9
 WRITE_SECONDS_PER_BYTE = 3e-9
-LONG_SWEEP_SECONDS = 0.002
+LONG_ITERATION_SECONDS = 0.002
 LONG_SET_UP_WORK = 1_000_000
 
 
@@ -57,7 +67,7 @@ def load() -> bool:
 
     def run() -> None:
         search = trivial_search()
-        search.sweep(lambda *_: 0)
+        search.iteration(lambda *_: 0)
         search.certificate()
         search.mean_model_regrets()
 
@@ -85,7 +95,7 @@ class Search:
         """What the check will take on top of the float proof."""
         job.supervisor.on_stop(lambda: control["stop"].fill(1))
         self.steps = model.criterion.horizon or 1 / float(1 - model.criterion.discount)
-        work = model.edges.passed.size * (model.criterion.horizon or 30 * self.steps)
+        work = model.edges.discounted.size * (model.criterion.horizon or 30 * self.steps)
         self._is_large = work > LONG_SET_UP_WORK
         (self.work,) = job.supervisor.run(
             lambda: Workspace(model, prior, control, job.memory), long=self._is_large
@@ -93,12 +103,12 @@ class Search:
         self.focus(self.work.add_starts(prior))
 
     def mean_model_regrets(self) -> Floats:
-        """[context] how far the mean model's policy falls below the context's own optimum."""
+        """[context] how far the mean model's policy falls below the context's optimal value."""
         work, edges = self.work, self.work.lmdp.edges
         (values,) = self.supervisor.run(
             lambda: mean_model_values(work, edges.weights), long=self._is_large
         )
-        lost = work.model.ceiling[: len(values)] - values
+        lost = work.model.qmdp[: len(values)] - values
         return np.asarray((edges.initial.T[edges.opening] * lost).sum(axis=0))
 
     def focus(self, roots: Roots | None) -> bool:
@@ -114,20 +124,20 @@ class Search:
         return True
 
     def refine(self, allowed: Allowance, certificate: Callable[[], Certificate]) -> bool:
-        """Sweep until the gap is `allowed`, or False if stopped. Progress shows `certificate`."""
+        """Iterate until the gap is `allowed`, or False if stopped. Progress shows `certificate`."""
         # The checker's bounds are wider by a few more roundings.
         while self.upper - self.lower > self._goal(allowed) - self.rounding / 2:
             self.job.supervisor.reserve = self.proof_seconds()
             if self.supervisor.has_stopped():
                 return False
             self.job.report(certificate)
-            self.sweep(allowed)
+            self.iteration(allowed)
         return True
 
     def _goal(self, allowed: Allowance) -> float:
         return max(allowed(self.lower, self.upper), self.rounding)
 
-    def sweep(self, allowed: Allowance) -> None:
+    def iteration(self, allowed: Allowance) -> None:
         """Refine both bounds once, and set the threshold for the next time."""
         work, state, supervisor = self.work, self.state, self.supervisor
         began, points, width = perf_counter(), work.pools["used"][POINTS], self.upper - self.lower
@@ -135,7 +145,7 @@ class Search:
         # The two touch different data, so the result is the same on one core or two.
         supervisor.run(self._raise_regrets, self._improve_policies, long=self._is_long)
         self.visited += int(state["visits"])
-        self._is_long = perf_counter() - began > LONG_SWEEP_SECONDS
+        self._is_long = perf_counter() - began > LONG_ITERATION_SECONDS
         self._measure()
         remaining, goal = self.upper - self.lower, self._goal(allowed)
         if remaining <= goal - self.rounding / 2:
@@ -175,7 +185,7 @@ class Search:
 
     def _flow(self) -> None:
         work, (points, masses, *_) = self.work, self.roots
-        self.state["sweep"] += 1
+        self.state["iteration"] += 1
         push_flow(
             work.model,
             work.proof,
@@ -193,7 +203,7 @@ class Search:
 
     def _improve_policies(self) -> None:
         work = self.work
-        for _ in range(2 if work.endless else 1):
+        for _ in range(2 if work.infinite_horizon else 1):
             improve_policies(
                 work.model, work.proof, work.plans, work.pools, work.control, work.scratches[1]
             )

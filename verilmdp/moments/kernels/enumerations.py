@@ -1,6 +1,6 @@
-"""Depth-first search on the grid: all chances of one letter, for every context, at each step.
+"""Depth-first search on the grid: each step fixes one item-outcome's probability in every context.
 
-Chances and weights are whole numbers held in floats. A test is a moment, due at the step that
+Probabilities and weights are integers held in floats. A test is a moment, due at the step that
 completes it. The search can be paused after any model, or when its work runs out.
 """
 
@@ -13,7 +13,7 @@ from verilmdp.runtime.compilation import entry, inlined, pasted
 EXHAUSTED, FOUND, PAUSED, FULL = range(4)
 # Entries of `state`.
 WEIGHTS, STEP, DEEPEST, POOLED, WORK = range(5)
-# Columns of `steps`. A step's tests are those of its letter alone, then the others.
+# Columns of `steps`. A step's tests are those of its item-outcome alone, then the others.
 FIRST_TEST, FIRST_JOINT, ITEM, IS_LAST, DOMAIN, DOMAIN_END, NEXT, NEXT_END = range(8)
 UNBUILT = -1
 
@@ -22,10 +22,10 @@ class Space(NamedTuple):
     grid: float
     steps: Indices
     tests: Indices
-    """[test, place] the steps of its letters, in falling order and filled up with -1."""
+    """[test, place] the steps of its item-outcomes, in falling order and filled up with -1."""
     ends: Floats
     state: Indices
-    chances: Floats
+    probabilities: Floats
     """[step, context]; then a row each for the weights, a test's factors and the room left."""
     pool: Floats
     """[context, vector] the domains of the steps; the last row is for sums."""
@@ -40,12 +40,12 @@ def advance(
     tests: Indices,
     ends: Floats,
     state: Indices,
-    chances: Floats,
+    probabilities: Floats,
     pool: Floats,
     stack: Indices,
     weights: Floats,
 ) -> int:
-    space = Space(grid, steps, tests, ends, state, chances, pool, stack)
+    space = Space(grid, steps, tests, ends, state, probabilities, pool, stack)
     length, contexts = len(steps) - 1, weights.shape[1]
     while state[WORK] > 0:
         step = state[STEP]
@@ -54,7 +54,7 @@ def advance(
             if state[WEIGHTS] == len(weights):
                 return EXHAUSTED
             for context in range(contexts):
-                chances[length, context] = weights[state[WEIGHTS], context]
+                probabilities[length, context] = weights[state[WEIGHTS], context]
             for at in range(length):
                 steps[at, DOMAIN] = UNBUILT
             state[POOLED] = 0
@@ -65,7 +65,7 @@ def advance(
             steps[step, NEXT] += 1
             if not steps[step, IS_LAST]:
                 for context in range(contexts):
-                    chances[step, context] = pool[context, stack[steps[step, NEXT] - 1]]
+                    probabilities[step, context] = pool[context, stack[steps[step, NEXT] - 1]]
             if not _is_in_order(space, step):
                 continue
             if step == length - 1:
@@ -78,14 +78,14 @@ def advance(
 
 @pasted
 def _is_in_order(space: Space, step: int) -> bool:
-    chances, weights = space.chances, len(space.steps) - 1
-    for m in range(chances.shape[1] - 1):
+    probabilities, weights = space.probabilities, len(space.steps) - 1
+    for m in range(probabilities.shape[1] - 1):
         if (
-            chances[weights, m] == chances[weights, m + 1]
-            and chances[step, m] < chances[step, m + 1]
+            probabilities[weights, m] == probabilities[weights, m + 1]
+            and probabilities[step, m] < probabilities[step, m + 1]
         ):
             earlier = 0
-            while earlier < step and chances[earlier, m] == chances[earlier, m + 1]:
+            while earlier < step and probabilities[earlier, m] == probabilities[earlier, m + 1]:
                 earlier += 1
             if earlier == step:
                 return False
@@ -95,11 +95,11 @@ def _is_in_order(space: Space, step: int) -> bool:
 @inlined
 def _holds(space: Space, test: int) -> bool:
     total = 0.0
-    for context in range(space.chances.shape[1]):
-        term = space.chances[len(space.steps) - 1, context]
+    for context in range(space.probabilities.shape[1]):
+        term = space.probabilities[len(space.steps) - 1, context]
         for place in range(space.tests.shape[1]):
             if space.tests[test, place] >= 0:
-                term *= space.chances[space.tests[test, place], context]
+                term *= space.probabilities[space.tests[test, place], context]
         total += term
     return bool(space.ends[test, 0] <= total <= space.ends[test, 1])
 
@@ -107,19 +107,19 @@ def _holds(space: Space, test: int) -> bool:
 @pasted
 def _enter(space: Space, step: int) -> bool:
     """List the vectors that pass the step's tests. False if the pool is too small."""
-    steps, chances, contexts = space.steps, space.chances, space.chances.shape[1]
+    steps, probabilities, contexts = space.steps, space.probabilities, space.probabilities.shape[1]
     room, shares_item = len(steps) + 1, False
     for context in range(contexts):
-        chances[room, context] = space.grid
+        probabilities[room, context] = space.grid
     for earlier in range(step):
         if steps[earlier, ITEM] == steps[step, ITEM]:
             shares_item = True
             for context in range(contexts):
-                chances[room, context] -= chances[earlier, context]
+                probabilities[room, context] -= probabilities[earlier, context]
     space.state[WORK] -= 40
     if steps[step, IS_LAST]:
         for context in range(contexts):
-            chances[step, context] = chances[room, context]
+            probabilities[step, context] = probabilities[room, context]
         test = steps[step, FIRST_TEST]
         while test < steps[step + 1, FIRST_TEST] and _holds(space, test):
             test += 1
@@ -133,7 +133,7 @@ def _enter(space: Space, step: int) -> bool:
         for at in range(first, end):
             fits = True
             for context in range(contexts):
-                fits &= space.pool[context, space.stack[at]] <= chances[room, context]
+                fits &= space.pool[context, space.stack[at]] <= probabilities[room, context]
             space.stack[kept] = space.stack[at]
             kept += fits
         end = kept
@@ -143,40 +143,42 @@ def _enter(space: Space, step: int) -> bool:
 
 @pasted
 def _build_domain(space: Space, step: int) -> bool:
-    """Count through all contexts' chances but the first, which the letter's mean confines."""
-    steps, chances, pool = space.steps, space.chances, space.pool
-    contexts, weights, count = chances.shape[1], len(steps) - 1, space.state[POOLED]
+    """Count through all contexts' probabilities but the first, which the mean confines."""
+    steps, probabilities, pool = space.steps, space.probabilities, space.pool
+    contexts, weights, count = probabilities.shape[1], len(steps) - 1, space.state[POOLED]
     first, joint = steps[step, FIRST_TEST], steps[step, FIRST_JOINT]
     has_mean = first < joint and (space.tests.shape[1] == 1 or space.tests[first, 1] < 0)
-    has_mean = has_mean and chances[weights, 0] > 0
+    has_mean = has_mean and probabilities[weights, 0] > 0
     for context in range(contexts):
-        chances[step, context] = 0
+        probabilities[step, context] = 0
     others, context = 0.0, 0
     while context < contexts:
         low, high = 0.0, space.grid
         if has_mean:
-            low = max(low, math.ceil((space.ends[first, 0] - others) / chances[weights, 0] - 1e-9))
-            high = min(high, (space.ends[first, 1] - others) / chances[weights, 0] + 1e-9)
+            low = max(
+                low, math.ceil((space.ends[first, 0] - others) / probabilities[weights, 0] - 1e-9)
+            )
+            high = min(high, (space.ends[first, 1] - others) / probabilities[weights, 0] + 1e-9)
         while low <= high:
-            chances[step, 0], test = low, first
+            probabilities[step, 0], test = low, first
             while test < joint and _holds(space, test):
                 test += 1
             if test == joint:
                 if count == pool.shape[1]:
                     return False
                 for m in range(contexts):
-                    pool[m, count] = chances[step, m]
+                    pool[m, count] = probabilities[step, m]
                 count += 1
             low += 1
         space.state[WORK] -= 10
         context = 1
-        while context < contexts and chances[step, context] == space.grid:
-            others -= space.grid * chances[weights, context]
-            chances[step, context] = 0
+        while context < contexts and probabilities[step, context] == space.grid:
+            others -= space.grid * probabilities[weights, context]
+            probabilities[step, context] = 0
             context += 1
         if context < contexts:
-            chances[step, context] += 1
-            others += chances[weights, context]
+            probabilities[step, context] += 1
+            others += probabilities[weights, context]
     steps[step, DOMAIN], steps[step, DOMAIN_END] = space.state[POOLED], count
     space.state[POOLED] = count
     return True
@@ -185,8 +187,8 @@ def _build_domain(space: Space, step: int) -> bool:
 @pasted
 def _filter(space: Space, step: int) -> int:
     """Put the domain's vectors that pass the joint tests on the stack. Returns where they end."""
-    steps, chances, pool, stack = space.steps, space.chances, space.pool, space.stack
-    contexts, factors = chances.shape[1], len(steps)
+    steps, probabilities, pool, stack = space.steps, space.probabilities, space.pool, space.stack
+    contexts, factors = probabilities.shape[1], len(steps)
     first, end = steps[step, DOMAIN], steps[step, DOMAIN_END]
     is_listed = False
     for test in range(steps[step, FIRST_JOINT], steps[step + 1, FIRST_TEST]):
@@ -194,19 +196,19 @@ def _filter(space: Space, step: int) -> int:
         while space.tests[test, power] == step:
             power += 1
         for context in range(contexts):
-            factor = chances[factors - 1, context]
+            factor = probabilities[factors - 1, context]
             for place in range(power, space.tests.shape[1]):
                 if space.tests[test, place] >= 0:
-                    factor *= chances[space.tests[test, place], context]
-            chances[factors, context] = factor
+                    factor *= probabilities[space.tests[test, place], context]
+            probabilities[factors, context] = factor
         low, high, kept = space.ends[test, 0], space.ends[test, 1], first
         if power == 1 and not is_listed:
             # Slices from 0 let the compiler drop its test for negative indices, and vectorise.
             sums = pool[contexts, first:end]
             for context in range(contexts):
-                own, factor = pool[context, first:end], chances[factors, context]
+                values, factor = pool[context, first:end], probabilities[factors, context]
                 for at in range(len(sums)):
-                    sums[at] = factor * own[at] + (sums[at] if context else 0.0)
+                    sums[at] = factor * values[at] + (sums[at] if context else 0.0)
             for at in range(len(sums)):
                 stack[kept] = first + at
                 kept += (low <= sums[at]) & (sums[at] <= high)
@@ -215,7 +217,7 @@ def _filter(space: Space, step: int) -> int:
             for at in range(first, end):
                 vector, total = stack[at] if is_listed else at, 0.0
                 for context in range(contexts):
-                    term = chances[factors, context]
+                    term = probabilities[factors, context]
                     for _ in range(power):
                         term *= pool[context, vector]
                     total += term

@@ -1,4 +1,4 @@
-"""One cell of the grid, what identifies it, and what comes of running it."""
+"""One run of the grid, what identifies it, and its outcome."""
 
 import hashlib
 import json
@@ -98,14 +98,14 @@ class Outcome(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Cell:
+class SweepRun:
     instance: Part
     method: Part
     seed: int
 
     @cached_property
     def key(self) -> str:
-        """Stored cells are found by this, so its recipe is part of their format."""
+        """Stored runs are found by this, so its recipe is part of their format."""
         recipe = f"{self.instance.identity}\n{self.method.identity}\n{self.seed}"
         return hashlib.sha256(recipe.encode()).hexdigest()[:32]
 
@@ -121,7 +121,7 @@ class Cell:
 
     def task(self, timeout: float) -> Task:
         instance, method = self.instance, self.method
-        files = {name: own.content() for name, own in (instance.sources | method.sources).items()}
+        files = {name: each.content() for name, each in (instance.sources | method.sources).items()}
         return Task(
             instance.settings,
             method.settings,
