@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from verilmdp import read_model
-from verilmdp.planning.search import iterations as sweeps
+from verilmdp.planning.search import iterations
 
 settings.register_profile(
     "seeded",
@@ -18,7 +18,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def _compiled_planner():
-    sweeps.load()
+    iterations.load()
 
 
 @pytest.fixture

@@ -76,7 +76,7 @@ def test_a_family_is_the_model_that_make_writes(options, tmp_path):
     flags = options.keys() - {"family", "file"}
     words += [f"--{flag.replace('_', '-')}={options[flag]}" for flag in flags]
     make([*words, f"--out={tmp_path / 'made.json'}"], standalone_mode=False)
-    (cell,) = read_spec(spec(options), seed=7).cells
+    (cell,) = read_spec(spec(options), seed=7).runs
     settings = cell.instance.settings | {k: v for k, v in options.items() if k == "file"}
     verilmdp.write_model(instances.build(instances.seeded(settings, 7)), tmp_path / "built.json")
     assert (tmp_path / "built.json").read_text() == (tmp_path / "made.json").read_text()
@@ -149,4 +149,4 @@ def test_a_plot_averages_seeds_and_nothing_else(run):
     assert missing == 2
     ax = verilmdp.plot_sweep(table, "instance", "value", Figure().add_subplot())
     assert ax.lines[1].get_ydata() == pytest.approx([sum(values[5::2]) / 2])
-    assert "2 cell(s) without an answer" in ax.get_title("left")
+    assert "2 run(s) without an answer" in ax.get_title("left")

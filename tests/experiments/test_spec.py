@@ -29,7 +29,7 @@ MOMENTS = {"moments": str(ROOT / "instances" / "moments" / "symptoms.json")}
 
 
 def keys(source):
-    return [cell.key for cell in read_spec(source).cells]
+    return [cell.key for cell in read_spec(source).runs]
 
 
 def axis(least):
@@ -40,7 +40,7 @@ def axis(least):
 @given(axis(2), axis(2), axis(1), axis(0))
 def test_the_grid_is_the_product_of_its_axes(lengths, actions, windows, seeds):
     locks = {"family": "lock", "length": lengths, "actions": actions}
-    cells = read_spec(spec(locks, {"method": "short-memory", "window": windows}, seeds=seeds)).cells
+    cells = read_spec(spec(locks, {"method": "short-memory", "window": windows}, seeds=seeds)).runs
     size = math.prod(map(len, (lengths, actions, windows, seeds)))
     assert len(cells) == len({cell.key for cell in cells}) == size
     assert len({tuple(cell.factors.items()) for cell in cells}) == size
@@ -118,7 +118,7 @@ def test_a_grid_that_makes_no_sense_is_refused(given, message):
 def test_patterns_count_from_the_spec_and_skip_the_files_beside_a_table(saved):
     for name in ("b.csv", "a[1].csv", "initial.csv", "b.parameters.csv"):
         saved("", name)
-    cells = read_spec(saved('instances = "*.csv"\nmethods = "lp"', "spec.toml")).cells
+    cells = read_spec(saved('instances = "*.csv"\nmethods = "lp"', "spec.toml")).runs
     assert [cell.instance.name for cell in cells] == ["a[1].csv", "b.csv"]
     assert {*cells[1].instance.sources} == {
         f"file/{name}" for name in ("b.csv", "initial.csv", "b.parameters.csv")

@@ -174,7 +174,7 @@ def test_a_listing_that_rules_nothing_out_holds_no_more_than_the_limit(saved, mo
     claim = document["claims"][4] | {"listing": {"letters": list(range(8)), "models": []}}
     claim["question"] |= {"grid": 1000, "tolerance": "11"}
     monkeypatch.setattr(limits, "TABLE_ENTRIES", 10**6)
-    with pytest.raises(CertificateError, match="numbers that a sweep holds"):
+    with pytest.raises(CertificateError, match="numbers that an enumeration holds"):
         check_any(SAMPLES / "moments-1.json", saved(document | {"claims": [claim]}))
 
 

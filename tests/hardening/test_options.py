@@ -77,7 +77,8 @@ def test_each_number_has_a_limit(run, tmp_path, saved, name):
     shutil.copytree(SAMPLES, tmp_path, dirs_exist_ok=True)
     shutil.copy(TWO_DRUGS, tmp_path / "m.json")
     saved("episode,state\n1,a\n1,b\n", "log.csv")
-    skipped = ["--seed", *WORDS, *HARMLESS.get(name, ())]
+    # An infinite time limit means that there is none.
+    skipped = ["--seed", "--time-limit", *WORDS, *HARMLESS.get(name, ())]
     for option in FOUND[name].params:
         flag = option.opts[0]
         if flag.startswith("--") and not option.is_flag and flag not in skipped:

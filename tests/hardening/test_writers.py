@@ -88,7 +88,7 @@ def test_the_other_writers(tmp_path, saved, monkeypatch):
     policy = v.read_policy(SAMPLES / "policy-1.json")
     moments = v.read_moments(SAMPLES / "moments-1.json")
     log = v.read_log(saved("episode,state\n1,a\n2,b\n", "log.csv"))
-    cell = read_spec(tmp_path / "sweep-1" / "spec.toml").cells[0]
+    cell = read_spec(tmp_path / "sweep-1" / "spec.toml").runs[0]
     shutil.copy(SAMPLES / "catalogue-1.json", tmp_path / "catalogue.json")
     (out := tmp_path / "out").touch()
     before = contents(tmp_path)

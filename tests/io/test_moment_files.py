@@ -59,7 +59,7 @@ def test_a_bad_moment_is_refused_with_its_place(saved, entry, message):
 def test_the_sample_of_every_kind_of_claim_still_holds():
     claims = check_any(MOMENTS, PROOFS).claims
     kinds = {type(getattr(claim.evidence, "argument", claim.evidence)).__name__ for claim in claims}
-    assert kinds == {"Mixture", "Listing", "Minor", "Sweep", "Tree"}
+    assert kinds == {"Mixture", "Listing", "Minor", "Enumeration", "Tree"}
     (claim,) = check_any(SAMPLES / "moments-1-broken.json", SAMPLES / "match-1-broken.json").claims
     assert str(claim) == "no real model with any number of contexts fits"
 

@@ -166,12 +166,12 @@ def test_equal_counts_are_merged_whatever_their_order():
     orders = [(0, 1, 1), (1, 0, 1), (1, 1, 0), (0, 0, 1), (0, 1)]
     episodes = log_of([[("x", "a", paid, "x") for paid in own] for own in orders])
     tallies = tally(episodes, Structure(True, True))
-    assert tallies.bags.episodes[tallies.bag].tolist() == [3, 3, 3, 1, 1]
+    assert tallies.multisets.episodes[tallies.bag].tolist() == [3, 3, 3, 1, 1]
 
 
 def test_the_spectral_start_is_close_before_any_em():
     model = verilmdp.random_lmdp(3, 4, 2, 40, seed=2)
-    bags = tally(sampled(model, 1500), Structure(True, False)).bags
+    bags = tally(sampled(model, 1500), Structure(True, False)).multisets
     starts = Starts(bags, 3, np.random.default_rng(0))
     start = starts.spectral()
     pooled, spectral = (mixture.posteriors(bags, own)[0] for own in (starts.pooled, start))
@@ -189,10 +189,10 @@ def test_sparse_counts_do_not_trap_the_fit():
     )
     episodes = sampled(model, 300)
     tallies = tally(episodes, Structure(True, False))
-    shares = np.zeros((len(tallies.bags.episodes), 2))
+    shares = np.zeros((len(tallies.multisets.episodes), 2))
     shares[tallies.bag, episodes.reward[::12]] = 1
-    start = Starts(tallies.bags, 2, random).smoothed(shares)
-    reference = mixture.climb(tallies.bags, start, 1e-6, cycles=500).log_likelihood
+    start = Starts(tallies.multisets, 2, random).smoothed(shares)
+    reference = mixture.climb(tallies.multisets, start, 1e-6, cycles=500).log_likelihood
     found = fit(episodes, 2, mixing="transitions", rewards_by_next_state=False)
     assert found.log_likelihood > reference + tallies.shared_log_likelihood - 5
 
@@ -251,7 +251,7 @@ def test_a_reward_mixture_from_given_starts_and_weights():
     episodes = sampled(model, 20_000)
     fixed = fit_reward_mixture(episodes, 2, weights=[0.25, 0.75])
     assert fixed.weights.tolist() == [0.25, 0.75]
-    assert fixed.laws == pytest.approx(laws, abs=0.02)
+    assert fixed.distributions == pytest.approx(laws, abs=0.02)
     free = fit_reward_mixture(episodes, 2, starts=[([0.5, 0.5], laws)], restarts=0)
     assert free.weights == pytest.approx([0.25, 0.75], abs=0.02)
     assert 0 <= free.log_likelihood - fixed.log_likelihood < 6

@@ -79,7 +79,7 @@ def test_progress_shows_bounds_that_close(bandit):
 def test_the_result_is_the_same_on_one_thread_or_two(tmp_path, monkeypatch, options):
     model, files = read_model(BENCH / "rmmdp-M3.json", **options), set()
     for long_from, progress in ((0, None), (0, print), (math.inf, None)):
-        monkeypatch.setattr(sweeps, "LONG_SWEEP_SECONDS", long_from)
+        monkeypatch.setattr(sweeps, "LONG_ITERATION_SECONDS", long_from)
         solve(model, out=tmp_path / "plan.json", progress=progress)
         files.add((tmp_path / "plan.json").read_bytes())
     assert len(files) == 1

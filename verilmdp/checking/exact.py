@@ -44,7 +44,8 @@ def prove_exact(
         point = expansion.point[rows][helped]
         step_state = qmdp_values.step_state_at[layer, beliefs.state[helped]]
         require(
-            points.cell[point] == step_state, "an exact belief relies on a point of another cell"
+            points.cell[point] == step_state,
+            "an exact belief relies on a point of another step-state",
         )
         tighter = bounds_by_points(
             integers,

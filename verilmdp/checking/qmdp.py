@@ -37,7 +37,7 @@ class ProvedQmdp:
         self.opening = self.step_state_at[0, model.edges.opening]
         require(self.opening >= 0, "start state number {} has no QMDP value")
         self.choice_at = model.menu[model.schedule[claimed.layer], claimed.state]
-        require((self.choice_at >= 0).any(axis=1), "cell {} has no action")
+        require((self.choice_at >= 0).any(axis=1), "step-state {} has no action")
         self.following = next_layers(model, claimed.layer)
         self.bellman_gaps = self._shortfalls(up)
         """[context, step_state, action] at most the true Bellman gap, but for one rounding."""

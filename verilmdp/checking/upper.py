@@ -92,7 +92,7 @@ def _prove_interpolations(
     successor = qmdp_values.step_state_at[qmdp_values.following[step_state], edges.target[edge]]
     require(
         points.cell[interpolations.point] == successor[interpolation],
-        "term {} is a point of another cell",
+        "term {} is a point of another step-state",
     )
 
     fit = _Fit("cover", model, points, interpolation, interpolations.point, interpolations.weight)

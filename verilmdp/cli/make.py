@@ -257,7 +257,7 @@ def family(
     time_limit: options.HardTimeLimit = None,
     as_json: options.Json = False,
 ) -> None:
-    """Print separated distributions whose mixtures agree for K - 1 draws."""
+    """Print distributions whose mixtures agree for K - 1 draws."""
     built = verilmdp.grid_family(dimension, degree).power(power)
     count = degree - 1 if draws is None else draws
     delta, gamma = built.separation(), built.distance(count)

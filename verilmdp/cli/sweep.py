@@ -94,7 +94,7 @@ def _lines(table: Sweep) -> Iterator[tuple[str, str]]:
     from verilmdp.experiments.runs import FAILURES
 
     earlier = f", of which {table.reused:,} from earlier runs" * bool(table.reused)
-    yield "Cells", f"{len(table.rows):,}{earlier}"
+    yield "Runs", f"{len(table.rows):,}{earlier}"
     yield "Status", ", ".join(f"{count:,} {status}" for status, count in table.statuses.items())
     failures = [row for row in table.rows if row["status"] in FAILURES]
     for number, row in enumerate(failures[:SHOWN]):

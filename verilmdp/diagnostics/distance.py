@@ -73,7 +73,7 @@ def compare(
         log.warning(
             "with no horizon, the lower bound is that of one trajectory; give `horizon` for more"
         )
-        least = float(abs(witness.probabilities[0] - witness.probabilities[1])) * (1 - 2**-50)
+        least = float(abs(witness.chances[0] - witness.chances[1])) * (1 - 2**-50)
         return Comparison(witness, least, 1, None, None)
     game = guessing_model(first, second, last_state)
     left = deadline.seconds_left()

@@ -116,7 +116,7 @@ class _Grid:
         ]
 
     def _require_room(self, size: int) -> None:
-        limits.require_size("cells", size * len(self._seeds), limits.SWEEP_RUNS)
+        limits.require_size("runs", size * len(self._seeds), limits.SWEEP_RUNS)
 
     def _instances(self, entry: object) -> Iterator[Part]:
         fields = _table({"file": entry} if isinstance(entry, str) else entry)
@@ -203,7 +203,7 @@ def _axis(given: object, kind: Callable[[object], Any]) -> list[Any]:
 def _seeds(given: object) -> list[int]:
     if isinstance(given, list | tuple | range):
         return _axis(given, whole)
-    limits.require_size("cells", count := whole(given), limits.SWEEP_RUNS)
+    limits.require_size("runs", count := whole(given), limits.SWEEP_RUNS)
     if not count:
         raise InputError("a number says how many seeds; for the seed 0 alone, write [0]")
     return list(range(count))

@@ -94,13 +94,13 @@ class Certificate:
         *,
         policy: Policy,
         values: Floats,
-        qmdp_values: QmdpValues,
+        ceilings: QmdpValues,
         points: Points,
-        interpolations: Interpolations,
+        covers: Interpolations,
         opening: Opening,
     ) -> Certificate:
         problem = model.criterion, model.contexts, model.options, model.beside
-        return Certificate(*problem, policy, values, qmdp_values, points, interpolations, opening)
+        return Certificate(*problem, policy, values, ceilings, points, covers, opening)
 
     def __repr__(self) -> str:
         return f"<Certificate: {len(self.policy)} nodes, {len(self.points.cell)} points>"

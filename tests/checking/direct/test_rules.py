@@ -41,14 +41,14 @@ from verilmdp.model.certificate import Expansion, Interpolations, Opening, Point
         ("policy.entry", lambda a: a[:0], "entry_share"),
         ("policy.entry", put(0, 1), "not a node of the first step"),
         ("ceilings.value", lambda a: a - 1e-12, "below what an action earns"),
-        ("ceilings.value", put((1, 0), 0), "ceiling of cell 0 is below"),
-        ("ceilings.value", put((0, 2), 0), "ceiling of cell 2 is below"),
+        ("ceilings.value", put((1, 0), 0), "QMDP value of step-state 0 is below"),
+        ("ceilings.value", put((0, 2), 0), "QMDP value of step-state 2 is below"),
         ("ceilings.state", lambda a: a[:1], "state has 1 entries"),
         ("covers.action", lambda a: a[:1], "action has 1 entries"),
         ("covers.outcome", lambda a: a[:1], "outcome has 1 entries"),
         ("ceilings.value", put((0, 0), np.inf), "not a number"),
-        ("ceilings.state", put(-1, 0), "has no ceiling"),
-        ("ceilings.state", put(0, 1), "start state number 0 has no ceiling"),
+        ("ceilings.state", put(-1, 0), "has no QMDP value"),
+        ("ceilings.state", put(0, 1), "start state number 0 has no QMDP value"),
         ("points.regret", lambda a: a * put(0, 1 + 1e-9)(np.ones(len(a))), "more regret"),
         ("points.regret", put(0, np.nan), "not a number"),
         ("points.regret", put(1, -1), "must be 0, or from"),
@@ -57,7 +57,7 @@ from verilmdp.model.certificate import Expansion, Interpolations, Opening, Point
         ("covers.weight", lambda a: a * (1 + 1e-9), "does not fit"),
         ("covers.weight", put(0, -0.5), "must be 0, or from"),
         ("covers.weight", lambda a: a * 0, "more regret"),
-        ("covers.point", put(0, 0), "point of another cell"),
+        ("covers.point", put(0, 0), "point of another step-state"),
         ("covers.outcome", lambda a: a * 0, "covers repeat"),
         ("covers.outcome", put(-1, 2), "out of range"),
         ("opening.weight", lambda a: a * (1 + 1e-9), "does not fit"),
@@ -77,11 +77,11 @@ from verilmdp.model.certificate import Expansion, Interpolations, Opening, Point
         ("points.belief", put((0, 1), 1.1), "must be 0, or from"),
         ("covers.weight", put(0, 2.1), "must be 0, or from"),
         ("covers.weight", put(0, 2), "does not fit"),
-        ("covers.point", put(0, 13), "point of another cell"),
+        ("covers.point", put(0, 13), "point of another step-state"),
         ("covers.first_term", put(0, 1), "must rise"),
         ("opening.weight", put(0, 2.1), "must be 0, or from"),
         ("opening.weight", put(0, 2), "does not fit"),
-        ("exact.point", put(0, 13), "point of another cell"),
+        ("exact.point", put(0, 13), "point of another step-state"),
     ],
 )
 def test_forgery(path, change, reason):
@@ -228,7 +228,11 @@ def test_forged_entries(entry, reason):
 
 def test_an_exact_proof_needs_a_horizon_and_each_belief_with_a_point_of_its_own_cell():
     plan = one_step_plan(TWO_STARTS, -1, 2, points=Points(ints(0, 1), np.ones((1, 2)), np.zeros(2)))
-    for point, reason in (([-1], "too few"), ([1, 1], "another cell"), ([0, 0], "another cell")):
+    for point, reason in (
+        ([-1], "too few"),
+        ([1, 1], "another step-state"),
+        ([0, 0], "another step-state"),
+    ):
         with refused(reason):
             check(TWO_STARTS, replace(plan, exact=Expansion(ints(*point), ints())))
     endless = from_arrays([[[1]]], [[1]], [1], discount=0.5)
@@ -271,7 +275,7 @@ def test_a_cell_with_no_action_is_refused():
     policy = replace(plan.policy, **first, first_link=ints(0, 0))
     plan = replace(plan, policy=policy, values=np.zeros((1, 1)))
     check(model, replace(plan, ceilings=QmdpValues(ints(0), ints(0), floats([2]))))
-    with refused("cell 1 has no action"):
+    with refused("step-state 1 has no action"):
         check(model, plan)
 
 

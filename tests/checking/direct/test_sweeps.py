@@ -77,8 +77,8 @@ def test_a_listing_must_be_whole():
         ([0, 1, 2, 3], models[:1], "not listed"),
         ([0, 1, 2, 3], models * 2, "twice"),
         ([0, 1, 2, 3], (*models, stranger), "misses"),
-        ([0, 1], models, "every letter"),
-        ([0, 1, 2, 3, 3], models, "every letter"),
+        ([0, 1], models, "every item-outcome"),
+        ([0, 1, 2, 3, 3], models, "every item-outcome"),
         ([0, 1, 2, 2], models, "distinct letters"),
         ([0, 1, 2, 4], models, "do not have"),
     ):
@@ -98,7 +98,7 @@ def test_a_sweep_proves_only_its_own_question():
     ):
         assert holds(moments, question, sweep)
     for question in (Question(2, 3, 2), Question(99, 2, 3), Question(2, 2, weights=thirds)):
-        with refused("some chances"):
+        with refused("some probabilities"):
             check_claim(moments, Claim(question, sweep))
     for question in (Question(2, 2), Question(2, None, 2), Question(None, 2, 2)):
         with refused("needs grids"):
@@ -113,16 +113,16 @@ def test_a_sweep_proves_only_its_own_question():
 def test_every_way_to_share_out_the_weight_is_tried(contexts, unit):
     every = product(range(1, unit + 1), repeat=min(contexts, unit))
     expected = [list(w) for w in every if sum(w) == unit and list(w) == sorted(w, reverse=True)]
-    with setting(limits, "SWEPT_WEIGHTS", len(expected)):
+    with setting(limits, "ENUMERATED_WEIGHTS", len(expected)):
         assert sweeps.all_weights(Question(contexts, 2, unit)) == expected
-    with setting(limits, "SWEPT_WEIGHTS", len(expected) - 1), refused("small enough"):
+    with setting(limits, "ENUMERATED_WEIGHTS", len(expected) - 1), refused("small enough"):
         check_claim(
             ones({"x": 1}), Claim(Question(contexts, 2, unit), Refutation(Enumeration(ints(1))))
         )
 
 
 def test_the_vectors_of_a_sweep_are_limited():
-    with setting(limits, "SWEPT_VECTORS", 16):
+    with setting(limits, "ENUMERATED_VECTORS", 16):
         assert sweeps.can_enumerate(Question(2, 3, 9))
         assert sweeps.can_enumerate(Question(9, 3, 2))
         with refused("small enough"):
@@ -177,5 +177,8 @@ def test_what_a_sweep_holds_is_limited():
     moments = Moments.of([([("x", "a")], "1/2", 1)], "ab")
     question, letters = Question(1, 10, 1), ints(0, 1)
     assert len(list(sweeps.survivors(Facts(moments), question, letters))) == 11
-    with setting(limits, "TABLE_ENTRIES", 10), pytest.raises(InputError, match="a sweep holds"):
+    with (
+        setting(limits, "TABLE_ENTRIES", 10),
+        pytest.raises(InputError, match="an enumeration holds"),
+    ):
         list(sweeps.survivors(Facts(moments), question, letters))

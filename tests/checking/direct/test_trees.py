@@ -214,8 +214,8 @@ SPLIT = Tree(
     ("change", "reason"),
     [
         ({"letters": ints(1, 4)}, "letters.* out of range"),
-        ({"letters": ints(1, 1)}, "must be distinct"),
-        ({"letters": ints(3)}, "include its monomials"),
+        ({"letters": ints(1, 1)}, "repeat"),
+        ({"letters": ints(3)}, "lack those of a monomial"),
         ({"context": ints(1, -1, -1)}, "context.* out of range"),
         ({"context": ints(0, -2, -1)}, "context.* out of range"),
         ({"context": ints(-1, 0, -1)}, "do not form a tree"),

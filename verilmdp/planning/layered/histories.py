@@ -189,9 +189,9 @@ def tree_certificate(
         model,
         policy=policy,
         values=values,
-        qmdp_values=qmdp_values,
+        ceilings=qmdp_values,
         points=Points(np.concatenate(step_states), np.hstack(beliefs), np.concatenate(claims)),
-        interpolations=Interpolations(
+        covers=Interpolations(
             source, action, outcome, terms, terms[:-1] + len(roots), np.full(len(source), weight)
         ),
         opening=Opening(np.arange(len(roots)), np.full(len(roots), keep)),

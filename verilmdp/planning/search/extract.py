@@ -116,9 +116,9 @@ def extract_certificate(
         lmdp,
         policy=policy,
         values=values,
-        qmdp_values=QmdpValues(work.layer, work.state, work.model.qmdp[:step_states].T.copy()),
+        ceilings=QmdpValues(work.layer, work.state, work.model.qmdp[:step_states].T.copy()),
         points=points,
-        interpolations=interpolations,
+        covers=interpolations,
         opening=Opening(len(in_full) + useful, weight[useful]),
     )
 

@@ -40,7 +40,7 @@ POINT = _record(
     aim=np.float64,  # `achieved` when this iteration came by; the other thread may change that
     mass=np.float64,  # when last visited
     pending=np.float64,  # mass that has arrived since
-    cell=np.int32,
+    step_state=np.int32,
     slot=np.int32,
     queued=np.int32,  # the last iteration that reached it
     node=np.int32,
@@ -59,7 +59,7 @@ INTERPOLATION = _record(
     tight=np.int32,  # the last iteration that found it good enough as it is
 )
 TERM = _record(weight=np.float64, point=np.int64)
-NODE = _record(first_link=np.int64, cell=np.int32, action=np.int32, needed=np.int64)
+NODE = _record(first_link=np.int64, step_state=np.int32, action=np.int32, needed=np.int64)
 
 # Positions in `pools`.
 POINTS, INTERPOLATIONS, TERMS, HULL, NODES, LINKS, ALPHA_VECTORS = range(7)
