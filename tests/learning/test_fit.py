@@ -166,7 +166,7 @@ def test_equal_counts_are_merged_whatever_their_order():
     orders = [(0, 1, 1), (1, 0, 1), (1, 1, 0), (0, 0, 1), (0, 1)]
     episodes = log_of([[("x", "a", paid, "x") for paid in own] for own in orders])
     tallies = tally(episodes, Structure(True, True))
-    assert tallies.multisets.episodes[tallies.bag].tolist() == [3, 3, 3, 1, 1]
+    assert tallies.multisets.episodes[tallies.multiset].tolist() == [3, 3, 3, 1, 1]
 
 
 def test_the_spectral_start_is_close_before_any_em():
@@ -190,7 +190,7 @@ def test_sparse_counts_do_not_trap_the_fit():
     episodes = sampled(model, 300)
     tallies = tally(episodes, Structure(True, False))
     shares = np.zeros((len(tallies.multisets.episodes), 2))
-    shares[tallies.bag, episodes.reward[::12]] = 1
+    shares[tallies.multiset, episodes.reward[::12]] = 1
     start = Starts(tallies.multisets, 2, random).smoothed(shares)
     reference = mixture.climb(tallies.multisets, start, 1e-6, cycles=500).log_likelihood
     found = fit(episodes, 2, mixing="transitions", rewards_by_next_state=False)

@@ -12,7 +12,7 @@ from tests.checking.direct.forging import floats, ints, one_step_plan, setting, 
 from tests.files import CASES, OPTIMA
 from tests.oracle import Oracle
 from verilmdp import CertificateError, InputError, check, from_arrays
-from verilmdp.checking import lower
+from verilmdp.checking import check_policy, full_information_bounds, lower, policy_value_bounds
 from verilmdp.checking import qmdp as ceilings
 from verilmdp.conventions.integers import IntegerModel
 from verilmdp.model import limits
@@ -151,3 +151,18 @@ def test_whole_numbers_stay_exact_past_53_bits():
         exact=Expansion(np.full(9, -1), np.arange(9)),
     )
     assert check(model, plan).exact == sum(paid * (3 * p - p * p) for p in (rare, 5 * rare)) / 2
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_values_of_a_policy_and_of_full_information(name):
+    (model, certificate), (best, earned) = stored(name), by_context(name)
+    policy, values = certificate.policy, certificate.values
+    # Each step leaves the upper claims more room than the lower ones had.
+    room = 1e-10 * (model.criterion.horizon - policy.layer)
+    for (least, most), true in (
+        (policy_value_bounds(model, policy, values, values + room), earned),
+        (full_information_bounds(model, certificate), best),
+    ):
+        assert all((true - 1e-8 <= least) & (least < true) & (true < most) & (most <= true + 1e-8))
+    seen = model.edges.observation[check_policy(model, policy)]
+    assert seen.tolist() == policy.link_observation.tolist()

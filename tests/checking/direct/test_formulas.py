@@ -8,8 +8,8 @@ from itertools import product
 import pytest
 
 from tests.checking.direct.forging import conflicts, refused, setting
-from verilmdp import Formula, UndecidedError, check_formula
-from verilmdp.checking import drup
+from verilmdp import Formula, UndecidedError
+from verilmdp.checking import check_formula, drup
 from verilmdp.model.formula import FormulaCertificate, Lemma
 
 EVERY_CLAUSE = Formula(3, tuple(product((1, -1), (2, -2), (3, -3))))

@@ -216,7 +216,7 @@ NO_WALK = Expansion(ints(-1, -1), ints())
         ([1], "an entry for each state"),
         # Swapped, the node of the state that pays would be credited to the likelier start.
         ([1, 0], "out of the states' order"),
-        ([0, 1, 1], "uses no chance"),
+        ([0, 1, 1], "deterministic policy"),
     ],
 )
 def test_forged_entries(entry, reason):

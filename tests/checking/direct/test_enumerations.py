@@ -79,7 +79,7 @@ def test_a_listing_must_be_whole():
         ([0, 1, 2, 3], (*models, stranger), "misses"),
         ([0, 1], models, "every item-outcome"),
         ([0, 1, 2, 3, 3], models, "every item-outcome"),
-        ([0, 1, 2, 2], models, "distinct letters"),
+        ([0, 1, 2, 2], models, "distinct item-outcomes"),
         ([0, 1, 2, 4], models, "do not have"),
     ):
         with refused(reason):
@@ -101,11 +101,11 @@ def test_a_sweep_proves_only_its_own_question():
         with refused("some probabilities"):
             check_claim(moments, Claim(question, sweep))
     for question in (Question(2, 2), Question(2, None, 2), Question(None, 2, 2)):
-        with refused("needs grids"):
+        with refused("needs small grids"):
             check_claim(moments, Claim(question, sweep))
         assert not sweeps.can_enumerate(question)
         assert (sweeps.all_weights(question) is None) == (question.grid is not None)
-    with refused("distinct letters"):
+    with refused("distinct item-outcomes"):
         check_claim(moments, Claim(Question(1, 3, 2), Refutation(Enumeration(ints()))))
 
 
@@ -115,7 +115,7 @@ def test_every_way_to_share_out_the_weight_is_tried(contexts, unit):
     expected = [list(w) for w in every if sum(w) == unit and list(w) == sorted(w, reverse=True)]
     with setting(limits, "ENUMERATED_WEIGHTS", len(expected)):
         assert sweeps.all_weights(Question(contexts, 2, unit)) == expected
-    with setting(limits, "ENUMERATED_WEIGHTS", len(expected) - 1), refused("small enough"):
+    with setting(limits, "ENUMERATED_WEIGHTS", len(expected) - 1), refused("small grids"):
         check_claim(
             ones({"x": 1}), Claim(Question(contexts, 2, unit), Refutation(Enumeration(ints(1))))
         )
@@ -125,7 +125,7 @@ def test_the_vectors_of_a_sweep_are_limited():
     with setting(limits, "ENUMERATED_VECTORS", 16):
         assert sweeps.can_enumerate(Question(2, 3, 9))
         assert sweeps.can_enumerate(Question(9, 3, 2))
-        with refused("small enough"):
+        with refused("small grids"):
             check_claim(ones({"x": 1}), Claim(Question(2, 4, 9), Refutation(Enumeration(ints(1)))))
         assert not sweeps.can_enumerate(
             Question(3, 3, weights=(Fraction(1), Fraction(0), Fraction(0)))
