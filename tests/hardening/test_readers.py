@@ -105,7 +105,7 @@ REFUSED = [
     ("x.toml", SPEC.format(2, f"seeds = {nested(10**5, '{a=', '}')}"), "line 3"),
     ("x.toml", SPEC.format(2, "a." * 10**5 + "a = 1"), "line 3"),
     ("x.toml", SPEC.format(2, "[" + '"a" . ' * 10**5 + "a]"), "line 3"),
-    ("x.toml", SPEC.format(f"{[*range(1000)]}, actions = {[*range(1000)]}", ""), "1,000,000 cells"),
+    ("x.toml", SPEC.format(f"{[*range(1000)]}, actions = {[*range(1000)]}", ""), "1,000,000 runs"),
 ]
 
 
