@@ -63,6 +63,7 @@ from .model.errors import CertificateError as CertificateError
 from .model.errors import InputError as InputError
 from .model.errors import UndecidedError as UndecidedError
 from .model.errors import VerilmdpError as VerilmdpError
+from .model.factored_policy import FactoredPolicy as FactoredPolicy
 from .model.formula import Formula as Formula
 from .model.lmdp import LMDP as LMDP
 from .model.matching import Answer as Answer
@@ -111,6 +112,8 @@ from .papers.satisfiability.plans import PlanEncoding as PlanEncoding
 from .papers.satisfiability.plans import best_plan as best_plan
 from .papers.satisfiability.round_trip import RoundTrip as RoundTrip
 from .papers.satisfiability.round_trip import round_trip as round_trip
+from .planning.results import Baseline as Baseline
+from .planning.results import Baselines as Baselines
 from .planning.results import LpDetails as LpDetails
 from .planning.results import MarkovDetails as MarkovDetails
 from .planning.results import Progress as Progress
@@ -129,6 +132,8 @@ from .policies.evaluation import Evaluation as Evaluation
 from .policies.evaluation import evaluate as evaluate
 from .policies.sensitivity import prior_sensitivity as prior_sensitivity
 from .policies.settling import settling as settling
+from .policies.tracking import tracking_policy as tracking_policy
+from .policies.tracking import write_weights_table as write_weights_table
 from .reporting.drawing import plot_policy as plot_policy
 from .reporting.figures import plot_by_context as plot_by_context
 from .reporting.figures import plot_sensitivity as plot_sensitivity
@@ -143,6 +148,7 @@ from .simulation.estimates import Simulation as Simulation
 from .simulation.estimates import simulate as simulate
 from .simulation.gym import ModelEnv as ModelEnv
 from .simulation.gym import ModelVectorEnv as ModelVectorEnv
+from .simulation.tracking import TrackingPolicy as TrackingPolicy
 from .testing.assertions import assert_learner as assert_learner
 from .testing.assertions import assert_planner as assert_planner
 from .testing.certifying import Certification as Certification

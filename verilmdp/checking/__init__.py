@@ -4,7 +4,7 @@ These are its entry points. Nothing outside this package imports the modules beh
 """
 
 from verilmdp.checking.drup import Verdict, check_formula
-from verilmdp.checking.lower import check_policy, policy_value_bounds
+from verilmdp.checking.lower import check_policy, check_values, policy_value_bounds
 from verilmdp.checking.moments.claims import check_claim, missed
 from verilmdp.checking.plan import Bounds, check, full_information_bounds
 
@@ -15,6 +15,7 @@ __all__ = [
     "check_claim",
     "check_formula",
     "check_policy",
+    "check_values",
     "full_information_bounds",
     "missed",
     "policy_value_bounds",

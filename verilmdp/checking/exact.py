@@ -15,8 +15,9 @@ from verilmdp.conventions.exact_beliefs import Beliefs, Step, bounds_by_points
 from verilmdp.conventions.integers import IntegerModel, node_values
 from verilmdp.model.certificate import Expansion, Points
 from verilmdp.model.errors import CertificateError
-from verilmdp.model.indexing import Floats
-from verilmdp.model.policy import Policy, require_indices
+from verilmdp.model.factored_policy import FactoredPolicy
+from verilmdp.model.indexing import Floats, require_indices
+from verilmdp.model.policy import Policy
 
 
 def prove_exact(
@@ -26,6 +27,8 @@ def prove_exact(
     model, actions = qmdp_values.model, len(qmdp_values.model.actions)
     if model.criterion.horizon is None or len(policy.entry) != len(model.edges.opening):
         raise CertificateError("an exact proof needs a horizon and a deterministic policy")
+    if isinstance(policy, FactoredPolicy):
+        raise CertificateError("an exact proof needs a policy that lists its links")
     count = len(expansion.point)
     require_indices("exact", "point + 1", expansion.point + 1, count, len(points.cell) + 1)
     require_indices("exact", "expanded", expansion.expanded, None, count * actions)

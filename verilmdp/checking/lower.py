@@ -11,8 +11,10 @@ from math import fsum
 import numpy as np
 
 from verilmdp.checking.common import EDGES_AT_ONCE, next_layers, require, require_numbers
+from verilmdp.conventions.factored_links import FactoredLinks
 from verilmdp.conventions.rounding import down, shares
 from verilmdp.model.errors import CertificateError
+from verilmdp.model.factored_policy import FactoredPolicy
 from verilmdp.model.indexing import Floats, Indices, sums
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
@@ -36,39 +38,67 @@ def _fitted_batches(
             raise CertificateError(f"it is for a model with other {name}")
     policy.require_well_formed()
     require(policy.layer < len(model.schedule), "node {} lies past the horizon")
+    if isinstance(policy, FactoredPolicy):
+        _require_one_reading(model, policy)
     first = policy.state[policy.entry]
     if not np.array_equal(np.unique(first), edges.opening):
         raise CertificateError("the policy needs an entry for each state that can come first")
     require(np.diff(first) >= 0, "the entries are out of the states' order after {}")
     require(policy.layer[policy.entry] == 0, "entry {} is not a node of the first step")
+    choice = model.menu[model.schedule[policy.layer], policy.state, policy.action]
+    require(choice >= 0, "node {} takes an action that is not available")
 
-    size = EDGES_AT_ONCE // edges.widest + 1
+    following, size = next_layers(model, policy.layer), EDGES_AT_ONCE // edges.widest + 1
+    rule = (
+        FactoredLinks(model, policy, choice, following)
+        if isinstance(policy, FactoredPolicy)
+        else None
+    )
     for begin in range(0, nodes, size):
-        batch, offsets = slice(begin, begin + size), policy.first_link[begin : begin + size + 1]
-        layer, links = policy.layer[batch], slice(offsets[0], offsets[-1])
-        choice = model.menu[model.schedule[layer], policy.state[batch], policy.action[batch]]
-        require(choice >= 0, "node {} takes an action that is not available", first=begin)
-        owner, edge = model.edges.of(choice)
-        following, target = next_layers(model, layer)[owner], edges.target[edge]
-        linked, after = following < len(model.schedule), policy.link_node[links]
-        require(
-            np.diff(offsets) == np.bincount(owner[linked], minlength=len(choice)),
-            "node {} does not have one link for each observation that can follow",
-            first=begin,
-        )
-        require(
-            (policy.link_observation[links] == edges.observation[edge[linked]])
-            & (policy.state[after] == target[linked])
-            & (policy.layer[after] == following[linked]),
-            "link {} does not lead to the next step in the state observed",
-            first=links.start,
-        )
-        successor = nodes + target
-        successor[linked] = after
-        yield batch, choice, owner, edge, successor
+        batch = slice(begin, begin + size)
+        owner, edge = edges.of(choice[batch])
+        if rule:
+            successor = rule.successors(begin + owner, edge)
+            require(successor >= 0, "the policy lacks a step-state that it can reach")
+        else:
+            successor = _listed_successors(
+                model, policy, batch, following[batch][owner], owner, edge
+            )
+        yield batch, choice[batch], owner, edge, successor
 
 
-def prove_lower(model: LMDP, policy: Policy, values: Floats) -> Floats:
+def _require_one_reading(model: LMDP, policy: FactoredPolicy) -> None:
+    """Otherwise a run might take another node than the proof does."""
+    layer, state = policy.layer[:: policy.memories], policy.state[:: policy.memories]
+    require(np.bincount(layer * len(model.states) + state) <= 1, "the policy repeats a step-state")
+    if policy.horizon != model.criterion.horizon or layer.max() != len(model.schedule) - 1:
+        raise CertificateError("the policy is for another horizon")
+
+
+def _listed_successors(
+    model: LMDP, policy: Policy, batch: slice, following: Indices, owner: Indices, edge: Indices
+) -> Indices:
+    edges, offsets = model.edges, policy.first_link[batch.start : batch.stop + 1]
+    links, target = slice(offsets[0], offsets[-1]), edges.target[edge]
+    linked, after = following < len(model.schedule), policy.link_node[links]
+    require(
+        np.diff(offsets) == np.bincount(owner[linked], minlength=len(offsets) - 1),
+        "node {} does not have one link for each observation that can follow",
+        first=batch.start,
+    )
+    require(
+        (policy.link_observation[links] == edges.observation[edge[linked]])
+        & (policy.state[after] == target[linked])
+        & (policy.layer[after] == following[linked]),
+        "link {} does not lead to the next step in the state observed",
+        first=links.start,
+    )
+    successor = len(policy) + target
+    successor[linked] = after
+    return successor
+
+
+def check_values(model: LMDP, policy: Policy, values: Floats) -> Floats:
     """[context] the least that the policy earns."""
     edges, share = model.edges, shares(model).value
     require_numbers("values", values, (len(model.contexts), len(policy)))
@@ -99,5 +129,5 @@ def policy_value_bounds(
     The upper bound is the lower one for negated rewards.
     """
     negated = replace(model.edges, reward=-model.edges.reward, terminal=-model.edges.terminal)
-    upper = -prove_lower(replace(model, edges=negated), policy, -most)
-    return prove_lower(model, policy, least), upper
+    upper = -check_values(replace(model, edges=negated), policy, -most)
+    return check_values(model, policy, least), upper

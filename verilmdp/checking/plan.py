@@ -7,16 +7,16 @@ from math import fsum, inf, nextafter
 import numpy as np
 
 from verilmdp.checking.exact import prove_exact
-from verilmdp.checking.lower import prove_lower
+from verilmdp.checking.grid import prove_grid
+from verilmdp.checking.lower import check_values
 from verilmdp.checking.qmdp import ProvedQmdp
 from verilmdp.checking.upper import prove_losses, prove_upper
 from verilmdp.conventions.rounding import down, shares, up
 from verilmdp.model.certificate import Certificate
 from verilmdp.model.errors import CertificateError, InputError
-from verilmdp.model.indexing import Floats, Indices
+from verilmdp.model.indexing import Floats, Indices, require_indices
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.options import OBJECTIVES, Criterion, Objective, Options
-from verilmdp.model.policy import require_indices
 
 
 @dataclass(frozen=True)
@@ -66,10 +66,11 @@ def full_information_bounds(model: LMDP, certificate: Certificate) -> tuple[Floa
 def _prove(model: LMDP, certificate: Certificate) -> tuple[float, float, Fraction | None]:
     share, objective, points = shares(model).value, certificate.objective, certificate.points
     prior = model.edges.weights if objective == "mean" else as_prior(model, certificate.prior)
-    earned = prove_lower(model, certificate.policy, certificate.values)
+    earned = check_values(model, certificate.policy, certificate.values)
     qmdp_values = ProvedQmdp(model, certificate.ceilings)
     losses = prove_losses(qmdp_values, points, certificate.covers)
-    most = prove_upper(qmdp_values, points, certificate.opening, prior)
+    by_grid = prove_grid(qmdp_values, certificate.grid, prior) if certificate.grid else 0.0
+    most = prove_upper(qmdp_values, points, certificate.opening, prior, by_grid)
     if objective == "worst":
         # A policy's worst context is no better than its mean under any prior.
         return float(earned.min()), most, None

@@ -16,9 +16,8 @@ import numpy as np
 from verilmdp.checking.common import EDGES_AT_ONCE, next_layers, require, require_numbers
 from verilmdp.conventions.rounding import down, shares, up
 from verilmdp.model.certificate import QmdpValues
-from verilmdp.model.indexing import Floats, sums
+from verilmdp.model.indexing import Floats, require_indices, sums
 from verilmdp.model.lmdp import LMDP
-from verilmdp.model.policy import require_indices
 
 
 class ProvedQmdp:

@@ -18,9 +18,8 @@ from verilmdp.checking.common import require, require_masses
 from verilmdp.checking.qmdp import ProvedQmdp
 from verilmdp.conventions.rounding import LARGEST, down, shares, up
 from verilmdp.model.certificate import Interpolations, Opening, Points
-from verilmdp.model.indexing import Floats, Indices, sums
+from verilmdp.model.indexing import Floats, Indices, require_indices, require_offsets, sums
 from verilmdp.model.lmdp import LMDP
-from verilmdp.model.policy import require_indices, require_offsets
 
 
 def prove_losses(qmdp_values: ProvedQmdp, points: Points, interpolations: Interpolations) -> Floats:
@@ -41,8 +40,10 @@ def prove_losses(qmdp_values: ProvedQmdp, points: Points, interpolations: Interp
     return losses
 
 
-def prove_upper(qmdp_values: ProvedQmdp, points: Points, opening: Opening, prior: Floats) -> float:
-    """The most that any policy earns under `prior`, once the points' regrets are proved."""
+def prove_upper(
+    qmdp_values: ProvedQmdp, points: Points, opening: Opening, prior: Floats, by_grid: float
+) -> float:
+    """The most that any policy earns under `prior`, once all regrets are proved."""
     model, share = qmdp_values.model, shares(qmdp_values.model).value
     require_indices("opening", "point", opening.point, None, len(points.cell))
     require_masses("opening weights", opening.weight, (len(opening.point),), 2)
@@ -57,7 +58,7 @@ def prove_upper(qmdp_values: ProvedQmdp, points: Points, opening: Opening, prior
         fit.require_under(start, context)
     gains = prior * up(qmdp_values.at_most(), share)
     regrets = opening.weight * down(points.regret[opening.point], share)
-    return fsum([*gains.tolist(), *(-regrets).tolist()])
+    return min(fsum([*gains.tolist(), *lost]) for lost in ((-regrets).tolist(), [-by_grid]))
 
 
 def _prove_interpolations(

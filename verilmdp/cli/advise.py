@@ -12,6 +12,7 @@ import verilmdp
 from verilmdp.cli import inputs, options
 from verilmdp.cli.evaluate import CONTEXTS_SHOWN
 from verilmdp.cli.output import bracket, model_line, print_json, print_lines
+from verilmdp.io.outputs import Kind, kind_of
 
 if TYPE_CHECKING:
     from verilmdp import Advice
@@ -26,6 +27,9 @@ def advise(
         Path | None,
         typer.Option(metavar="FILE", help="What has happened: a state and an action in each row."),
     ] = None,
+    tracking: Annotated[
+        bool, typer.Option(help="Follow a certificate by the exact posterior, or by its graph.")
+    ] = True,
     gap: options.Gap = None,
     reading: options.Reading = options.AS_SAVED,
     time_limit: options.TimeLimit = None,
@@ -44,8 +48,9 @@ def advise(
         (model, policy), applied = read_both(model_file, policy_file, cast("Reading", reading))
     model = replace(model, options=replace(model.options, table=applied))
     seconds, table = options.time_left(time_limit, started), options.for_tables(reading)
+    followed = policy_file if tracking and kind_of(policy_file) == Kind.PLAN else policy
     advice = verilmdp.advise(
-        model, policy, history or (), gap=gap, time_limit=seconds, seed=seed, **table
+        model, followed, history or (), gap=gap, time_limit=seconds, seed=seed, **table
     )
     if as_json:
         values = {action: each._asdict() for action, each in advice.action_values.items()}
@@ -75,7 +80,7 @@ def _lines(advice: Advice) -> Iterator[tuple[str, str]]:
             "none: the horizon is reached" if advice.action is None else repr(advice.action),
         )
     if advice.policy_value is not None:
-        yield "", f"keeping to the policy is worth {advice.policy_value:.7g} from here"
+        yield "", f"keeping to the policy is worth at least {advice.policy_value:.7g} from here"
     elif advice.left_policy_at and advice.action_values:
         yield "", f"planned anew, as the history left the policy at step {advice.left_policy_at}"
     if advice.better_action is not None:

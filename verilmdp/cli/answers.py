@@ -30,10 +30,25 @@ def as_json(solution: Solution, read: float) -> dict[str, object]:
         "upper_rests_on": solution.upper_rests_on,
         "stopped_by": solution.stopped_by,
         "stake": solution.stake,
+        **baseline_fields(solution),
         "policy_nodes": len(solution.policy),
         "seconds": {"read": read, **solution.seconds._asdict()},
         **(solution.details._asdict() if solution.details else {}),
     }
+
+
+def baseline_fields(solution: Solution) -> dict[str, object]:
+    if solution.baselines is None:
+        return dict.fromkeys(("baselines", "baselines_rest_on"))
+    found = {name: each and each._asdict() for name, each in solution.baselines._asdict().items()}
+    values = {name: each and each.pop("value") for name, each in found.items()}
+    return {"baselines": values, "baselines_rest_on": found}
+
+
+def baseline_lines(solution: Solution) -> Iterator[tuple[str, str]]:
+    if solution.baselines is not None and len(solution.certificate.contexts) > 1:
+        yield "Mean model", str(solution.baselines.mean_model)
+        yield "Passive", str(solution.baselines.passive or "no time was left for it")
 
 
 def as_lines(model: LMDP, solution: Solution) -> Iterator[tuple[str, str]]:
@@ -52,6 +67,7 @@ def as_lines(model: LMDP, solution: Solution) -> Iterator[tuple[str, str]]:
         yield "Exactly", as_fraction_text(solution.exact)
     yield "Status", solution.status + f" ({solution.stopped_by})" * bool(solution.stopped_by)
     yield from _details(solution)
+    yield from baseline_lines(solution)
 
     promise = (
         "loses at most the upper"

@@ -37,6 +37,8 @@ def report(
     It shows POLICY, or the best that `solve` finds, and how far to rely on it.
     """
     started = perf_counter()
+    from verilmdp.cli.answers import baseline_fields, baseline_lines
+
     model, policy = inputs.model_and_any_policy(model_file, policy_file, reading)
     seconds = options.time_left(time_limit, started)
     found = verilmdp.report(
@@ -55,6 +57,7 @@ def report(
                 "gain_from_adapting": found.gain_from_adapting._asdict(),
                 "gain_from_knowing": found.gain_from_knowing._asdict(),
                 "context_known": found.context_known.upper,
+                **baseline_fields(found.solution),
                 "nodes": len(found.drawn),
                 "criterion": model.criterion.as_json(),
                 "out": str(out),
@@ -64,6 +67,7 @@ def report(
     print_lines(
         [
             model_line(model),
+            *baseline_lines(found.solution),
             ("No learning", f"{found.never_learning.value:.7g}"),
             ("Adapting", f"{bracket(lower, upper)}, checked"),
             ("", _VERDICTS[found.adapting_gains]),

@@ -55,6 +55,12 @@ def solve(
     table: Annotated[
         Path | None, options.output("csv", "Write a Markov policy as a table.")
     ] = None,
+    weights_table: Annotated[
+        Path | None, options.output("csv", "Write the action by state and posterior weights.")
+    ] = None,
+    baselines: Annotated[
+        bool, typer.Option(help="Also score the mean model's policy and passive management.")
+    ] = True,
     quiet: options.Quiet = False,
     as_json: options.Json = False,
 ) -> None:
@@ -68,11 +74,23 @@ def solve(
 
     if table is not None and policies != "markov":
         raise InputError("--table is supported only with --policies markov")
+    if weights_table is not None and (policies, objective) != ("history", "mean"):
+        raise InputError(
+            "--weights-table is supported only with --policies history and --objective mean"
+        )
     opened = perf_counter()
     model = read_model(model_file, **reading)
     read = perf_counter() - opened
-    outputs = {"--table": (table, Kind.MARKOV_TABLE), "--out": (out, Kind.PLAN)}
+    outputs = {
+        "--table": (table, Kind.MARKOV_TABLE),
+        "--out": (out, Kind.PLAN),
+        "--weights-table": (weights_table, Kind.WEIGHTS_TABLE),
+    }
     options.require_outputs(outputs, model.sources)
+    if weights_table is not None:
+        from verilmdp.policies.tracking import table_resolution
+
+        table_resolution(model)
     solution = verilmdp.solve(
         model,
         gap=gap,
@@ -85,13 +103,16 @@ def solve(
         max_decoding_error=max_decoding_error,
         time_limit=options.time_left(time_limit, started),
         memory_limit=memory_limit,
+        baselines=baselines,
         seed=seed,
         out=out,
         progress=None if quiet else show_progress,
     )
     if table is not None and isinstance(solution.details, verilmdp.MarkovDetails):
         verilmdp.write_markov_table(solution.details.table, table)
+    if weights_table is not None:
+        verilmdp.write_weights_table(verilmdp.tracking_policy(model, solution), weights_table)
     if as_json:
         print_json(answers.as_json(solution, read))
     else:
-        print_lines([*answers.as_lines(model, solution), *written(out, table)])
+        print_lines([*answers.as_lines(model, solution), *written(out, table, weights_table)])

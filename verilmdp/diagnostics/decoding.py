@@ -19,6 +19,7 @@ from verilmdp.model.numbers import spelled
 from verilmdp.model.policy import Policy
 from verilmdp.planning.layered.histories import Level
 from verilmdp.planning.layered.overlaps import Offers, Pairs
+from verilmdp.policies.completion import with_links_listed
 from verilmdp.policies.links import edges_of_links, entry_chances
 
 
@@ -115,7 +116,7 @@ def decoding_error(
 
 
 def _policy_decoding_error(model: LMDP, window: int, policy: Policy, numbers: int) -> DecodingError:
-    edges_of_links(model, policy)
+    edges_of_links(model, policy := with_links_listed(model, policy))
     nodes, state = policy.entry, policy.state[policy.entry]
     belief = model.edges.weights[:, None] * model.edges.initial[:, state] * entry_chances(policy)
     level = Level(model, 0, state, belief, state[:0], state[:0])

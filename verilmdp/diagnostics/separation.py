@@ -19,6 +19,7 @@ from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
 from verilmdp.planning.layered.overlaps import Offers, Pairs
+from verilmdp.policies.completion import with_links_listed
 from verilmdp.policies.links import edges_of_links, entry_chances
 
 # Far above the rounding error of a total variation, so floats never hide the exact least.
@@ -94,7 +95,7 @@ def overlap_curve(
 
 
 def _policy_overlap_curve(model: LMDP, roots: Floats, steps: int, policy: Policy) -> Floats:
-    edge = edges_of_links(model, policy)
+    edge = edges_of_links(model, policy := with_links_listed(model, policy))
     linking = np.flatnonzero(np.diff(policy.first_link))
     first_of_state = np.unique(policy.state[policy.entry], return_index=True)[1]
     curve, probabilities = np.zeros(steps), entry_chances(policy)

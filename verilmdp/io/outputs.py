@@ -29,6 +29,7 @@ class Kind(StrEnum):
     LOG = "a log of simulated episodes"
     POSTERIORS = "a table of posteriors"
     MARKOV_TABLE = "a Markov policy's table"
+    WEIGHTS_TABLE = "a table of actions by weights"
     POLICY_TABLE = "a policy graph's table"
     GRAPH = "a policy graph for Graphviz"
     REPORT = "a report"
@@ -47,6 +48,7 @@ _BEGINNINGS = {
     Kind.LOG: rb"episode,step,state,action,(reward,)?next_state\r?\n",
     Kind.POSTERIORS: rb"episode,context,context ",
     Kind.POLICY_TABLE: rb"node,(step,)?state,action,start,",
+    Kind.WEIGHTS_TABLE: rb'(step,)?state,"?weight of ',
     Kind.START: rb"(?i)(id)?state\W+prob",
     Kind.PARAMETERS: rb"(?i)(parameter|name)\W+value",
     Kind.MODEL: rb"(?i:(?=[^\n]*action)(?=[^\n]*prob))|(//|#) A latent MDP written by"

@@ -23,6 +23,7 @@ from verilmdp.model.policy import Policy
 from verilmdp.planning.results import Solution
 from verilmdp.planning.search import iterations
 from verilmdp.planning.solve import solve
+from verilmdp.policies.completion import with_links_listed
 from verilmdp.runtime.seeds import Seed, as_seed
 from verilmdp.runtime.supervisor import Supervisor
 from verilmdp.simulation import simulator
@@ -134,7 +135,10 @@ class Session:
         return perf_counter() - began > self.seconds_for(math.inf)
 
     def plan(self, model: LMDP, *, gap: float = 1e-4, seconds: float = 2.0) -> Solution:
-        return solve(model, gap=gap, time_limit=self.seconds_for(seconds))
+        """Its policy lists its links, so that it can be mixed with others."""
+        found = solve(model, gap=gap, time_limit=self.seconds_for(seconds))
+        policy = with_links_listed(model, found.policy)
+        return replace(found, certificate=replace(found.certificate, policy=policy))
 
     def finish[Details](self, policy: Policy, model: LMDP, details: Details) -> Learned[Details]:
         """Write the policy, test it on fresh episodes, and judge it if the true model is known."""

@@ -5,6 +5,7 @@ Nothing here is trusted: the checker tests the shapes as well as the claims.
 
 from dataclasses import dataclass
 
+from verilmdp.model.grouping import Grouping
 from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.labels import Labels
 from verilmdp.model.lmdp import LMDP
@@ -57,6 +58,17 @@ class Opening:
 
 
 @dataclass(frozen=True, eq=False)
+class Grid:
+    """The least that every policy loses at each point of a regular grid of beliefs."""
+
+    resolution: int
+    regret: Floats
+    """[step_state, point]"""
+    grouping: Grouping
+    """Observations that lead to the same posterior."""
+
+
+@dataclass(frozen=True, eq=False)
 class Expansion:
     """How to run an exact backward induction. The checker derives the beliefs itself."""
 
@@ -87,6 +99,7 @@ class Certificate:
     exact: Expansion | None = None
     lower: float = -float("inf")
     upper: float = float("inf")
+    grid: Grid | None = None
 
     @staticmethod
     def about(

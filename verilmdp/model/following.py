@@ -32,7 +32,7 @@ class Steered(NamedTuple):
     planned: Flags
 
 
-class _Seen(NamedTuple):
+class Seen(NamedTuple):
     """Observations: their ranks among the policy's own, their states and their rewards."""
 
     rank: Indices
@@ -57,7 +57,7 @@ class Follower:
         """[node]"""
         none = np.full(len(states), -1)
         self._action = np.concatenate([_matched(policy.actions, actions)[policy.action], none])
-        self._layer = np.concatenate([policy.layer, none])
+        self.layer = np.concatenate([policy.layer, none])
         self._index_links(state_of, observations)
 
         incoming = np.bincount(np.append(policy.link_node, policy.entry), minlength=len(policy))
@@ -70,11 +70,11 @@ class Follower:
         """Sort the links by node, state and reward, and place the world's observations likewise."""
         policy, nothing = self._policy, Fraction(0)
         ours = [(int(state_of[state]), paid or nothing) for state, paid in policy.observations]
-        self._ordered = sorted(set(ours))
+        self._ours, self._ordered = ours, sorted(set(ours))
         # Odd ranks are the policy's own observations, and even ones lie between them.
         self._rank = rank = {seen: 2 * at + 1 for at, seen in enumerate(self._ordered)}
         self._ranks = 2 * len(rank) + 1
-        self._seen = self._placed(observations)
+        self.seen = self._placed(observations)
 
         owner = np.repeat(np.arange(len(policy)), np.diff(policy.first_link))
         seen = policy.link_observation
@@ -89,26 +89,23 @@ class Follower:
         )
         self._link_reward = np.append(reward[order], 0)
 
-        uses_rewards = bool(
-            np.any(
-                (np.diff(self._link_owner) == 0)
-                & (np.diff(self._link_state) == 0)
-                & (np.diff(self._link_node) != 0)
-            )
-        )
         hidden = [
             any(o.reward is None for o in each) for each in (observations, policy.observations)
         ]
-        if hidden[0] and uses_rewards:
+        if hidden[0] and self._uses_rewards():
             raise InputError(
                 "the policy acts on the rewards that it sees, and the model hides them;"
                 " give `rewards='observed'`"
             )
         self._compares_rewards = not any(hidden)
 
-    def _placed(self, observations: Sequence[Observation]) -> _Seen:
+    def _uses_rewards(self) -> bool:
+        is_same = (np.diff(self._link_owner) == 0) & (np.diff(self._link_state) == 0)
+        return bool((is_same & (np.diff(self._link_node) != 0)).any())
+
+    def _placed(self, observations: Sequence[Observation]) -> Seen:
         theirs = [(state, paid or Fraction(0)) for state, paid in observations]
-        return _Seen(
+        return Seen(
             np.array([self._rank.get(o) or 2 * bisect_left(self._ordered, o) for o in theirs]),
             np.array([state for state, _ in theirs]),
             np.array([float(paid) for _, paid in theirs]),
@@ -121,7 +118,7 @@ class Follower:
         is_here = self.state[policy.entry] == state
         if is_here.any():
             return policy.entry[is_here], policy.entry_share[is_here], True
-        return self._stand_in(0, np.array([state])), np.ones(1, np.int64), False
+        return self.stand_in(0, np.array([state])), np.ones(1, np.int64), False
 
     def act(self, node: Indices, available: Flags) -> Steered:
         """The actions at these nodes, given [episode, action] those that can be taken."""
@@ -131,17 +128,17 @@ class Follower:
 
     def follow(self, layer: int, node: Indices, seen: Indices) -> Steered:
         """The next nodes, once the actions of this layer led to the observations `seen`."""
-        rank, state, reward = self._seen
-        return self._follow(layer, node, _Seen(rank[seen], state[seen], reward[seen]))
+        rank, state, reward = self.seen
+        return self._follow(layer, node, Seen(rank[seen], state[seen], reward[seen]))
 
     def follow_one(self, layer: int, node: int, seen: Observation) -> int:
         """The same for one observation, which the world's list need not have."""
         return int(self._follow(layer, np.array([node]), self._placed([seen])).chosen[0])
 
-    def _follow(self, layer: int, node: Indices, seen: _Seen) -> Steered:
+    def _follow(self, layer: int, node: Indices, seen: Seen) -> Steered:
         key, state = node * self._ranks + seen.rank, seen.state
         above = np.searchsorted(self._link_key, key)
-        on_time = self._layer[node] == min(layer, self.last_layer)
+        on_time = self.layer[node] == min(layer, self.last_layer)
         is_same = on_time & (self._link_key[above] == key)
         if is_same.all():
             return Steered(self._link_node[above], is_same)
@@ -150,14 +147,15 @@ class Follower:
         distance = np.where(fits, np.abs(self._link_reward[links] - seen.reward), np.inf)
         link = np.where(is_same | (distance[1] < distance[0]), above, above - 1)
         has_link = fits.any(axis=0)
-        after = np.where(has_link, self._link_node[link], self._stand_in(layer + 1, state))
+        after = np.where(has_link, self._link_node[link], self.stand_in(layer + 1, state))
         return Steered(after, is_same if self._compares_rewards else has_link)
 
-    def _stand_in(self, layer: int, state: Indices) -> Indices:
+    def stand_in(self, layer: int | Indices, state: Indices) -> Indices:
+        """The nodes at which the policy resumes in these states."""
         layers, lost = self.last_layer + 1, len(self._policy) + state
         if not len(self._step_states):
             return lost
-        step_state = state * layers + min(layer, self.last_layer)
+        step_state = state * layers + np.minimum(layer, self.last_layer)
         later = np.searchsorted(self._step_states, step_state)
         near = np.clip([later - 1, later], 0, len(self._step_states) - 1)
         found = self._step_states[near]

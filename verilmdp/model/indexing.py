@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from verilmdp.model.errors import InputError
+
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 Flags = NDArray[np.bool_]
@@ -110,3 +112,25 @@ def numbering() -> dict[Any, int]:
 
 def looked_up(keys: Iterable[Any], numbers: dict[Any, int] | Sequence[int]) -> Indices:
     return np.fromiter(map(numbers.__getitem__, keys), np.int64)
+
+
+def require_indices(
+    part: str, name: str, array: Indices, length: int | None, bound: int | None
+) -> None:
+    """Require a vector of integers from 0 to below `bound`; None allows any length or bound."""
+    if array.dtype != np.int64 or array.ndim != 1:
+        raise InputError(f"{part}: {name} must be a list of integers")
+    if length is not None and len(array) != length:
+        raise InputError(f"{part}: {name} has {len(array)} entries, expected {length}")
+    # Read as unsigned, a negative number is huge, so one pass tests both ends.
+    limit = 2**62 if bound is None else bound
+    if len(array) and array.view(np.uint64).max() >= limit:
+        at = int(array.view(np.uint64).argmax())
+        raise InputError(f"{part}: {name}[{at}] is {array[at]}, which is out of range")
+
+
+def require_offsets(part: str, name: str, array: Indices, owners: int, owned: int) -> None:
+    """Require offsets that split `owned` items, in order, among `owners`."""
+    require_indices(part, name, array, owners + 1, owned + 1)
+    if array[0] != 0 or array[-1] != owned or (array[1:] < array[:-1]).any():
+        raise InputError(f"{part}: {name} must rise from 0 to {owned}")

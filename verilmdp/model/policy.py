@@ -1,7 +1,7 @@
 """A history-dependent policy as a graph, and one episode of running it."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
@@ -14,7 +14,7 @@ from verilmdp.model.display import ROWS_SHOWN, html_table
 from verilmdp.model.edges import Observation
 from verilmdp.model.errors import InputError
 from verilmdp.model.following import Follower
-from verilmdp.model.indexing import Indices
+from verilmdp.model.indexing import Indices, require_indices, require_offsets
 from verilmdp.model.labels import Labels
 from verilmdp.model.numbers import Number, matching_reward, ratio, spelled
 
@@ -139,9 +139,20 @@ class Policy:
         )
         return Run(self, int(node), action_mask)
 
+    @property
+    def steps_by_rule(self) -> float | None:
+        """The steps of an episode, if a run goes on where the policy lists no link."""
+        return self.learned_horizon
+
+    def follower(
+        self, states: Labels, actions: Labels, observations: Sequence[Observation]
+    ) -> Follower:
+        """What runs the policy in a world with these labels and observations."""
+        return Follower(self, states, actions, observations)
+
     @cached_property
     def _follower(self) -> Follower:
-        return Follower(self, self.states, self.actions, self.observations)
+        return self.follower(self.states, self.actions, self.observations)
 
     def mixture(self) -> list[tuple[Fraction, Policy]]:
         """The same policy as one draw, before the episode, among deterministic policies."""
@@ -179,7 +190,7 @@ class Run:
     def action(self) -> str:
         """The label of the action to take now."""
         policy, node = self._policy, self._current()
-        if not policy.learned_horizon:
+        if not policy.steps_by_rule:
             return policy.actions[int(policy.action[node])]
         mask = np.asarray([True] * len(policy.actions) if self._mask is None else self._mask, bool)
         if mask.shape != (len(policy.actions),):
@@ -194,10 +205,10 @@ class Run:
         """Move on, given the next state's label and, if rewards are observed, the reward."""
         policy, node = self._policy, self._current()
         position = policy.states.position(state)
-        if not policy.learned_horizon:
+        if not policy.steps_by_rule:
             links = policy.links(node)
             self._node = self._follow(links, position, reward) if links else None
-        elif self.step < policy.learned_horizon:
+        elif self.step < policy.steps_by_rule:
             paid = self._exact(position, reward) if policy.sees_rewards else None
             self._node = policy._follower.follow_one(
                 self.step - 1, node, Observation(position, paid)
@@ -235,25 +246,3 @@ class Run:
 
     def _event(self, state: int) -> str:
         return f"step {self.step}: {self._policy.states.named(state)} after action {self.action!r}"
-
-
-def require_indices(
-    part: str, name: str, array: Indices, length: int | None, bound: int | None
-) -> None:
-    """Require a vector of integers from 0 to below `bound`; None allows any length or bound."""
-    if array.dtype != np.int64 or array.ndim != 1:
-        raise InputError(f"{part}: {name} must be a list of integers")
-    if length is not None and len(array) != length:
-        raise InputError(f"{part}: {name} has {len(array)} entries, expected {length}")
-    # Read as unsigned, a negative number is huge, so one pass tests both ends.
-    limit = 2**62 if bound is None else bound
-    if len(array) and array.view(np.uint64).max() >= limit:
-        at = int(array.view(np.uint64).argmax())
-        raise InputError(f"{part}: {name}[{at}] is {array[at]}, which is out of range")
-
-
-def require_offsets(part: str, name: str, array: Indices, owners: int, owned: int) -> None:
-    """Require offsets that split `owned` items, in order, among `owners`."""
-    require_indices(part, name, array, owners + 1, owned + 1)
-    if array[0] != 0 or array[-1] != owned or (array[1:] < array[:-1]).any():
-        raise InputError(f"{part}: {name} must rise from 0 to {owned}")

@@ -36,6 +36,33 @@ class Seconds(NamedTuple):
     check: float
 
 
+class Baseline(NamedTuple):
+    """What a simpler policy earns. The checker did not prove it."""
+
+    value: float
+    assurance: Literal["solver", "statistical"]
+    standard_error: float = 0.0
+    episodes: int | None = None
+    """How many were sampled, if any."""
+    plans: int | None = None
+    """For how many beliefs the mean model was solved, if not for all."""
+
+    def __str__(self) -> str:
+        if self.episodes is None:
+            return f"{self.value:.7g}, computed in floats"
+        sample = f"{self.episodes:,} episodes, with plans for {self.plans:,} beliefs"
+        return f"{self.value:.7g} (standard error {self.standard_error:.2g}), from {sample}"
+
+
+class Baselines(NamedTuple):
+    """The policies that practitioners use in place of the optimal one."""
+
+    mean_model: Baseline
+    """The best policy of the MDP that averages the contexts. It never learns."""
+    passive: Baseline | None
+    """Planning anew at each step, in the posterior's mean model. None if time ran out."""
+
+
 class ShortMemoryDetails(NamedTuple):
     """The algorithm's own figures, in floats and not checked."""
 
@@ -94,6 +121,8 @@ class Solution:
     details: Details | None = None
     stake: float | None = None
     """What the default stopping rule measured the gap against; in floats and not checked."""
+    baselines: Baselines | None = None
+    """If they were asked for, with the mean as the objective and a planner that searches."""
 
     @property
     def policy(self) -> Policy:

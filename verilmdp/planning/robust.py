@@ -83,7 +83,7 @@ class _Game:
         )
         self.offset, self.sizes = told * is_regret, sizes
         if job.rule.is_default:
-            lost = search.mean_model_regrets()
+            lost = search.work.mean_model_regrets
             in_worst = max(told.min() - (told - lost).min(), LEAST_STAKE * lost.max())
             job.stake = float(lost.max() if is_regret else in_worst)
         self.last_used: dict[int, int] = {}

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from time import perf_counter
 
 from verilmdp.checking import Bounds, check
 from verilmdp.io.certificates.plans import write_certificate
@@ -39,6 +38,7 @@ def solve(
     max_decoding_error: float | None = None,
     time_limit: float | None = None,
     memory_limit: float = 1024,
+    baselines: bool = False,
     seed: Seed = 0,
     out: FilePath | None = None,
     progress: Callable[[Progress], object] | None = None,
@@ -60,7 +60,8 @@ def solve(
         time_limit: seconds for search, check and writing; compilation is not counted. A search
             with neither gap has 60 by default; `math.inf` is no limit.
         memory_limit: MB for the search and its proof, on top of Python and the model.
-        seed: no planner draws random numbers, so every seed gives the same result.
+        baselines: also find what the mean model's policy and passive adaptive management earn.
+        seed: no planner uses it, so every seed gives the same result.
         out: where to write the certificate.
         progress: called now and then with bounds that have been checked.
     """
@@ -78,14 +79,13 @@ def solve(
         planner, loaders = _planner(request)
         for load in loaders:
             supervisor.load(load)
-        job = Job(model, rule, int(memory_limit * 2**20), supervisor, progress, out is not None)
+        memory, baselines = int(memory_limit * 2**20), baselines and objective == "mean"
+        job = Job(model, rule, memory, supervisor, progress, out is not None, baselines)
         draft = planner(job)
-        searched = perf_counter()
+        searched = job.elapsed()
         proved = check(model, draft.certificate)
-        checking = job.checking + perf_counter() - searched
-        solution = _solution(
-            job, draft, proved, Seconds(searched - job.began - job.checking, checking)
-        )
+        checking = job.checking + job.elapsed() - searched
+        solution = _solution(job, draft, proved, Seconds(searched - job.checking, checking))
         if out is not None:
             write_certificate(solution.certificate, out)
     if is_capped and solution.stopped_by == Limit.TIME:
@@ -121,7 +121,9 @@ def _planner(request: Request) -> tuple[Callable[[Job], Draft], list[Callable[[]
         from verilmdp.planning import robust
 
         return partial(robust.plan, is_regret=request.objective == "regret"), [iterations.load]
-    return iterations.plan, [iterations.load]
+    from verilmdp.planning import portfolio
+
+    return portfolio.plan, [iterations.load]
 
 
 def _solution(job: Job, draft: Draft, proved: Bounds, seconds: Seconds) -> Solution:
@@ -146,4 +148,5 @@ def _solution(job: Job, draft: Draft, proved: Bounds, seconds: Seconds) -> Solut
         rests_on,
         draft.details,
         job.stake if job.rule.is_default and not draft.must_be_exact else None,
+        job.baselines,
     )

@@ -2,31 +2,38 @@
 
 import logging
 import math
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple, Unpack
 
 import numpy as np
 
+from verilmdp.io.certificates.plans import read_certificate
 from verilmdp.io.files import FilePath
 from verilmdp.io.logs.histories import History, read_history
+from verilmdp.io.models.formats import as_model
+from verilmdp.io.outputs import Kind, kind_of
 from verilmdp.io.policies.policy_files import as_model_and_policy
 from verilmdp.io.tables.grids import Source, is_file
 from verilmdp.io.tables.sources import TableKeywords, Tables
 from verilmdp.model.display import html_table, interval
 from verilmdp.model.distributions import rewards_tell_contexts_apart
-from verilmdp.model.errors import located
-from verilmdp.model.following import Follower
+from verilmdp.model.errors import CertificateError, InputError, located
 from verilmdp.model.lmdp import LMDP, UNAVAILABLE
 from verilmdp.model.policy import Policy
 from verilmdp.planning.results import Status
+from verilmdp.planning.search import iterations
 from verilmdp.planning.solve import solve
 from verilmdp.policies.completion import complete
 from verilmdp.policies.evaluation import seconds_to_evaluate, values_at
+from verilmdp.policies.factored import is_too_large_to_list
 from verilmdp.policies.posterior import Past
+from verilmdp.policies.tracking import tracking_policy
 from verilmdp.policies.variations import from_step, with_prior
 from verilmdp.runtime.seeds import Seed, as_seed
 from verilmdp.runtime.supervisor import Supervisor
+from verilmdp.simulation.tracking import TrackingPolicy
 
 SECONDS = 10.0
 NARROWING = 0.2
@@ -54,7 +61,8 @@ class Advice:
     action_values: dict[str, Bracket]
     """For each available action, the value of taking it and acting at best from then on."""
     policy_value: float | None
-    """The value of keeping to the policy, if the history did and the time limit allowed."""
+    """The value of keeping to the policy, if the history did and time allowed; a lower bound on
+    it for a tracking policy."""
     left_policy_at: int | None
     """The first step at which the policy had another action, or no plan."""
     undecided: tuple[str, ...] = ()
@@ -83,7 +91,7 @@ class Advice:
 
 def advise(
     model: LMDP | Source,
-    policy: Policy | FilePath,
+    policy: Policy | TrackingPolicy | FilePath,
     history: History = (),
     *,
     gap: float | None = None,
@@ -95,14 +103,27 @@ def advise(
 
     Args:
         history: one episode's log as a file or a frame, or its rows as mappings.
+        policy: a certificate's file is followed by its `tracking_policy`, if it is for the mean
+            in this model. Pass `read_policy(file)` to follow its graph.
         gap: for each action's bounds, as in `solve`. They are narrowed further to find the best.
         time_limit: 10 seconds by default.
         seed: draws one policy of a mixture, among those that agree with the history.
         table: `sheet`, `columns` and `ignore` for the history, as in `read_model`.
     """
-    model, policy = as_model_and_policy(model, policy)
-    seed = as_seed(seed)
-    supervisor = Supervisor(time_limit, SECONDS)
+    supervisor, seed = Supervisor(time_limit, SECONDS), as_seed(seed)
+    supervisor.load(iterations.load)
+    if isinstance(policy, TrackingPolicy):
+        model, planned = as_model(model), policy.model
+        if (model.states, model.actions, model.contexts) != (
+            planned.states,
+            planned.actions,
+            planned.contexts,
+        ):
+            raise InputError("the tracking policy is for a model with other labels")
+    else:
+        file, (model, policy) = policy, as_model_and_policy(model, policy)
+        if not isinstance(file, Policy):
+            policy = _tracking_from(model, file) or policy
     tables = Tables.of(table)
     with located(history) if is_file(history) else nullcontext():
         rows = read_history(history, model, tables)
@@ -116,15 +137,13 @@ def advise(
         log.warning("rewards are hidden in this model, so the history's rewards are not used")
     posterior, layer = past.posterior(), len(past.moves)
     with supervisor:
-        node, left_at = _follow(past, policy, seed)
-        action = policy_value = None
-        if node is not None:
-            action = policy.actions[policy.action[node]]
-            if seconds_to_evaluate(model, policy) <= supervisor.seconds_left() / 2:
-                policy_value = _value_from(past, policy, node)
-        values, contenders = _action_values(past, gap, supervisor, must_decide=action is None)
-    if action is None and len(contenders) == 1:
-        action = contenders[0]
+        if isinstance(policy, TrackingPolicy):
+            action, policy_value, left_at = _track(past, policy)
+        else:
+            action, policy_value, left_at = _by_graph(past, policy, seed, supervisor)
+        values, contenders = _action_values(past, gap, supervisor, must_decide=left_at is not None)
+    if left_at and contenders and action not in contenders and (action or len(contenders) == 1):
+        action = max(contenders, key=lambda contender: values[contender].lower)
     return Advice(
         step=layer + 1,
         state=model.states[past.state],
@@ -137,10 +156,45 @@ def advise(
     )
 
 
+def _tracking_from(model: LMDP, path: FilePath) -> TrackingPolicy | None:
+    """None unless the file is a certificate for the mean in this very model."""
+    with suppress(InputError, CertificateError):
+        if (
+            kind_of(Path(path)) == Kind.PLAN
+            and (plan := read_certificate(path)).objective == "mean"
+        ):
+            return tracking_policy(model, plan)
+    return None
+
+
+def _track(past: Past, policy: TrackingPolicy) -> tuple[str | None, float | None, int | None]:
+    """The next action, the least that the policy earns, and the step at which it was left."""
+    states, left_at = [past.start, *(seen.state for _, seen in past.moves)], None
+    for layer, (state, posterior) in enumerate(zip(states, past.posteriors, strict=True)):
+        if layer == past.model.criterion.horizon:
+            return None, None, left_at
+        (action,), (worth,) = policy.decide(layer, np.array([state]), posterior[None])
+        if layer < len(past.moves) and action != past.moves[layer][0]:
+            left_at = left_at or layer + 1
+    return past.model.actions[action], None if left_at else float(worth), left_at
+
+
+def _by_graph(
+    past: Past, policy: Policy, seed: int, supervisor: Supervisor
+) -> tuple[str | None, float | None, int | None]:
+    node, left_at = _follow(past, policy, seed)
+    if node is None:
+        return None, None, left_at
+    is_quick = seconds_to_evaluate(past.model, policy) <= supervisor.seconds_left() / 2
+    is_quick &= not is_too_large_to_list(past.model, policy)
+    value = _value_from(past, policy, node) if is_quick else None
+    return policy.actions[policy.action[node]], value, None
+
+
 def _follow(past: Past, policy: Policy, seed: int) -> tuple[int | None, int | None]:
     """The node that the history leads to, or the step at which it left the policy."""
     model, last = past.model, len(past.model.schedule) - 1
-    follower = Follower(policy, model.states, model.actions, model.edges.observations)
+    follower = policy.follower(model.states, model.actions, model.edges.observations)
     entries, shares, has_entry = follower.entries(past.start)
     is_planned = np.full(len(entries), has_entry)
     # One order for the whole episode, so that each year's advice comes from the same policy.

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from verilmdp.model import limits
-from verilmdp.model.following import Follower
+from verilmdp.model.factored_policy import FactoredPolicy
 from verilmdp.model.indexing import Flags, Floats, Indices
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
@@ -185,7 +185,7 @@ class Completed:
 def complete(model: LMDP, policy: Policy) -> Completed:
     """What `policy` does in `model`, by the rule of `verilmdp.model.following`."""
     edges, last = model.edges, len(model.schedule) - 1
-    follower = Follower(policy, model.states, model.actions, edges.observations)
+    follower = policy.follower(model.states, model.actions, edges.observations)
     first_nodes, shares, planned_start = zip(*map(follower.entries, edges.opening), strict=True)
     # From this layer on neither the model nor the policy looks at the step.
     settled = None if model.criterion.horizon else max(last, follower.last_layer)
@@ -238,3 +238,7 @@ def complete(model: LMDP, policy: Policy) -> Completed:
     return Completed(
         model, completed, origin, choice, edge, planned_entry, planned_action, planned_link
     )
+
+
+def with_links_listed(model: LMDP, policy: Policy) -> Policy:
+    return complete(model, policy).policy if isinstance(policy, FactoredPolicy) else policy

@@ -4,10 +4,11 @@ Values come from backward induction, or from a linear system where the horizon i
 checker then proves a bound on each side.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, partial
 from math import fsum
 
 import numpy as np
@@ -19,6 +20,7 @@ from verilmdp.io.policies.policy_files import as_model_and_policy
 from verilmdp.io.tables.grids import Source
 from verilmdp.model.display import html_table
 from verilmdp.model.errors import InputError, UndecidedError, located
+from verilmdp.model.factored_policy import FactoredPolicy
 from verilmdp.model.indexing import Floats
 from verilmdp.model.labels import Labels
 from verilmdp.model.lmdp import LMDP
@@ -27,10 +29,12 @@ from verilmdp.model.policy import Policy
 from verilmdp.planning.job import MARGIN
 from verilmdp.policies.completion import DENSE_NODES, Completed, complete
 from verilmdp.policies.exact_value import exact_value
+from verilmdp.policies.factored import is_too_large_to_list, link_count, restated, with_few_links
 
 NUMBERS_AT_ONCE = 1 << 21
 # Measured, for each link and context; and how far an evaluation may pass a time limit.
 SECONDS_PER_NUMBER = 1.4e-7
+FACTORED_SHARE = 0.25
 GRACE_SECONDS = 0.5
 
 
@@ -45,13 +49,18 @@ class Evaluation:
     weights: dict[str, Fraction]
     unplanned: float
     """The probability of meeting what the policy has no plan for; discounted with no horizon."""
-    run: Completed = field(repr=False, compare=False)
-    """The policy as it acts in this model, for further analyses."""
+    _completed: Callable[[], Completed] = field(repr=False, compare=False)
+    _is_listed: bool = field(default=True, repr=False, compare=False)
+
+    @cached_property
+    def run(self) -> Completed:
+        """The policy as it acts in this model. One too large to list loses some of its memories."""
+        return self._completed()
 
     @cached_property
     def exact(self) -> Fraction | None:
         """`value` as a fraction, or None where that would take over a second or so."""
-        return exact_value(self.run)
+        return exact_value(self.run) if self._is_listed else None
 
     @property
     def worst_context(self) -> str:
@@ -106,14 +115,38 @@ def evaluate(model: LMDP | Source, policy: Policy | FilePath) -> Evaluation:
     docs/decisions.md says what it does on an observation that it has no plan for.
     """
     model, policy = as_model_and_policy(model, policy)
-    run = complete(model, policy)
-    parts = []
+    if isinstance(policy, FactoredPolicy) and is_too_large_to_list(model, policy):
+        return _evaluate_factored(model, policy)
+    run, parts = complete(model, policy), []
     for part in _by_contexts(run):
         values, slack = node_values(part)
         lower, upper = policy_value_bounds(part.model, run.policy, values - slack, values + slack)
         value = (part.start_probabilities() * values[:, run.policy.entry]).sum(axis=1)
         parts.append((value, lower, upper, _unplanned(part)))
-    value, lower, upper, unplanned = map(np.concatenate, zip(*parts, strict=True))
+    return _summed(model, np.concatenate(parts, axis=1), partial(copy, run))
+
+
+def _evaluate_factored(model: LMDP, given: FactoredPolicy) -> Evaluation:
+    from verilmdp.planning.grid.values import FactoredChain
+    from verilmdp.runtime.compilation import watched
+
+    policy, is_planned = restated(model, given)
+    chain, starts = FactoredChain(model, policy), model.edges.initial[:, model.edges.opening]
+    with watched("the evaluation of large policies"):
+        values, slack = chain.values()
+    lower, upper = policy_value_bounds(model, policy, values - slack, values + slack)
+    unplanned = np.zeros_like(values)
+    if not is_planned.all():
+        unplanned = chain.probability_of_reaching(~is_planned)
+    value, unplanned = (np.vecdot(starts, table[:, policy.entry]) for table in (values, unplanned))
+    listed = partial(complete, model, with_few_links(model, policy, values))
+    return replace(
+        _summed(model, np.array([value, lower, upper, unplanned]), listed), _is_listed=False
+    )
+
+
+def _summed(model: LMDP, by_context: Floats, completed: Callable[[], Completed]) -> Evaluation:
+    value, lower, upper, unplanned = by_context
     prior, share = model.edges.weights, shares(model).value
     return Evaluation(
         value=fsum(prior * value),
@@ -122,13 +155,14 @@ def evaluate(model: LMDP | Source, policy: Policy | FilePath) -> Evaluation:
         upper=fsum(prior * up(upper, share)),
         weights=dict(zip(model.contexts, model.weights, strict=True)),
         unplanned=min(max(fsum(prior * unplanned), 0.0), 1.0),
-        run=run,
+        _completed=completed,
     )
 
 
 def seconds_to_evaluate(model: LMDP, policy: Policy) -> float:
     """Roughly, beyond a moment. An evaluation cannot be cut short, so time limits plan for it."""
-    numbers = len(policy.link_node) * (len(model.contexts) + 6)
+    numbers = link_count(model, policy) * (len(model.contexts) + 6.0)
+    numbers *= FACTORED_SHARE if is_too_large_to_list(model, policy) else 1
     return max(SECONDS_PER_NUMBER * numbers - GRACE_SECONDS, 0)
 
 

@@ -13,6 +13,7 @@ from verilmdp.model.errors import InputError, located
 from verilmdp.model.indexing import Floats
 from verilmdp.model.lmdp import LMDP, UNAVAILABLE
 from verilmdp.model.numbers import matching_reward, spelled
+from verilmdp.simulation.filtering import posterior_of
 
 
 class Past:
@@ -25,6 +26,8 @@ class Past:
             raise InputError("the model has several start states, so the history must give one")
         self.start = self.state = rows[0].state if rows else int(model.edges.opening[0])
         self.logs = _logs(model.weights)
+        self.posteriors: list[Floats] = []
+        """At the start, and after each move."""
         with located(f"{rows[0].place}, step 1" if rows else "step 1"):
             probabilities = [start.get(self.state, Fraction(0)) for start in model.initial]
             self._weigh(_logs(probabilities), f"starting in {model.states.named(self.state)}")
@@ -85,10 +88,10 @@ class Past:
             reason = f": the prior or earlier steps rule out all that allow it, such as {names}"
             raise InputError(f"no context explains {event}" + reason * bool(names))
         self.logs = self.logs + logs
+        self.posteriors.append(posterior_of(self.logs[None])[0])
 
     def posterior(self) -> Floats:
-        weights: Floats = np.exp(self.logs - self.logs.max())
-        return weights / math.fsum(weights)
+        return self.posteriors[-1]
 
 
 def _fitting(

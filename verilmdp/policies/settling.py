@@ -11,10 +11,10 @@ from verilmdp.model.errors import InputError
 from verilmdp.model.indexing import Floats
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
-from verilmdp.policies.completion import Completed, complete
-from verilmdp.policies.links import entry_chances
 from verilmdp.runtime.seeds import Seed, as_seed
-from verilmdp.simulation.filtering import BayesFilter
+from verilmdp.simulation.actors import PolicyActor
+from verilmdp.simulation.filtering import BayesFilter, posterior_of
+from verilmdp.simulation.playing import Setting, Turn
 from verilmdp.simulation.simulator import Simulator
 
 MOST_STEPS = 200
@@ -49,36 +49,28 @@ def settling(
     """By default over the horizon, up to 200 steps, or over 60 steps if there is none."""
     model, policy = as_model_and_policy(model, policy)
     seed = as_seed(seed)
-    return settling_of(complete(model, policy), steps, episodes, seed)
-
-
-def settling_of(
-    run: Completed, steps: int | None = None, episodes: int = 2000, seed: int = 0
-) -> Settling:
     if episodes < 2:
         raise InputError(f"at least 2 episodes are needed, found {episodes}")
-    horizon, policy, random = (
-        run.model.criterion.horizon,
-        run.policy,
-        np.random.default_rng(abs(seed)),
-    )
-    steps = steps or (MOST_STEPS if horizon else STEPS_WITHOUT_HORIZON)
+    criterion, random = model.criterion, np.random.default_rng(abs(seed))
+    steps = steps or (MOST_STEPS if criterion.horizon else STEPS_WITHOUT_HORIZON)
+    steps = min(steps, criterion.horizon or steps)
     # The terminal reward is not seen before the episode is over.
-    model = replace(run.model, terminal=())
-    simulator, bayes = Simulator(model), BayesFilter(model)
-    context, state = simulator.start(episodes, random)
-    ends = np.cumsum(entry_chances(policy) * (policy.state[policy.entry] == state[:, None]), axis=1)
-    node = policy.entry[(ends > random.random((episodes, 1)) * ends[:, -1:]).argmax(axis=1)]
-    posterior, episode = bayes.start(state), np.arange(episodes)
-    true = [posterior[episode, context]]
-    for layer in range(min(steps, horizon or steps)):
-        state, reward = simulator.step(layer, context, state, policy.action[node], random)
-        edge = bayes.edge(run.choice[node], state, reward, simulator.rewards)
-        posterior = bayes.update(posterior, edge)
-        true.append(posterior[episode, context])
-        if layer + 1 != horizon:
-            outcome = edge - model.edges.first[run.choice[node]]
-            node = policy.link_node[policy.first_link[node] + outcome]
+    simulator, bayes = Simulator(replace(model, terminal=())), BayesFilter(model)
+    setting = Setting(
+        model.states, model.actions, steps, criterion.discount, criterion.rewards_observed
+    )
+    actor, episode = PolicyActor(policy, setting, episodes, random), np.arange(episodes)
+    (context, state), reward = simulator.start(episodes, random), np.full(episodes, -1)
+    logs = bayes.start(state)
+    true = [posterior_of(logs)[episode, context]]
+    for layer in range(steps):
+        action = actor(
+            Turn(layer, episode, state, simulator.offered(layer, state), reward, simulator.rewards)
+        )
+        choice = model.menu[model.stage(layer), state, action]
+        state, reward = simulator.step(layer, context, state, action, random)
+        logs = bayes.update(logs, choice, state, reward, simulator.rewards)
+        true.append(posterior_of(logs)[episode, context])
     found = np.array(true)
     return Settling(
         episodes=episodes,

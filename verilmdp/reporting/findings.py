@@ -19,7 +19,7 @@ from verilmdp.policies.evaluation import (
     seconds_to_evaluate,
 )
 from verilmdp.policies.sensitivity import AtWeight, sensitivity_of
-from verilmdp.policies.settling import Settling, settling_of
+from verilmdp.policies.settling import Settling, settling
 from verilmdp.runtime.supervisor import Supervisor
 
 DRAWN_AS_GIVEN = 40
@@ -93,7 +93,7 @@ def gather(
         def share(part: float) -> float:
             return 0 if supervisor.has_stopped() else part * seconds
 
-        solution, markov = solve(model, gap=gap, time_limit=share(0.25)), None
+        solution, markov = solve(model, gap=gap, time_limit=share(0.25), baselines=True), None
         if model.criterion.horizon:
             # Good tables are found at once; the rest of this search only lowers the bound on them.
             markov = solve(model, policies="markov", gap=gap, time_limit=share(0.02))
@@ -121,6 +121,6 @@ def gather(
         evaluation=small.original,
         small=small,
         drawn=subject if is_small else small.policy,
-        settling=settling_of(small.original.run, seed=seed),
+        settling=settling(model, subject, seed=seed),
         sensitivity=sensitivity,
     )

@@ -147,7 +147,7 @@ def lesser(_: Any, left: Any, right: Any) -> Any:
         is_less = builder.fcmp_ordered("<", *arguments, flags=flags)
         return builder.select(is_less, *arguments, flags=flags)
 
-    return numba.float64(numba.float64, numba.float64), generate
+    return left(left, left), generate
 
 
 class _Watch(event.Listener):  # type: ignore[misc]

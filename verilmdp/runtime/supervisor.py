@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import pairwise
 from typing import Self
 
 from verilmdp.runtime.deadline import Deadline, Limit
@@ -11,6 +13,7 @@ from verilmdp.runtime.interrupts import on_interrupt
 
 # Not every platform interrupts a wait to run a signal handler.
 _POLL_SECONDS = 0.05
+_LONG_WORK, _WORK_AT_ONCE = 1e6, 5e7
 
 
 class Supervisor(Deadline):
@@ -28,6 +31,9 @@ class Supervisor(Deadline):
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._interrupts.close()
         self.stop(Limit.INTERRUPT)
         self._alarms.clear()
@@ -76,3 +82,19 @@ class Supervisor(Deadline):
             left = math.inf if self.has_stopped() else self.seconds_left()
             if not wait(futures, min(left, _POLL_SECONDS)).not_done:
                 return [future.result() for future in futures]
+
+    def share(self, task: Callable[[slice], object], rows: slice, work: float) -> None:
+        """Call the task on parts of the rows, on two cores if its `work` in nanoseconds is long."""
+        if work < _LONG_WORK:
+            task(rows)
+            return
+        parts = max(8, int(work / _WORK_AT_ONCE))
+        ends = sorted(
+            {rows.start + (rows.stop - rows.start) * at // parts for at in range(parts + 1)}
+        )
+
+        def unless_stopped(begin: int, end: int) -> None:
+            if not self.stopped_by:
+                task(slice(begin, end))
+
+        self.run(*(partial(unless_stopped, *pair) for pair in pairwise(ends)), long=True)

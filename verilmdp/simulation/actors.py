@@ -3,7 +3,6 @@
 import numpy as np
 
 from verilmdp.model.edges import Observation
-from verilmdp.model.following import Follower
 from verilmdp.model.indexing import Indices
 from verilmdp.model.policy import Policy
 from verilmdp.simulation.playing import Actor, Setting, Turn, any_of
@@ -56,11 +55,11 @@ class PolicyActor:
         policy, (states, actions) = self._policy, (self._setting.states, self._setting.actions)
         rewards = list(turn.rewards) if self._uses_rewards else [None]
         seen = [Observation(state, paid) for state in range(len(states)) for paid in rewards]
-        self._follower, self._width = Follower(policy, states, actions, seen), len(rewards)
+        self._follower, self._width = policy.follower(states, actions, seen), len(rewards)
         nodes = np.arange(len(self._follower.state))
         everything = np.broadcast_to(True, (len(nodes), len(actions)))
         self._action = self._follower.act(nodes, everything).chosen
-        self._layer = np.append(policy.layer, np.full(len(states), -1))
+        self._layer = self._follower.layer
         self._seen = len(seen)
         fits = len(nodes) * len(seen) <= REMEMBERED_LINKS
         # One more than the next node, so that untouched pages of zeros stand for "not yet known".

@@ -23,7 +23,8 @@ from verilmdp.runtime.deadline import Limit
 from verilmdp.runtime.seeds import Seed, as_seed
 from verilmdp.runtime.supervisor import Supervisor
 from verilmdp.simulation.actors import PolicyActor, uniform
-from verilmdp.simulation.playing import Environment, Player, model_of
+from verilmdp.simulation.playing import Environment, Player, as_environment, model_of
+from verilmdp.simulation.tracking import TrackingActor, TrackingPolicy
 
 CONFIDENCE = 0.95
 
@@ -74,7 +75,7 @@ def estimate(player: Player, returns: Floats) -> Estimate:
 
 def simulate(
     environment: Environment | FilePath,
-    policy: Policy | FilePath | None = None,
+    policy: Policy | TrackingPolicy | FilePath | None = None,
     *,
     episodes: int,
     horizon: int | None = None,
@@ -95,7 +96,9 @@ def simulate(
         out: where to write the episodes as a log.
         keep: also return the episodes.
     """
-    if isinstance(environment, str | PathLike | LMDP):
+    if isinstance(policy, TrackingPolicy):
+        environment = as_environment(environment)
+    elif isinstance(environment, str | PathLike | LMDP):
         environment, policy = as_model_and_policy(environment, policy)
     elif policy is not None:
         policy = as_policy(policy)
@@ -109,11 +112,11 @@ def simulate(
     player = Player(environment, horizon=horizon, reward_range=reward_range, seed=seed)
     if keep or out is not None:
         limits.require_size("steps to keep", episodes * player.setting.horizon, limits.KEPT_STEPS)
-    actor = (
-        uniform(player.setting, player.random)
-        if policy is None
-        else PolicyActor(policy, player.setting, episodes, player.random)
-    )
+    actor = uniform(player.setting, player.random)
+    if isinstance(policy, TrackingPolicy):
+        actor = TrackingActor(policy, player.setting)
+    elif policy is not None:
+        actor = PolicyActor(policy, player.setting, episodes, player.random)
     returns: list[Floats] = []
     steps: list[int] = []
     kept: list[Episodes] = []

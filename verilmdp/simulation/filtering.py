@@ -1,7 +1,7 @@
 """Bayes' rule over the contexts, for many episodes at once.
 
-After an action leads to an observation, each context's probability is multiplied by that of the
-observation in the context, and all are divided by their sum.
+Each context's log-probability of the history is kept, so that no possible context rounds to an
+impossible one. An observation that no context allows changes nothing.
 """
 
 from collections.abc import Sequence
@@ -11,36 +11,69 @@ import numpy as np
 
 from verilmdp.model.indexing import Floats, Indices, owners
 from verilmdp.model.lmdp import LMDP
+from verilmdp.model.numbers import matching_reward
+
+# A context of weight 0 counts only once the history rules out all others.
+NO_WEIGHT = -1e7
 
 
 class BayesFilter:
     def __init__(self, model: LMDP) -> None:
         self.model, edges = model, model.edges
         self._keys = owners(edges.first) * len(edges.observations) + edges.observation
-        self._number = {seen: at for at, seen in enumerate(edges.observations)}
+        self._state = np.array([state for state, _ in edges.observations])
+        self._matched: dict[tuple[int, Fraction], int] = {}
 
     def start(self, state: Indices) -> Floats:
-        """[episode, context] the posterior, given the first state."""
-        return _normalised(self.model.edges.weights * self.model.edges.initial.T[state])
+        """[episode, context] the logarithms, given the first state."""
+        prior = np.tile(_logarithm(self.model.edges.weights).clip(NO_WEIGHT), (len(state), 1))
+        return _weighed(prior, self.model.edges.initial.T[state])
 
-    def edge(
+    def update(
+        self,
+        logs: Floats,
+        choice: Indices,
+        state: Indices,
+        reward: Indices,
+        rewards: Sequence[Fraction],
+    ) -> Floats:
+        """After each choice led to this state, and to this one of the rewards."""
+        return _weighed(logs, self.likelihood(choice, state, reward, rewards))
+
+    def likelihood(
         self, choice: Indices, state: Indices, reward: Indices, rewards: Sequence[Fraction]
-    ) -> Indices:
-        """[episode] the edge that led from the choice to this state and one of these rewards."""
-        seen = self.model.criterion.rewards_observed
-        pairs, pair = np.unique(state * len(rewards) + reward * seen, return_inverse=True)
-        observation = np.array(
-            [
-                self._number[to, rewards[paid] if seen else None]  # type: ignore[index]
-                for to, paid in np.transpose(np.divmod(pairs, len(rewards))).tolist()
-            ]
-        )
-        return np.asarray(self._keys.searchsorted(choice * len(self._number) + observation[pair]))
+    ) -> Floats:
+        """[episode, context]"""
+        if self.model.criterion.rewards_observed:
+            pairs, pair = np.unique(state * len(rewards) + reward, return_inverse=True)
+            each = (divmod(key, len(rewards)) for key in pairs.tolist())
+            seen = np.array([self._observation(to, rewards[paid]) for to, paid in each])[pair]
+        else:
+            seen = self._state.searchsorted(state).clip(max=len(self._state) - 1)
+        wanted = choice * len(self._state) + seen
+        edge = self._keys.searchsorted(wanted).clip(max=len(self._keys) - 1)
+        is_found = (self._keys[edge] == wanted) & (seen >= 0) & (self._state[seen] == state)
+        return np.where(is_found[:, None], self.model.edges.probability.T[edge], 0)
 
-    def update(self, posterior: Floats, edge: Indices) -> Floats:
-        return _normalised(posterior * self.model.edges.probability.T[edge])
+    def _observation(self, state: int, reward: Fraction) -> int:
+        if (state, reward) not in self._matched:
+            first, end = self._state.searchsorted([state, state + 1]).tolist()
+            paid = [seen.reward or Fraction(0) for seen in self.model.edges.observations[first:end]]
+            match = matching_reward(paid, reward)
+            self._matched[state, reward] = -1 if match is None else first + match
+        return self._matched[state, reward]
 
 
-def _normalised(weights: Floats) -> Floats:
+def posterior_of(logs: Floats) -> Floats:
+    weights = np.exp(logs - logs.max(axis=1, keepdims=True))
     posterior: Floats = weights / weights.sum(axis=1, keepdims=True)
     return posterior
+
+
+def _weighed(logs: Floats, likelihood: Floats) -> Floats:
+    weighed = logs + _logarithm(likelihood)
+    return np.where(weighed.max(axis=1, keepdims=True) > -np.inf, weighed, logs)
+
+
+def _logarithm(probabilities: Floats) -> Floats:
+    return np.log(probabilities, np.full(probabilities.shape, -np.inf), where=probabilities > 0)

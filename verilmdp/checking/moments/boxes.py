@@ -16,9 +16,8 @@ from verilmdp.conventions.rounding import TINY
 from verilmdp.conventions.weight_grids import HIGHEST_POWER, weight_range, weight_unit
 from verilmdp.model import limits
 from verilmdp.model.errors import CertificateError
-from verilmdp.model.indexing import Floats, Indices
+from verilmdp.model.indexing import Floats, Indices, require_indices, require_offsets
 from verilmdp.model.matching import REAL_UNIT, Question, Tree
-from verilmdp.model.policy import require_indices, require_offsets
 
 NUMBERS_AT_ONCE = 1 << 19
 

@@ -26,6 +26,7 @@ from verilmdp.model import limits
 from verilmdp.model.certificate import (
     Certificate,
     Expansion,
+    Grid,
     Interpolations,
     Opening,
     Points,
@@ -33,6 +34,8 @@ from verilmdp.model.certificate import (
 )
 from verilmdp.model.edges import Observation
 from verilmdp.model.errors import CertificateError, InputError, located, shown, unknown
+from verilmdp.model.factored_policy import FactoredPolicy
+from verilmdp.model.grouping import Grouping
 from verilmdp.model.labels import Labels
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import Normalizer, probability, ratio, spelled
@@ -69,6 +72,7 @@ _PROOF_PARTS = {
     "opening": Opening,
     "exact": Expansion,
 }
+_RULE = ("horizon", "memories", "grouping", "next_memory")
 _FLOAT_FIELDS = ("value", "belief", "regret", "weight")
 
 
@@ -122,7 +126,16 @@ def certificate_fields(certificate: Certificate) -> dict[str, Any]:
         "policy": _policy_fields(certificate.policy),
         "values": certificate.values,
         **{name: (part := getattr(certificate, name)) and vars(part) for name in _PROOF_PARTS},
+        **({"grid": _grid_fields(certificate.grid)} if certificate.grid else {}),
     }
+
+
+def _grid_fields(grid: Grid) -> dict[str, Any]:
+    return {**vars(grid), "grouping": _grouping_fields(grid.grouping)}
+
+
+def _grouping_fields(grouping: Grouping) -> dict[str, Any]:
+    return {field.name: getattr(grouping, field.name) for field in fields(Grouping)}
 
 
 def write_document(path: FilePath, document: dict[str, Any]) -> None:
@@ -162,7 +175,13 @@ def _policy_fields(policy: Policy) -> dict[str, Any]:
         ],
         **{name: getattr(policy, name) for name in _POLICY_ARRAYS},
         **({"learned_horizon": policy.learned_horizon} if policy.learned_horizon else {}),
+        **({"factored": _rule_fields(policy)} if isinstance(policy, FactoredPolicy) else {}),
     }
+
+
+def _rule_fields(policy: FactoredPolicy) -> dict[str, Any]:
+    rule = {name: getattr(policy, name) for name in _RULE}
+    return rule | {"grouping": _grouping_fields(policy.grouping)}
 
 
 def read_policy(path: FilePath) -> Policy:
@@ -210,7 +229,8 @@ def _part[Part](document: dict[str, Any], key: str, read: Callable[[Any], Part])
 
 def certificate_from(document: dict[str, Any]) -> Certificate:
     version = require_format(document, *CERTIFICATE_FORMATS)
-    with_keys(document, ["format", *(field.name for field in fields(Certificate))])
+    keys = [field.name for field in fields(Certificate) if field.name != "grid"]
+    with_keys(document, ["format", *keys], ["grid"])
     proof: dict[str, Any] = {}
     for name, kind in _PROOF_PARTS.items():
         if name == "exact" and document[name] is None:
@@ -237,6 +257,7 @@ def certificate_from(document: dict[str, Any]) -> Certificate:
         prior=None if document["prior"] is None else _part(document, "prior", integers_from),
         lower=_part(document, "lower", _bound),
         upper=_part(document, "upper", _bound),
+        grid=_part(document, "grid", _grid) if "grid" in document else None,
         **proof,
     )
     if version != CERTIFICATE_FORMATS[0] and certificate.objective == "regret":
@@ -291,7 +312,9 @@ def options_from(value: object) -> Options:
 
 def _policy(value: object) -> Policy:
     given = with_keys(
-        value, ("states", "actions", "observations", *_POLICY_ARRAYS), ["learned_horizon"]
+        value,
+        ("states", "actions", "observations", *_POLICY_ARRAYS),
+        ["learned_horizon", "factored"],
     )
     states = _labels("state", given["states"])
 
@@ -307,15 +330,40 @@ def _policy(value: object) -> Policy:
         _labels("action", given["actions"]),
         _part(given, "observations", lambda pairs: tuple(map(observation, as_list(pairs)))),
         **{name: _part(given, name, integers_from) for name in _POLICY_ARRAYS},
-        learned_horizon=_part(given, "learned_horizon", _learned_horizon),
+        learned_horizon=_part(given, "learned_horizon", _steps),
     )
+    if "factored" in given:
+        policy = FactoredPolicy(**vars(policy), **_part(given, "factored", _rule))
     policy.require_well_formed()
     # Counted from 0, since the plan for a distance has one step more than the horizon.
     limits.require_size("steps before a node", int(policy.layer.max(initial=0)), limits.HORIZON)
     return policy
 
 
-def _learned_horizon(value: object) -> int | None:
+def _rule(value: object) -> dict[str, Any]:
+    readers = _steps, _integer, _grouping, integers_from
+    return {
+        key: _part(with_keys(value, _RULE), key, read)
+        for key, read in zip(_RULE, readers, strict=True)
+    }
+
+
+def _grid(value: object) -> Grid:
+    given = with_keys(value, [field.name for field in fields(Grid)])
+    regret, grouping = _part(given, "regret", floats_from), _part(given, "grouping", _grouping)
+    return Grid(_part(given, "resolution", _integer), regret, grouping)
+
+
+def _grouping(value: object) -> Grouping:
+    given = with_keys(value, [field.name for field in fields(Grouping)])
+    return Grouping(**{key: _part(given, key, integers_from) for key in given})
+
+
+def _integer(value: object) -> int:
+    return int(integers_from([value])[0])
+
+
+def _steps(value: object) -> int | None:
     if (steps := parse_options(horizon=value).horizon) == "inf":
         raise InputError("expected a number of steps")
     return steps

@@ -18,6 +18,7 @@ from verilmdp.io.policies.policy_graphs import ROLES, horizon_in, policy_from
 from verilmdp.io.tables.grids import Source
 from verilmdp.io.tables.sources import Tables
 from verilmdp.model.errors import InputError, located
+from verilmdp.model.factored_policy import FactoredPolicy
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.options import Options, Rewards, TableOptions
 from verilmdp.model.policy import Policy
@@ -48,7 +49,7 @@ def as_model_and_policy[Given: (Policy, Policy | None)](
     if isinstance(policy, str | PathLike):
         return read_both(model, policy, {})[0]
     if not isinstance(policy, Policy | None):
-        raise InputError(f"expected a policy or its file, found a {type(policy).__name__}")
+        raise InputError(f"expected a policy graph or its file, found a {type(policy).__name__}")
     return as_model(model), policy
 
 
@@ -63,6 +64,7 @@ def read_both(
         found, options, beside = read_policy_and_options(policy)
         ends = not np.diff(found.first_link)[found.layer == found.layer.max(initial=0)].any()
         horizon = int(found.layer.max(initial=0)) + 1 if ends else None
+        horizon = found.horizon if isinstance(found, FactoredPolicy) else horizon
         shown = Options(horizon, rewards=_kind(found.sees_rewards))
         loaded = _model_over(model, reading, options, beside.over(shown))
     loaded = replace(loaded, sources=(*loaded.sources, Path(policy).resolve()))

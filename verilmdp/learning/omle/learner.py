@@ -24,6 +24,7 @@ from verilmdp.learning.results import Learned
 from verilmdp.learning.session import RunOptions, Session
 from verilmdp.model import limits
 from verilmdp.model.errors import InputError, unknown
+from verilmdp.model.factored_policy import FactoredPolicy
 from verilmdp.model.limits import require_amount
 from verilmdp.model.policy import Policy
 from verilmdp.simulation.playing import Environment, as_environment
@@ -93,6 +94,8 @@ def learn_omle(
     require_share("the probability of failure", failure)
 
     separating = None if separating is None else as_policy(separating)
+    if isinstance(separating, FactoredPolicy):
+        raise InputError("`separating` must list its links; compress this policy first")
 
     with Session(as_environment(environment), episodes, **options) as session:
         setting = session.setting

@@ -21,17 +21,18 @@ from verilmdp.model.arrays import from_arrays
 from verilmdp.model.certificate import Certificate
 from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.lmdp import LMDP
-from verilmdp.planning.job import Draft, Job
+from verilmdp.planning.job import Job
+from verilmdp.planning.results import Baseline, Baselines
 from verilmdp.planning.search.extract import extract_certificate
 from verilmdp.planning.search.flow import push_flow
-from verilmdp.planning.search.mean_model import mean_model_values
+from verilmdp.planning.search.passive import passive_value
 from verilmdp.planning.search.policies import improve_policies
 from verilmdp.planning.search.regrets import SIMPLEX_NOISE, raise_regrets
 from verilmdp.planning.search.tables import CONTROL, LINKS, POINTS, TERMS
 from verilmdp.planning.search.workspace import Roots, Workspace
 from verilmdp.planning.stopping import StoppingRule
 from verilmdp.runtime.compilation import has_to_compile
-from verilmdp.runtime.deadline import Limit
+from verilmdp.runtime.deadline import Deadline, Limit
 from verilmdp.runtime.supervisor import Supervisor
 
 FIRST_THRESHOLD = 0.005
@@ -50,15 +51,11 @@ STALLED = 1000
 CHECK_SECONDS_PER_TERM = 3e-9
 WRITE_SECONDS_PER_BYTE = 3e-9
 LONG_ITERATION_SECONDS = 0.002
+# Measured, in nanoseconds: an iteration, and a visit for each edge and context.
+ITERATION_WORK, VISIT_WORK = 1e5, 30
+# The most of the time limit, and of time, that the baselines may take.
+BASELINE_SHARE, BASELINE_SECONDS = 0.25, 5
 LONG_SET_UP_WORK = 1_000_000
-
-
-def plan(job: Job) -> Draft:
-    search = Search(job, job.model.edges.weights)
-    if job.rule.is_default:
-        job.stake = float(job.model.edges.weights @ search.mean_model_regrets())
-    search.refine(job.allowed_gap, search.certificate)
-    return Draft(search.certificate(), search.rounding)
 
 
 @cache
@@ -69,13 +66,13 @@ def load() -> bool:
         search = trivial_search()
         search.iteration(lambda *_: 0)
         search.certificate()
-        search.mean_model_regrets()
+        passive_value(trivial_search(None).work.mdps, 0, Deadline())
 
     return has_to_compile(run)
 
 
-def trivial_search() -> Search:
-    model = from_arrays([[[1]]], [[1]], [1], horizon=1)
+def trivial_search(horizon: int | None = 1) -> Search:
+    model = from_arrays([[[[1]]], [[[1]]]], [[1]], [1], horizon=horizon, discount=0.001)
     return Search(Job(model, StoppingRule(0), 2**20, Supervisor()), model.edges.weights)
 
 
@@ -90,26 +87,31 @@ class Search:
         model, control = model or job.model, np.zeros(1, CONTROL)
         self.visited = 0
         """Points backed up so far: a measure of work that, unlike time, is reproducible."""
+        self.spent = self._last_work = 0.0
+        """The same in estimated nanoseconds."""
         self.job, self.supervisor, self.state = job, job.supervisor, control[0]
         self.owed_seconds = 0.0
         """What the check will take on top of the float proof."""
         job.supervisor.on_stop(lambda: control["stop"].fill(1))
         self.steps = model.criterion.horizon or 1 / float(1 - model.criterion.discount)
         work = model.edges.discounted.size * (model.criterion.horizon or 30 * self.steps)
-        self._is_large = work > LONG_SET_UP_WORK
+        self.stuck_by: Limit | None = None
+        outcomes = len(model.edges.target) / len(model.choices)
+        self._visit_work = outcomes * len(model.actions) * (len(model.contexts) + 6) * VISIT_WORK
+        is_large = work > LONG_SET_UP_WORK
         (self.work,) = job.supervisor.run(
-            lambda: Workspace(model, prior, control, job.memory), long=self._is_large
+            lambda: Workspace(model, prior, control, job.memory), long=is_large
         )
         self.focus(self.work.add_starts(prior))
+        if job.wants_baselines and model is job.model:
+            with job.aside():
+                job.baselines = self._baselines()
 
-    def mean_model_regrets(self) -> Floats:
-        """[context] how far the mean model's policy falls below the context's optimal value."""
-        work, edges = self.work, self.work.lmdp.edges
-        (values,) = self.supervisor.run(
-            lambda: mean_model_values(work, edges.weights), long=self._is_large
-        )
-        lost = work.model.qmdp[: len(values)] - values
-        return np.asarray((edges.initial.T[edges.opening] * lost).sum(axis=0))
+    def _baselines(self) -> Baselines:
+        known, lost = self.roots.known_context, self.work.mean_model_regrets
+        mean_model = Baseline(known - float(self.job.model.edges.weights @ lost), "solver")
+        deadline = Deadline(min(BASELINE_SHARE * self.supervisor.seconds_left(), BASELINE_SECONDS))
+        return Baselines(mean_model, passive_value(self.work.mdps, known, deadline))
 
     def focus(self, roots: Roots | None) -> bool:
         """Work on these roots from now on, with all that is known already. None: out of memory."""
@@ -132,7 +134,13 @@ class Search:
                 return False
             self.job.report(certificate)
             self.iteration(allowed)
+            if self.stuck_by:
+                self.supervisor.stop(self.stuck_by)
         return True
+
+    def coming_work(self) -> float:
+        """What will have been spent after the next iteration, which may be larger than the last."""
+        return self.spent + 2 * max(self._last_work, self._visit_work)
 
     def _goal(self, allowed: Allowance) -> float:
         return max(allowed(self.lower, self.upper), self.rounding)
@@ -145,6 +153,8 @@ class Search:
         # The two touch different data, so the result is the same on one core or two.
         supervisor.run(self._raise_regrets, self._improve_policies, long=self._is_long)
         self.visited += int(state["visits"])
+        self._last_work = ITERATION_WORK + int(state["visits"]) * self._visit_work
+        self.spent += self._last_work
         self._is_long = perf_counter() - began > LONG_ITERATION_SECONDS
         self._measure()
         remaining, goal = self.upper - self.lower, self._goal(allowed)
@@ -158,9 +168,9 @@ class Search:
             or self._idle > PATIENCE
         )
         if not work.make_room():
-            supervisor.stop(Limit.MEMORY)
+            self.stuck_by = Limit.MEMORY
         elif self._idle >= STALLED:
-            supervisor.stop(Limit.PRECISION)
+            self.stuck_by = Limit.PRECISION
         elif is_ripe and not was_cramped and state["threshold"] > 1e-9 * self.rounding:
             fall = 0.9 * min(1.0, goal / remaining) ** FALL_EXPONENT
             state["threshold"] *= min(SLOWEST_FALL, max(FASTEST_FALL, fall))
@@ -168,9 +178,13 @@ class Search:
     def best_nodes(self, roots: Roots) -> Indices:
         return self.work.proof.points["node"][roots.points].astype(np.int64)
 
-    def certificate(self, starts: Roots | None = None) -> Certificate:
+    def certificate(
+        self, starts: Roots | None = None, has_policy: bool = True, has_points: bool = True
+    ) -> Certificate:
         """For the beliefs at the start, which are the current roots unless given."""
-        entry = self.best_nodes(starts := starts or self.roots)
+        entry = self.best_nodes(starts := starts or self.roots)[: None if has_policy else 0]
+        if not has_points:
+            starts = starts._replace(points=starts.points[:0], masses=starts.masses[:0])
         return extract_certificate(self.work, starts, entry, np.ones_like(entry), entry[:0])
 
     def proof_seconds(self) -> float:

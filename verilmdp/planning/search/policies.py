@@ -134,15 +134,16 @@ def add_markov_policies(
     plans: Plans,
     pools: Records,
     control: Records,
-    priors: Floats,
-    floor: float,
+    tables: Indices,
+    floors: Floats,
     unit: float,
     node_at: Indices,
     scratch: Scratch,
 ) -> None:
-    """For each prior, add the policy that always takes the action of least expected Bellman gap.
+    """Add a policy for each [policy, step_state] table of actions. `node_at` gets the last's nodes.
 
-    An infinite horizon starts its values from `floor`, and each pass keeps them valid.
+    An infinite horizon starts its values from [policy, step_state, context] `floors`, and each
+    pass keeps them valid.
     """
     state = control[0]
     margin, infinite_horizon, earned = (
@@ -150,18 +151,11 @@ def add_markov_policies(
         state["infinite_horizon"],
         scratch.reals[WEIGHT],
     )
-    step_states, actions, contexts = model.bellman_gap.shape
-    for index in range(len(priors)):
+    step_states, _, contexts = model.bellman_gap.shape
+    for index in range(len(tables)):
         first_node = pools[NODES]["used"]
         for step_state in range(step_states - 1, -1, -1):
-            best, least = NONE, np.inf
-            for action in range(actions):
-                if model.choice[step_state, action] != NONE:
-                    bellman_gap = 0.0
-                    for m in range(contexts):
-                        bellman_gap += priors[index, m] * model.bellman_gap[step_state, action, m]
-                    if bellman_gap < least:
-                        best, least = action, bellman_gap
+            best = tables[index, step_state]
             node = node_at[step_state] = new_node(model, plans, pools, step_state, best)
             first_edge = model.first_edge[model.choice[step_state, best]]
             links = plans.links[plans.nodes[node]["first_link"] :]
@@ -173,7 +167,7 @@ def add_markov_policies(
                 )
             if infinite_horizon:
                 for m in range(contexts):
-                    plans.values[node, m] = floor
+                    plans.values[node, m] = floors[index, step_state, m]
                 continue
             vector_set = plans.alpha_vectors.vector_set[step_state]
             for slot in range(vector_set["count"]):
@@ -192,13 +186,14 @@ def add_markov_policies(
             offer(model.qmdp, plans, pools, node, ALWAYS)
         if infinite_horizon:
             settled = False
-            while not (settled or state["stop"]):
+            while not settled:
                 settled = True
                 for node in range(first_node, first_node + step_states):
                     earnings(model, plans, node, margin, earned)
                     for m in range(contexts):
                         settled &= has_settled(plans.values[node, m], earned[m], margin, unit)
                         plans.values[node, m] = earned[m]
+                settled |= state["stop"] * state["may_stop_set_up"] != 0
             for node in range(first_node, first_node + step_states):
                 offer(model.qmdp, plans, pools, node, ALWAYS)
 

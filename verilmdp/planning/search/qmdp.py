@@ -91,4 +91,4 @@ def compute_qmdp(model: Unrolled, control: Records, unit: float, sizes: Floats) 
                     model.at_stake[step_state, m] = _is_at_stake(
                         model, step_state, m, margin * size
                     )
-        settled |= not state["infinite_horizon"] or state["stop"] != 0
+        settled |= not state["infinite_horizon"] or state["stop"] * state["may_stop_set_up"] != 0

@@ -30,6 +30,7 @@ CONTROL = _record(
     iteration=np.int64,
     visits=np.int64,
     infinite_horizon=np.int64,
+    may_stop_set_up=np.int64,
     stop=np.int64,  # set by another thread
 )
 POOL = _record(used=np.int64, capacity=np.int64, refused=np.int64)

@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from verilmdp.conventions.rounding import TINY, shares
+from verilmdp.conventions.rounding import shares
 from verilmdp.model.errors import InputError
 from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.lmdp import LMDP
 from verilmdp.planning.job import MARGIN
 from verilmdp.planning.search import tables
+from verilmdp.planning.search.context_mdps import ContextMdps
 from verilmdp.planning.search.packing import MOST_PIVOTS, MOST_TIGHT_ROWS
 from verilmdp.planning.search.policies import add_markov_policies
-from verilmdp.planning.search.qmdp import compute_qmdp
 from verilmdp.planning.search.regrets import add_points
 from verilmdp.planning.search.tables import (
     ALPHA_VECTORS,
@@ -28,7 +28,6 @@ from verilmdp.planning.search.tables import (
     Proof,
     Records,
     Scratch,
-    Unrolled,
     VectorSets,
 )
 from verilmdp.planning.search.vector_sets import BLOCK
@@ -88,7 +87,9 @@ class Workspace:
         ]
         self._charges = _charges(self._row_bytes, contexts, actions)
         self._budget = int(memory_limit * TABLE_SHARE) - 16 * step_states * contexts * (actions + 2)
-        priors, rows = self._plan_markov_policies(prior, step_states, memory_limit)
+        self._full_budget = self._budget
+        self.mdps = ContextMdps(lmdp, control)
+        likeliest, rows = self._plan_markov_policies(prior, step_states, memory_limit)
         self.pools = np.zeros(len(rows), tables.POOL)
         self._arrays: dict[int, list[NDArray[Any]]] = {}
         spare = min(FIRST_BYTES, (self._budget - self._bytes(rows)) // len(rows))
@@ -97,19 +98,22 @@ class Workspace:
         self._hull, self._alpha_vectors = np.zeros((2, step_states), tables.VECTOR_SET)
         self._bundle()
         self.scratches = [self._scratch(), self._scratch()]
-        self._set_up(priors)
+        self.model, self.sizes = self.mdps.solve()
+        self._add_markov_policies(prior, likeliest)
 
     def _plan_markov_policies(
         self, prior: Floats, step_states: int, memory_limit: int
-    ) -> tuple[Floats, list[int]]:
-        """The priors whose policies start the search, and the rows that each pool needs for it."""
-        roots = len(self.lmdp.edges.opening)
-        passes = 30 / float(1 - self.lmdp.criterion.discount) if self.infinite_horizon else 1
-        values, edges = step_states * len(prior), self.lmdp.edges
-        work = values * passes * len(edges.target) / len(edges.first)
+    ) -> tuple[Indices, list[int]]:
+        """The contexts whose policies start the search, and the rows that each pool needs."""
+        roots, values, edges = (
+            len(self.lmdp.edges.opening),
+            step_states * len(prior),
+            self.lmdp.edges,
+        )
+        work = values * self.mdps.passes * len(edges.target) / len(edges.first)
         count = int(min(int(np.count_nonzero(prior)), MARKOV_VALUES / values, MARKOV_WORK / work))
         while True:
-            nodes = (count + 1) * step_states
+            nodes = (count + 2) * step_states
             rows = [roots, 0, 0, 4 * roots, nodes, nodes * self.lmdp.edges.widest, 4 * nodes]
             if self._bytes(rows) <= self._budget * (0.5 if count else 1):
                 break
@@ -121,53 +125,27 @@ class Workspace:
                     f" plan needs `memory_limit={int(needed / 2**20) + 1}` (in MB) or more"
                 )
             count //= 2
-        priors = np.zeros((count + 1, len(prior)))
-        priors[0] = prior
-        priors[np.arange(1, count + 1), np.argsort(-prior, kind="stable")[:count]] = 1
-        return priors, rows
+        return np.argsort(-prior, kind="stable")[:count], rows
 
-    def _set_up(self, priors: Floats) -> None:
-        lmdp, edges, step_states = self.lmdp, self.lmdp.edges, len(self.layer)
-        states, contexts = len(lmdp.states), len(lmdp.contexts)
-        step_state_at = np.full((len(lmdp.schedule) + 1, states), NONE)
-        step_state_at[self.layer, self.state], step_state_at[-1] = (
-            np.arange(step_states),
-            step_states + np.arange(states),
+    def _add_markov_policies(self, prior: Floats, contexts: Indices) -> None:
+        """For the prior and each of these contexts by least Bellman gap, and the mean model's."""
+        gaps, edges = self.model.bellman_gap, self.lmdp.edges
+        expected = np.where(
+            self.model.choice == NONE, np.inf, np.where(gaps < np.inf, gaps, 0) @ prior
         )
-        qmdp, sizes = np.zeros((2, step_states + states, contexts))
-        qmdp[step_states:], sizes[step_states:] = edges.terminal.T, np.abs(edges.terminal.T)
-        reach = unit = 0.0
-        if self.infinite_horizon:
-            paid = np.abs(edges.reward[edges.reward != 0])
-            unit = float(paid.min()) if len(paid) else TINY
-            reach = 2 * (paid.max(initial=0) + 16 * TINY) / float(1 - lmdp.criterion.discount)
-            qmdp[:step_states] = reach
-        self.model = Unrolled(
-            first_edge=edges.first,
-            target=edges.target,
-            discounted=edges.discounted.T.copy(),
-            reward=edges.reward.T.copy(),
-            choice=lmdp.menu[lmdp.schedule[self.layer], self.state],
-            next_row=np.minimum(self.layer + 1, len(lmdp.schedule) - self.infinite_horizon)
-            * states,
-            step_state_at=step_state_at.ravel(),
-            qmdp=qmdp,
-            bellman_gap=np.empty((step_states, len(lmdp.actions), contexts)),
-            at_stake=np.full(qmdp.shape, self.infinite_horizon),
-        )
-        compute_qmdp(self.model, self.control, unit, sizes)
-        add_markov_policies(
-            self.model,
-            self.plans,
-            self.pools,
-            self.control,
-            priors,
-            -reach,
-            unit,
-            np.empty(step_states, np.int64),
-            self.scratches[0],
-        )
-        self.sizes, self.unit = sizes, unit
+        found = [expected.argmin(axis=1), *(gaps[:, :, m].argmin(axis=1) for m in contexts)]
+        averaged = self.mdps.mean_model(edges.weights) if len(prior) > 1 else self.model
+        mean = averaged.bellman_gap[..., 0].argmin(axis=1)
+        others = {table.tobytes(): table for table in found}
+        others.pop(mean.tobytes(), None)
+        tables, node_at = np.array([*others.values(), mean]), np.empty(len(mean), np.int64)
+        floors, unit = self.mdps.floors(tables), self.mdps.unit
+        arguments = tables, floors, unit, node_at, self.scratches[0]
+        add_markov_policies(self.model, self.plans, self.pools, self.control, *arguments)
+        starts = slice(len(edges.opening))
+        lost = self.model.qmdp[starts] - self.plans.values[node_at[starts]]
+        self.mean_model_regrets: Floats = (edges.initial.T[edges.opening] * lost).sum(axis=0)
+        """[context] how far the mean model's policy falls below the context's optimal value."""
 
     def add_roots(self, step_states: Indices, beliefs: Floats) -> Roots | None:
         """Make points of unnormalised beliefs, or give None if the memory limit forbids it."""
@@ -187,7 +165,7 @@ class Workspace:
         known, size = (
             float(np.vdot(beliefs, by[step_states])) for by in (self.model.qmdp, self.sizes)
         )
-        return Roots(np.arange(first, first + done), masses, known, size + self.unit)
+        return Roots(np.arange(first, first + done), masses, known, size + self.mdps.unit)
 
     def add_starts(self, prior: Floats) -> Roots | None:
         """The same for the beliefs at the start, whose step-states come first."""
@@ -248,6 +226,13 @@ class Workspace:
         self.pools["refused"] = 0
         self._bundle()
         return has_room
+
+    def bytes_held(self) -> int:
+        return self._bytes(self.pools["capacity"].tolist())
+
+    def set_aside(self, memory: float) -> None:
+        """Leave this much of the memory limit to another method from now on."""
+        self._budget = min(self._budget, self._full_budget - int(memory))
 
     def bytes_used(self) -> int:
         return int(self.pools["used"] @ self._row_bytes)
