@@ -8,6 +8,7 @@ import numpy as np
 
 from verilmdp.checking.exact import prove_exact
 from verilmdp.checking.grid import prove_grid
+from verilmdp.checking.lookahead import prove_lookahead
 from verilmdp.checking.lower import check_values
 from verilmdp.checking.qmdp import ProvedQmdp
 from verilmdp.checking.upper import prove_losses, prove_upper
@@ -70,7 +71,8 @@ def _prove(model: LMDP, certificate: Certificate) -> tuple[float, float, Fractio
     qmdp_values = ProvedQmdp(model, certificate.ceilings)
     losses = prove_losses(qmdp_values, points, certificate.covers)
     by_grid = prove_grid(qmdp_values, certificate.grid, prior) if certificate.grid else 0.0
-    most = prove_upper(qmdp_values, points, certificate.opening, prior, by_grid)
+    by_tree = prove_lookahead(qmdp_values, tree, prior) if (tree := certificate.lookahead) else 0.0
+    most = prove_upper(qmdp_values, points, certificate.opening, prior, max(by_grid, by_tree))
     if objective == "worst":
         # A policy's worst context is no better than its mean under any prior.
         return float(earned.min()), most, None

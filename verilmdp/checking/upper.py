@@ -41,9 +41,12 @@ def prove_losses(qmdp_values: ProvedQmdp, points: Points, interpolations: Interp
 
 
 def prove_upper(
-    qmdp_values: ProvedQmdp, points: Points, opening: Opening, prior: Floats, by_grid: float
+    qmdp_values: ProvedQmdp, points: Points, opening: Opening, prior: Floats, proved: float
 ) -> float:
-    """The most that any policy earns under `prior`, once all regrets are proved."""
+    """The most that any policy earns under `prior`, once the points' regrets are proved.
+
+    `proved` is a regret at the start that was proved in another way.
+    """
     model, share = qmdp_values.model, shares(qmdp_values.model).value
     require_indices("opening", "point", opening.point, None, len(points.cell))
     require_masses("opening weights", opening.weight, (len(opening.point),), 2)
@@ -58,7 +61,7 @@ def prove_upper(
         fit.require_under(start, context)
     gains = prior * up(qmdp_values.at_most(), share)
     regrets = opening.weight * down(points.regret[opening.point], share)
-    return min(fsum([*gains.tolist(), *lost]) for lost in ((-regrets).tolist(), [-by_grid]))
+    return min(fsum([*gains.tolist(), *lost]) for lost in ((-regrets).tolist(), [-proved]))
 
 
 def _prove_interpolations(

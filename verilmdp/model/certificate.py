@@ -69,6 +69,25 @@ class Grid:
 
 
 @dataclass(frozen=True, eq=False)
+class Lookahead:
+    """A tree of beliefs, in which branches may merge. The checker derives beliefs and regrets.
+
+    Its nodes are numbered by depth: first the roots, then each as a link first leads to it.
+    """
+
+    roots: int
+    """How many of the start states, in their order, have a node."""
+    expanded: Indices
+    """node * actions + action, for each action whose edges count."""
+    source: Indices
+    """[link] a position in `expanded`."""
+    outcome: Indices
+    """[link] which of the action's edges, counted from 0."""
+    node: Indices
+    """[link] where it leads."""
+
+
+@dataclass(frozen=True, eq=False)
 class Expansion:
     """How to run an exact backward induction. The checker derives the beliefs itself."""
 
@@ -100,6 +119,7 @@ class Certificate:
     lower: float = -float("inf")
     upper: float = float("inf")
     grid: Grid | None = None
+    lookahead: Lookahead | None = None
 
     @staticmethod
     def about(

@@ -1,28 +1,30 @@
-"""The default planner. It shares its work between two methods, and keeps the best of each bound.
+"""The default planner. It shares its work among several methods, and keeps the best of each bound.
 
-The point-based search (`search`) suits few outcomes and few steps, and can close a gap to rounding.
-A controller with a belief grid (`grid`) suits many outcomes or many steps. The first share of work
-goes by the model's shape. After that, the method whose own gap is smaller gets more.
+The point-based search (`search`) suits few outcomes, steps and contexts, and can close a gap to
+rounding. It is set against a team: a controller for the lower bound, and a belief grid (`grid`) or
+a lookahead tree (`lookahead`) for the upper one. The first share of work goes by the model's shape.
+After that the side with the smaller gap gets more, and within the team the method that promises
+most for its work.
 """
 
 import math
-from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from verilmdp.model.certificate import Certificate
 from verilmdp.planning.job import Draft, Job
+from verilmdp.planning.levels import Level, Method
 from verilmdp.planning.search.iterations import Search
 
-if TYPE_CHECKING:
-    from verilmdp.planning.grid.levels import Levels
-
-# The methods start level where an action has this many outcomes, over a typical number of steps.
-EVEN_OUTCOMES, TYPICAL_STEPS = 20, 50
+# The sides start level at so many outcomes of an action over so many steps, or so many contexts.
+EVEN_OUTCOMES, EVEN_STEPS, EVEN_CONTEXTS = 20, 50, 24
 MOST_LEAD = 20
 # Small controllers may fail where larger ones do well, so a lead falls by no more than this factor.
 LEAST_TRUST = 0.25
-# Measured, in nanoseconds: the second method's set-up, in all and for each edge and context.
+# A level that gained nothing may be followed by one that does, so hope for this share of the gap.
+LEAST_HOPE = 0.02
+# With fewer contexts than this, the points or the grid do better than a tree.
+TREE_CONTEXTS = 6
+# Measured, in nanoseconds: the team's set-up, in all and for each edge and context.
 SET_UP_WORK, SET_UP_WORK_PER_ENTRY = 4e7, 100
 SET_UP_BYTES_PER_ENTRY = 64
 # Estimates of work may be this far off, which a time limit has to allow for.
@@ -40,84 +42,91 @@ def plan(job: Job) -> Draft:
 class Portfolio:
     def __init__(self, job: Job) -> None:
         self.job, self.search = job, Search(job, job.model.edges.weights)
-        self.levels: Levels | None = None
+        self.team: list[Method] = []
+        """The controller comes first."""
         edges, steps = job.model.edges, self.search.steps * (job.model.criterion.horizon is None)
-        outcomes = len(edges.target) / len(job.model.choices)
-        self._first_lead = outcomes / EVEN_OUTCOMES * max(1, steps / TYPICAL_STEPS)
+        outcomes, contexts = len(edges.target) / len(job.model.choices), len(edges.weights)
+        by_outcomes = outcomes / EVEN_OUTCOMES * max(1, steps / EVEN_STEPS)
+        self._first_lead = max(by_outcomes, (contexts / EVEN_CONTEXTS) ** 2)
         self._set_up = SET_UP_WORK + SET_UP_WORK_PER_ENTRY * edges.discounted.size
-        self._can_set_up = (
-            len(edges.weights) > 1
-            and SET_UP_BYTES_PER_ENTRY * edges.discounted.size <= job.memory
-            and len(job.model.actions) < 2**16
-        )
-
-    def bounds(self) -> tuple[float, float]:
-        search, levels, known = self.search, self.levels, self.search.roots.known_context
-        if levels is None:
-            return search.lower, search.upper
-        return max(search.lower, known - levels.most), min(search.upper, known - levels.least)
+        fits = SET_UP_BYTES_PER_ENTRY * edges.discounted.size <= job.memory
+        self._can_set_up = fits and contexts > 1 and len(job.model.actions) < 2**16
 
     def run(self) -> None:
         job, search, supervisor = self.job, self.search, self.job.supervisor
         while True:
-            lower, upper = self.bounds()
-            if (
-                upper - lower
-                <= max(job.allowed_gap(lower, upper), search.rounding) - search.rounding / 2
-            ):
+            policy, proof = self._leaders()
+            lower = search.roots.known_context - policy.regret if policy else search.lower
+            upper = search.roots.known_context - proof.regret if proof else search.upper
+            goal = max(job.allowed_gap(lower, upper), search.rounding)
+            # The checker's bounds are wider by a few more roundings.
+            if upper - lower <= goal - search.rounding / 2:
                 return
-            checking = CAUTION * 1e-9 * sum(self.levels.checking) if self.levels else 0
-            supervisor.reserve = search.proof_seconds() + checking
+            checking = sum(method.checking for method in (policy, proof) if method)
+            supervisor.reserve = search.proof_seconds() + CAUTION * 1e-9 * checking
             if supervisor.has_stopped():
                 return
             job.report(self.certificate)
-            if not self._advance_levels(upper - lower):
-                if search.stuck_by:
-                    supervisor.stop(search.stuck_by)
-                else:
-                    search.iteration(job.allowed_gap)
+            if self._advance_team(upper - lower):
+                continue
+            if search.stuck_by:
+                supervisor.stop(search.stuck_by)
+            else:
+                search.iteration(job.allowed_gap)
 
     def certificate(self) -> Certificate:
-        levels, search, known = self.levels, self.search, self.search.roots.known_context
-        has_policy = not levels or known - levels.most <= search.lower
-        has_points = not levels or known - levels.least >= search.upper
-        certificate = search.certificate(None, has_policy, has_points)
-        if levels and not has_policy:
-            certificate = replace(certificate, policy=levels.policy, values=levels.values)
-        return replace(certificate, grid=levels.grid) if levels and not has_points else certificate
+        policy, proof = self._leaders()
+        certificate = self.search.certificate(None, policy is None, proof is None)
+        for method in filter(None, (policy, proof)):
+            certificate = method.added_to(certificate)
+        return certificate
 
-    def _advance_levels(self, gap: float) -> bool:
-        """Do the second method's next step if its turn has come."""
-        job, search, levels = self.job, self.search, self.levels
-        lead = self._first_lead
-        if levels and levels.most < math.inf:
-            ratio = (search.upper - search.lower) / max(levels.most - levels.least, search.rounding)
-            lead *= max(ratio**2, LEAST_TRUST)
-        lead = min(max(lead, 1 / MOST_LEAD), MOST_LEAD)
-        budget = math.inf if search.stuck_by else lead * search.coming_work() - self._set_up
+    def _leaders(self) -> tuple[Method | None, Method | None]:
+        """The best for the lower and for the upper bound; None where that is the search."""
+        if not self.team:
+            return None, None
+        search, (policy, *proofs) = self.search, self.team
+        known, proof = search.roots.known_context, max(proofs, key=lambda method: method.regret)
+        return (
+            policy if known - policy.regret > search.lower else None,
+            proof if proof.regret and known - proof.regret < search.upper else None,
+        )
+
+    def _advance_team(self, gap: float) -> bool:
+        """Do the team's next step if its turn has come."""
+        job, search, team, lead = self.job, self.search, self.team, self._first_lead
+        if team and team[0].regret < math.inf:
+            left = team[0].regret - max(method.regret for method in team[1:])
+            lead *= max(
+                ((search.upper - search.lower) / max(left, search.rounding)) ** 2, LEAST_TRUST
+            )
+        budget = min(max(lead, 1 / MOST_LEAD), MOST_LEAD) * search.coming_work() - self._set_up
+        budget = math.inf if search.stuck_by else budget - sum(method.spent for method in team)
         time_left = job.supervisor.seconds_left() * 1e9 / CAUTION
-        if levels is None:
+        if not team:
             if is_due := self._can_set_up and budget >= 0 and self._set_up <= time_left:
-                self._set_up_levels()
+                self._set_up_team()
             return is_due
-        memory = job.memory - search.work.bytes_held()
-        chosen = levels.choose(gap, memory, time_left + sum(levels.checking))
-        if chosen is None or levels.spent + chosen[1].work > budget:
+        if (chosen := self._most_promising(gap, time_left)) is None or chosen[1].work > budget:
             return False
-        search.work.set_aside(chosen[1].memory)
+        (method, level), before = chosen, chosen[0].regret
+        method.memory = level.memory
+        search.work.set_aside(sum(member.memory for member in team))
         t0 = job.elapsed()
-        levels.advance(*chosen, gap)
+        job.supervisor.reserve += CAUTION * 1e-9 * max(level.checking - method.checking, 0)
+        method.advance(level, gap)
+        gain = abs(method.regret - before)
+        method.gain = gain if method.gain == math.inf else (2 * gain + method.gain) / 3
         if DEBUG:
             print(
-                chosen[0],
-                chosen[1].size,
-                round(chosen[1].work / 1e9, 2),
+                type(method).__name__,
+                level.size,
+                round(level.work / 1e9, 2),
                 "chk",
-                round(chosen[1].checking / 1e9, 2),
+                round(level.checking / 1e9, 2),
                 "took",
                 round(job.elapsed() - t0, 2),
-                round(search.roots.known_context - levels.most, 5),
-                round(search.roots.known_context - levels.least, 5),
+                round(search.roots.known_context - method.regret, 5),
                 "points",
                 round(search.lower, 5),
                 round(search.upper, 5),
@@ -126,13 +135,42 @@ class Portfolio:
             )
         return True
 
-    def _set_up_levels(self) -> None:
-        with self.job.aside():
-            from verilmdp.planning.grid import levels, loops
+    def _most_promising(self, gap: float, time_left: float) -> tuple[Method, Level] | None:
+        """Among the levels that fit the memory and the time that are left."""
+        team, best, most = self.team, None, 0.0
+        memory = self.job.memory - self.search.work.bytes_held() - sum(each.memory for each in team)
+        for method in team:
+            level = method.next_level()
+            if not level or level.memory - method.memory > memory:
+                continue
+            if level.work + max(level.checking - method.checking, 0) > time_left:
+                continue
+            if not method.spent and not method.bounds_below:
+                return method, level
+            # A proof that trails the other must first catch up.
+            behind = (
+                max(each.regret for each in team[1:]) - method.regret if method.bounds_below else 0
+            )
+            hope = LEAST_HOPE * gap * (1 if behind <= 0 else LEAST_HOPE)
+            promise = min(max(method.gain - behind / 2, hope), gap) / (
+                level.work + max(level.checking - method.checking, 0)
+            )
+            if promise > most:
+                best, most = (method, level), promise
+        return best
 
-            contexts = min(len(self.job.model.contexts), loops.MOST_UNROLLED + 1)
-            self.job.supervisor.load(partial(levels.load, contexts))
-        self.levels = levels.Levels(self.job, self.search.work.mdps)
+    def _set_up_team(self) -> None:
+        job, contexts = self.job, len(self.job.model.contexts)
+        with job.aside():
+            from verilmdp.planning.grid import loops, methods
+            from verilmdp.planning.lookahead import tree
+
+            job.supervisor.load(partial(methods.load, min(contexts, loops.MOST_UNROLLED + 1)))
+            if contexts >= TREE_CONTEXTS:
+                job.supervisor.load(tree.load)
+        self.team += methods.methods(job, self.search.work.mdps)
+        if contexts >= TREE_CONTEXTS:
+            self.team.append(tree.Tree(job, self.search.work))
 
 
 import os

@@ -28,6 +28,7 @@ from verilmdp.model.certificate import (
     Expansion,
     Grid,
     Interpolations,
+    Lookahead,
     Opening,
     Points,
     QmdpValues,
@@ -72,6 +73,7 @@ _PROOF_PARTS = {
     "opening": Opening,
     "exact": Expansion,
 }
+_OPTIONAL_PARTS = ("grid", "lookahead")
 _RULE = ("horizon", "memories", "grouping", "next_memory")
 _FLOAT_FIELDS = ("value", "belief", "regret", "weight")
 
@@ -127,6 +129,7 @@ def certificate_fields(certificate: Certificate) -> dict[str, Any]:
         "values": certificate.values,
         **{name: (part := getattr(certificate, name)) and vars(part) for name in _PROOF_PARTS},
         **({"grid": _grid_fields(certificate.grid)} if certificate.grid else {}),
+        **({"lookahead": vars(certificate.lookahead)} if certificate.lookahead else {}),
     }
 
 
@@ -229,8 +232,8 @@ def _part[Part](document: dict[str, Any], key: str, read: Callable[[Any], Part])
 
 def certificate_from(document: dict[str, Any]) -> Certificate:
     version = require_format(document, *CERTIFICATE_FORMATS)
-    keys = [field.name for field in fields(Certificate) if field.name != "grid"]
-    with_keys(document, ["format", *keys], ["grid"])
+    keys = [field.name for field in fields(Certificate) if field.name not in _OPTIONAL_PARTS]
+    with_keys(document, ["format", *keys], _OPTIONAL_PARTS)
     proof: dict[str, Any] = {}
     for name, kind in _PROOF_PARTS.items():
         if name == "exact" and document[name] is None:
@@ -258,6 +261,7 @@ def certificate_from(document: dict[str, Any]) -> Certificate:
         lower=_part(document, "lower", _bound),
         upper=_part(document, "upper", _bound),
         grid=_part(document, "grid", _grid) if "grid" in document else None,
+        lookahead=_part(document, "lookahead", _lookahead) if "lookahead" in document else None,
         **proof,
     )
     if version != CERTIFICATE_FORMATS[0] and certificate.objective == "regret":
@@ -352,6 +356,12 @@ def _grid(value: object) -> Grid:
     given = with_keys(value, [field.name for field in fields(Grid)])
     regret, grouping = _part(given, "regret", floats_from), _part(given, "grouping", _grouping)
     return Grid(_part(given, "resolution", _integer), regret, grouping)
+
+
+def _lookahead(value: object) -> Lookahead:
+    given = with_keys(value, [field.name for field in fields(Lookahead)])
+    lists = {key: _part(given, key, integers_from) for key in given if key != "roots"}
+    return Lookahead(_part(given, "roots", _integer), **lists)
 
 
 def _grouping(value: object) -> Grouping:

@@ -71,6 +71,10 @@ class Factored:
         self._members = offsets(np.diff(first)[example]), edge[member], share[member]
         self.groups = len(example)
         self.layers = self._layers()
+        self.class_count, self.widest = int(self.counts.sum()), int(self.counts.max())
+        self.outcomes = len(edges.target) / len(lmdp.choices)
+        self.spread = sum(layer.expectation.nnz for layer in self.layers)
+        """The entries of all layers' expectations."""
         self.starts: Floats = edges.initial.T[edges.opening] * edges.weights
         """[start, context]; the starts are the first step-states."""
 

@@ -173,7 +173,7 @@ def improve_links(
 
     `guide` is [group, context, memory], and `later` [group, memory, context].
     """
-    memories = action.shape[1]
+    memories, last = action.shape[1], len(contexts) - 1
     for row in range(len(choice_at)):
         for memory in range(memories):
             least, belief, current = np.inf, beliefs[row, memory], np.int64(action[row, memory])
@@ -196,14 +196,20 @@ def improve_links(
                     for m in range(len(contexts)):
                         mass += belief[m] * classes.likelihood[first + slot, m]
                     for m in range(len(contexts)):
-                        weights[m] = belief[m] * classes.likelihood[first + slot, m] / mass
+                        weights[m] = belief[m] * classes.likelihood[first + slot, m] * (1 / mass)
                     group, lowest = classes.group[first + slot], np.float32(np.inf)
                     values = guide[group]
-                    for other in range(memories):
-                        score = np.float32(0)
-                        for m in range(len(contexts)):
-                            score += weights[m] * values[m, other]
-                        scores[other], lowest = score, lesser(lowest, score)
+                    # Four contexts a pass; where fewer remain, the last repeats with weight 0.
+                    for m in range(0, len(contexts), 4):
+                        j, k, n = min(m + 1, last), min(m + 2, last), min(m + 3, last)
+                        a, b, c, d = values[m], values[j], values[k], values[n]
+                        u, v, w, x = weights[m], weights[m + 1], weights[m + 2], weights[m + 3]
+                        lowest = np.float32(np.inf)
+                        for other in range(memories):
+                            score = u * a[other] + v * b[other] + w * c[other] + x * d[other]
+                            if m > 0:
+                                score += scores[other]
+                            scores[other], lowest = score, lesser(lowest, score)
                     best = np.int32(0)
                     for other in range(memories):
                         best = max(

@@ -119,10 +119,10 @@ class ControllerSearch:
 
         def part(rows: slice) -> None:
             given = model.choice[rows], model.bellman_gap[rows], self.beliefs[rows], later, singles
-            found = self.action[rows], self.links[rows]
             tried, scores = np.empty(self.links.shape[2], np.uint16), np.empty(memories, np.float32)
-            scratch = tried, scores, np.empty(contexts, np.float32)
-            improve_links(self.factored.classes, *given, *found, *scratch, self._contexts)
+            weights = np.zeros(contexts + 3, np.float32)
+            classes, action, links = self.factored.classes, self.action[rows], self.links[rows]
+            improve_links(classes, *given, action, links, tried, scores, weights, self._contexts)
 
         self.supervisor.share(
             part,
@@ -159,7 +159,8 @@ class ControllerSearch:
         return paid + self._following(layer, later)
 
     def _following(self, layer: Layer, later: Floats) -> Floats:
-        found, first = np.zeros_like(self.alpha[layer.rows]), layer.rows.start
+        found: Floats = np.zeros_like(self.alpha[layer.rows])
+        first = layer.rows.start
 
         def part(rows: slice) -> None:
             self._follow(later, found[rows.start - first : rows.stop - first], False, rows)

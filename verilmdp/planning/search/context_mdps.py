@@ -28,8 +28,7 @@ class ContextMdps:
         )
         """Roughly the nanoseconds of one pass."""
         self._iterates_policies = (
-            self.passes > FEW_PASSES
-            and self.passes * self.pass_work > LONG_VALUE_ITERATION
+            self.passes > FEW_PASSES and self.passes * self.pass_work > LONG_VALUE_ITERATION
         )
         # Only after policy iteration are the values so near that a time limit may cut in.
         control["may_stop_set_up"] = self._iterates_policies

@@ -28,7 +28,7 @@ from verilmdp.planning.search.flow import push_flow
 from verilmdp.planning.search.passive import passive_value
 from verilmdp.planning.search.policies import improve_policies
 from verilmdp.planning.search.regrets import SIMPLEX_NOISE, raise_regrets
-from verilmdp.planning.search.tables import CONTROL, LINKS, POINTS, TERMS
+from verilmdp.planning.search.tables import CONTROL, COUNTED, LINKS, POINTS, TERMS
 from verilmdp.planning.search.workspace import Roots, Workspace
 from verilmdp.planning.stopping import StoppingRule
 from verilmdp.runtime.compilation import has_to_compile
@@ -51,8 +51,8 @@ STALLED = 1000
 CHECK_SECONDS_PER_TERM = 3e-9
 WRITE_SECONDS_PER_BYTE = 3e-9
 LONG_ITERATION_SECONDS = 0.002
-# Measured, in nanoseconds: an iteration, and a visit for each edge and context.
-ITERATION_WORK, VISIT_WORK = 1e5, 30
+# Measured, in nanoseconds: an iteration, a visit's edge and context, and a packing's product.
+ITERATION_WORK, VISIT_WORK, PRODUCT_WORK = 1e5, 20, 0.2
 # The most of the time limit, and of time, that the baselines may take.
 BASELINE_SHARE, BASELINE_SECONDS = 0.25, 5
 LONG_SET_UP_WORK = 1_000_000
@@ -153,7 +153,10 @@ class Search:
         # The two touch different data, so the result is the same on one core or two.
         supervisor.run(self._raise_regrets, self._improve_policies, long=self._is_long)
         self.visited += int(state["visits"])
-        self._last_work = ITERATION_WORK + int(state["visits"]) * self._visit_work
+        products, work.scratches[0].integers[COUNTED, 0] = work.scratches[0].integers[COUNTED, 0], 0
+        self._last_work = (
+            ITERATION_WORK + int(state["visits"]) * self._visit_work + PRODUCT_WORK * int(products)
+        )
         self.spent += self._last_work
         self._is_long = perf_counter() - began > LONG_ITERATION_SECONDS
         self._measure()

@@ -15,6 +15,7 @@ from verilmdp.planning.search.tables import (
     BARRED,
     BASIC,
     BELIEF,
+    COUNTED,
     DIRECTION,
     DUAL,
     INVERSE,
@@ -95,6 +96,7 @@ def pack(
                 begin, end = block * BLOCK, min(count, (block + 1) * BLOCK)
                 entering, least = least_column(matrix, begin, end, least, terms, scratch)
                 block = (block or blocks) - 1
+                integers[COUNTED, 0] += (end - begin) * terms
                 if entering != NONE:
                     integers[SLOT, known] = entering
                     known += blocks > 1
@@ -105,6 +107,7 @@ def pack(
         else:
             for m in range(contexts):
                 reals[DIRECTION, m] = reals[INVERSE + freed, m]
+        integers[COUNTED, 0] += 4 * contexts * (tight + 4) + 4 * known * terms
         after = _pivot(contexts, entering, least, tight, scratch)
         if after == NONE:
             break

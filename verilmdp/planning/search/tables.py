@@ -75,9 +75,9 @@ SUPPORT_BITS = 52
 
 # Rows of Scratch.reals; the simplex's inverse basis takes those from INVERSE on.
 BELIEF, WEIGHT, SCALE, LEVEL, DIRECTION, DUAL, PRICE, SCORES, INVERSE = range(9)
-# Rows of Scratch.integers.
-SLOT, BASIC, TOUCHED, PRICED, CHOSEN, BEST = range(6)
-INTEGER_ROWS = 6
+# Rows of Scratch.integers. COUNTED begins with the products that packings have taken.
+SLOT, BASIC, TOUCHED, PRICED, CHOSEN, BEST, COUNTED = range(7)
+INTEGER_ROWS = 7
 
 
 class Unrolled(NamedTuple):

@@ -142,8 +142,10 @@ class Workspace:
         floors, unit = self.mdps.floors(tables), self.mdps.unit
         arguments = tables, floors, unit, node_at, self.scratches[0]
         add_markov_policies(self.model, self.plans, self.pools, self.control, *arguments)
-        starts = slice(len(edges.opening))
-        lost = self.model.qmdp[starts] - self.plans.values[node_at[starts]]
+        lost = self.model.qmdp[: len(node_at)] - self.plans.values[node_at]
+        self.hardness: Floats = lost.clip(0) @ edges.weights
+        """[step_state] what the mean model's policy loses from there, under the prior."""
+        lost = lost[: len(edges.opening)]
         self.mean_model_regrets: Floats = (edges.initial.T[edges.opening] * lost).sum(axis=0)
         """[context] how far the mean model's policy falls below the context's optimal value."""
 

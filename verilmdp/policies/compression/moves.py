@@ -39,8 +39,10 @@ def seeded(board: Board, source: Completed, most: int) -> Trial:
     link = link.reshape(len(state), -1)
     inside = np.flatnonzero((number[source.owner] >= 0) & (number[policy.link_node] >= 0))
     node = number[source.owner[inside]]
-    move = board.observation[state[node], action[node]] == policy.link_observation[inside, None]
-    link[node, move.argmax(axis=1)] = number[policy.link_node[inside]]
+    seen, count = board.observation[state, action], len(board.model.edges.observations)
+    keys = (np.arange(len(state))[:, None] * (count + 1) + np.where(seen < 0, count, seen)).ravel()
+    move = keys.searchsorted(node * (count + 1) + policy.link_observation[inside])
+    link.ravel()[move] = number[policy.link_node[inside]]
     opening = board.model.edges.opening
     entry = number[policy.entry[np.searchsorted(policy.state[policy.entry], opening)]]
     entry = np.where(entry < 0, likest(opening, board.start), entry)

@@ -1,0 +1,1 @@
+"""An upper bound that needs no interpolation, and so suits many contexts."""
