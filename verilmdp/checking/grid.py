@@ -32,7 +32,7 @@ def prove_grid(qmdp: ProvedQmdp, claimed: Grid, prior: Floats) -> float:
     if not (
         2 <= contexts <= belief_grid.MOST_CONTEXTS
         and 1 <= resolution <= belief_grid.MOST_RESOLUTION
-        and (count := point_count(contexts, resolution)) < 1 << belief_grid.NUMBER_BITS
+        and (count := point_count(contexts, resolution)) <= belief_grid.MOST_POINTS
     ):
         raise CertificateError(f"there is no grid of resolution {resolution} for this model")
     require_masses("grid regrets", regret, (len(qmdp.state), count), LARGEST)

@@ -16,7 +16,7 @@ import numpy as np
 from verilmdp.checking.common import EDGES_AT_ONCE, next_layers, require, require_numbers
 from verilmdp.conventions.rounding import down, shares, up
 from verilmdp.model.certificate import QmdpValues
-from verilmdp.model.indexing import Floats, require_indices, sums
+from verilmdp.model.indexing import Floats, offsets, require_indices
 from verilmdp.model.lmdp import LMDP
 
 
@@ -55,12 +55,13 @@ class ProvedQmdp:
             pairs = available[begin : begin + batch]
             step_state, choice = pairs // len(model.actions), self.choice_at.ravel()[pairs]
             owner, edge = model.edges.of(choice)
+            first = offsets(edges.first[choice + 1] - edges.first[choice])[:-1]
             row = self.following[step_state] * len(model.states)
             successor = self.step_state_at.ravel()[row[owner] + edges.target[edge]]
             require(successor >= 0, "a state that can be reached has no QMDP value")
             for context, qmdp in enumerate(self.value):
                 later = edges.discounted[context][edge] * claims[context][successor]
-                earned = rewards[context][choice] + sums(owner, later, len(pairs))
+                earned = rewards[context][choice] + np.add.reduceat(later, first)
                 shortfalls[context][pairs] = qmdp[step_state] - earned
         return shortfalls.reshape(-1, *self.choice_at.shape)
 

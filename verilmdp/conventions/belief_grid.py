@@ -17,6 +17,7 @@ FRACTION_BITS = 36
 NUMBER_BITS = 24
 MOST_CONTEXTS = 64
 MOST_RESOLUTION = 1 << 14
+MOST_POINTS = 1 << NUMBER_BITS
 LEAST_MASS = 1e-90
 """A belief of less in all is left out, so that nothing underflows."""
 
@@ -26,7 +27,7 @@ def point_count(contexts: int, resolution: int) -> int:
 
 
 class BeliefGrid:
-    """It needs from 2 to MOST_CONTEXTS contexts, and fewer than 2^NUMBER_BITS points."""
+    """It needs from 2 to MOST_CONTEXTS contexts, and at most MOST_POINTS points."""
 
     def __init__(self, contexts: int, resolution: int) -> None:
         self.resolution = resolution

@@ -155,12 +155,15 @@ class FactoredFollower(Follower):
             np.array(reward, float),
         )
 
+    def memory_after(self, node: Indices, like: Indices) -> Indices:
+        """After these of the policy's own observations. A node that it lacks has the memory 0."""
+        policy = self._policy
+        is_own = node < len(policy)
+        slot = policy.grouping.slot(policy.partition[node * is_own], like.clip(0))
+        return policy.memory_after(node * is_own, np.where(is_own & (like >= 0), slot, NO_SLOT))
+
     def _follow(self, layer: int, node: Indices, seen: Seen) -> Steered:
         policy, after = self._policy, self.stand_in(layer + 1, seen.state)
-        # A node that is not the policy's has no memory.
-        is_own, like = node < len(policy), self.observations_like(seen)
-        node = node * is_own
-        slot = policy.grouping.slot(policy.partition[node], like.clip(0))
-        memory = policy.memory_after(node, np.where(is_own & (like >= 0), slot, NO_SLOT))
+        memory = self.memory_after(node, self.observations_like(seen))
         after = np.where(after < len(policy), after - after % policy.memories + memory, after)
         return Steered(after, self.layer[after] == min(layer + 1, self.last_layer))

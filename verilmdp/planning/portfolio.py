@@ -19,7 +19,7 @@ from verilmdp.planning.search.iterations import Search
 EVEN_OUTCOMES, EVEN_STEPS, EVEN_CONTEXTS = 20, 50, 24
 MOST_LEAD = 20
 # Small controllers may fail where larger ones do well, so a lead falls by no more than this factor.
-LEAST_TRUST = 0.25
+LEAST_TRUST = 0.5
 # A level that gained nothing may be followed by one that does, so hope for this share of the gap.
 LEAST_HOPE = 0.02
 # With fewer contexts than this, the points or the grid do better than a tree.
@@ -112,27 +112,10 @@ class Portfolio:
         (method, level), before = chosen, chosen[0].regret
         method.memory = level.memory
         search.work.set_aside(sum(member.memory for member in team))
-        t0 = job.elapsed()
         job.supervisor.reserve += CAUTION * 1e-9 * max(level.checking - method.checking, 0)
         method.advance(level, gap)
         gain = abs(method.regret - before)
         method.gain = gain if method.gain == math.inf else (2 * gain + method.gain) / 3
-        if DEBUG:
-            print(
-                type(method).__name__,
-                level.size,
-                round(level.work / 1e9, 2),
-                "chk",
-                round(level.checking / 1e9, 2),
-                "took",
-                round(job.elapsed() - t0, 2),
-                round(search.roots.known_context - method.regret, 5),
-                "points",
-                round(search.lower, 5),
-                round(search.upper, 5),
-                round(search.spent / 1e9, 2),
-                round(job.elapsed(), 2),
-            )
         return True
 
     def _most_promising(self, gap: float, time_left: float) -> tuple[Method, Level] | None:
@@ -171,8 +154,3 @@ class Portfolio:
         self.team += methods.methods(job, self.search.work.mdps)
         if contexts >= TREE_CONTEXTS:
             self.team.append(tree.Tree(job, self.search.work))
-
-
-import os
-
-DEBUG = os.environ.get("DBG")

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from verilmdp.model import limits
 from verilmdp.model.factored_policy import FactoredPolicy
 from verilmdp.model.grouping import Grouping
 from verilmdp.model.indexing import Flags, Floats, entries_of
@@ -33,27 +34,32 @@ def restated(model: LMDP, policy: FactoredPolicy) -> tuple[FactoredPolicy, Flags
     offered = model.menu[model.schedule[layer], state] >= 0
     action, has_action = follower.act(source, offered.repeat(memories, axis=0))
 
-    # A node that cannot take its action keeps its memory.
-    partition = np.full(offered.shape, len(grouping.first_group) - 1)
-    (step_state, memory), kept = np.divmod(np.arange(len(source)), memories), source[has_action]
-    partition[step_state[has_action], action[has_action]] = policy.partition[kept]
-    like = follower.observations_like(follower.seen)
-    order = like.argsort(kind="stable")
-    listed, member = entries_of(
-        like[order].searchsorted(np.arange(len(policy.observations) + 1)), grouping.observation
-    )
+    # An action that stands in for another gets a last partition, with a group for each observation.
+    like, step_state = follower.observations_like(follower.seen), np.arange(len(source)) // memories
+    single = len(grouping.first_group) - 1
+    partition = np.full(offered.shape, single)
+    partition[step_state[has_action], action[has_action]] = policy.partition[source[has_action]]
+    partition[step_state[~has_action], action[~has_action]] = single
+    order, each = like.argsort(kind="stable"), np.arange(len(like))
+    bounds = like[order].searchsorted(np.arange(len(policy.observations) + 1))
+    listed, member = entries_of(bounds, grouping.observation)
     regrouped = Grouping(
         partition.ravel(),
-        np.append(grouping.first_group, grouping.first_group[-1]),
-        grouping.group,
-        listed.searchsorted(grouping.first_observation),
-        order[member],
+        np.append(grouping.first_group, len(grouping.group) + len(like)),
+        np.append(grouping.group, len(grouping.first_observation) - 1 + each),
+        np.append(listed.searchsorted(grouping.first_observation), len(member) + 1 + each),
+        np.append(order[member], each),
     )
     sizes = regrouped.sizes(partition[step_state, action])
-    next_memory = memory.repeat(sizes)
-    next_memory[has_action.repeat(sizes)] = policy.next_memory[
-        entries_of(policy.first_memory, kept)[1]
+    limits.require_size("links of the policy in this model", int(sizes.sum()), limits.TABLE_ENTRIES)
+    is_kept, next_memory = partition[step_state, action] != single, np.empty(sizes.sum(), np.int64)
+    next_memory[is_kept.repeat(sizes)] = policy.next_memory[
+        entries_of(policy.first_memory, source[is_kept])[1]
     ]
+    others = source[~is_kept]
+    next_memory[~is_kept.repeat(sizes)] = follower.memory_after(
+        others.repeat(len(like)), np.tile(like, len(others))
+    )
     starts = np.array([follower.entries(start)[0][0] for start in model.edges.opening.tolist()])
     fitted = FactoredPolicy.over(
         model, starts % memories * (starts < len(policy)), action, regrouped, next_memory

@@ -127,7 +127,7 @@ class Grids(Method):
         # A uniform prior is then a point of the grid.
         resolution += -resolution % contexts * (resolution > contexts)
         points, pairs = point_count(contexts, resolution), int((factored.model.choice >= 0).sum())
-        if resolution > belief_grid.MOST_RESOLUTION or points >> belief_grid.NUMBER_BITS:
+        if resolution > belief_grid.MOST_RESOLUTION or points > belief_grid.MOST_POINTS:
             return None
         each = (
             factored.class_count * contexts * (1 + contexts / 8) / 2 + factored.spread + 5 * pairs

@@ -60,7 +60,9 @@ class GridBound:
                 self._iterate_policies(layer, slack)
             else:
                 found = self._back_up(layer, self.regret, improves=True)
-                self.regret[layer.rows] = found - WEIGHT_ROUNDING * found.max()
+                self.regret[layer.rows] = found - WEIGHT_ROUNDING * self.regret[layer.after].max(
+                    initial=found.max()
+                )
             self.regret[layer.rows] *= self.regret[layer.rows] >= SMALLEST
         return not self.supervisor.has_stopped()
 

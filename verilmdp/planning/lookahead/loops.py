@@ -48,7 +48,7 @@ class Tables(NamedTuple):
     counts: Indices
     frames: Records  # [depth] the path that is being searched
     beliefs: Floats  # [depth, context]
-    hardness: Floats  # [step_state] a typical regret
+    hardness: Floats  # [step_state] a typical regret, as a share of the largest
 
 
 @inlined
@@ -159,7 +159,8 @@ def search(
     first["mass"], first["enough"], first["action"] = mass, np.inf, NONE
     while True:
         frame = frames[depth]
-        node, needed = frame["node"], threshold / frame["mass"]
+        # Within the range of single precision.
+        node, needed = frame["node"], min(threshold / frame["mass"], 1e30)
         is_cut |= tables.counts[WORK] >= until or tables.counts[NODES] + 1 >= len(tables.keys)
         is_cut |= tables.counts[EDGES] + widest > len(tables.edges)
         if frame["action"] == NONE:

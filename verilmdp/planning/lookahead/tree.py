@@ -22,7 +22,7 @@ from verilmdp.planning.search.workspace import Workspace
 from verilmdp.runtime.compilation import has_to_compile
 
 MOST_DEPTH = 1000
-LEAST_THRESHOLD = 1e-60
+FIRST_THRESHOLD, LEAST_THRESHOLD = 1 / 16, 1e-30
 # In nanoseconds: the first level's work, and the most between two looks at the clock.
 FIRST_WORK, WORK_AT_ONCE = 1e7, 1e8
 GROWTH = 0.75
@@ -38,10 +38,10 @@ class Tree(Method):
         self._masses = starts.sum(axis=1)
         self._starts = starts / np.maximum(self._masses, 1e-300)[:, None]
         self._roots, self._next_start = np.full(len(starts), NONE), 0
-        self._threshold = float(work.hardness.max()) / 16
+        self._threshold, hardest = FIRST_THRESHOLD, float(work.hardness.max())
         self._unit = 10 + contexts / 3
         """Nanoseconds for a unit of the loops' work."""
-        self._is_exhausted = not self._threshold > 0
+        self._is_exhausted = not hardest > 0
         depth = min((job.model.criterion.horizon or MOST_DEPTH), MOST_DEPTH) + 2
         self._tables = Tables(
             np.empty((0, actions), loops.ACTION),
@@ -51,7 +51,7 @@ class Tree(Method):
             np.zeros(3, np.int64),
             np.zeros(depth, loops.FRAME),
             np.zeros((depth, contexts)),
-            work.hardness,
+            work.hardness / (hardest or 1),
         )
 
     def next_level(self) -> Level | None:
@@ -72,7 +72,7 @@ class Tree(Method):
         actions, contexts = self.model.bellman_gap.shape[1:]
         searching = nodes * (actions * loops.ACTION.itemsize + 24) + edges * loops.EDGE.itemsize
         checking = nodes * (8 * actions + 60 + 6 * contexts) + edges * 8
-        return max(searching, checking) + 80 * nodes
+        return float(max(searching, checking) + 80 * nodes)
 
     def advance(self, level: Level, gap: float) -> None:
         supervisor, counts = self.job.supervisor, self._tables.counts
@@ -119,7 +119,9 @@ class Tree(Method):
         tables.actions.resize((nodes, tables.actions.shape[1]), refcheck=False)
         tables.keys.resize(nodes, refcheck=False)
         tables.edges.resize(edges, refcheck=False)
-        self._tables = tables._replace(buckets=np.full(1 << (3 * nodes // 2).bit_length(), NONE, np.int32))
+        self._tables = tables._replace(
+            buckets=np.full(1 << (3 * nodes // 2).bit_length(), NONE, np.int32)
+        )
         loops.rehash(self._tables)
 
     def added_to(self, certificate: Certificate) -> Certificate:

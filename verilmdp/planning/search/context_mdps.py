@@ -13,6 +13,8 @@ from verilmdp.planning.search.tables import NONE, Records, Unrolled
 LONG_VALUE_ITERATION = 100_000_000
 # Below so many passes it is not worth it. Policy iteration takes as long as the second number.
 FEW_PASSES, POLICY_ITERATION_PASSES = 200, 40
+# No proof rests on a mean model's values, so they may start anywhere and end so many roundings off.
+MEAN_MODEL_SLACK = 1000
 
 
 class ContextMdps:
@@ -73,7 +75,7 @@ class ContextMdps:
             bellman_gap=np.empty((*model.choice.shape, 1)),
             at_stake=np.zeros((len(model.qmdp), 1), bool),
         )
-        self._optimise(mean)
+        self._optimise(mean, MEAN_MODEL_SLACK * self._reach)
         return mean
 
     def floors(self, tables: Indices) -> Floats:
@@ -86,14 +88,14 @@ class ContextMdps:
             floor[last] = self._stationary(model, choice, -1)
         return floors
 
-    def _optimise(self, model: Unrolled) -> Floats:
+    def _optimise(self, model: Unrolled, slack: float = 0.0) -> Floats:
         sizes, last = np.abs(model.qmdp), self._repeating
         if self._iterates_policies:
             model.qmdp[last] = self._stationary(model, model.choice[last], 1)
             sizes[last] = np.abs(model.qmdp[last])
-        elif self._is_infinite:
+        elif self._is_infinite and not slack:
             model.qmdp[: last.stop] = self._reach
-        compute_qmdp(model, self.control, self.unit, sizes)
+        compute_qmdp(model, self.control, self.unit + slack, sizes)
         return sizes
 
     def _stationary(self, model: Unrolled, choice_at: Indices, side: int) -> Floats:

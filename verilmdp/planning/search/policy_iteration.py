@@ -15,8 +15,9 @@ from verilmdp.planning.linear_systems import FACTORED_ENTRIES, ChainSolver
 from verilmdp.planning.search.tables import NONE, Unrolled
 
 MOST_ROUNDS = 500
-ENTRIES_AT_ONCE = 1 << 20
-ACCURACY = 1e-6
+ENTRIES_AT_ONCE = 1 << 18
+# The accuracy of a solve while the policy still changes, and after that.
+ROUGH, FINE = 1e-3, 1e-7
 
 
 def stationary_values(
@@ -47,8 +48,8 @@ def stationary_values(
         moves = csr_array(
             (
                 model.discounted[:, contexts].T.take(edge, axis=1).ravel(),
-                (column + count * blocks).ravel(),
-                offsets(np.tile(sizes, len(blocks))),
+                (column + count * blocks).ravel().astype(np.int32),
+                offsets(np.tile(sizes, len(blocks))).astype(np.int32),
             ),
             (len(blocks) * len(used), len(blocks) * count),
         )
@@ -56,6 +57,7 @@ def stationary_values(
         rows = np.where(row_at == NONE, NONE, row_at + len(used) * blocks[..., None])
         rows, current = rows.reshape(-1, rows.shape[2]), values[contexts].ravel()
         every, error, taken = np.arange(len(rows)), np.inf, rows.argmax(axis=1)
+        had_gains = False
         for rounds_left in reversed(range(MOST_ROUNDS)):
             earned = np.append(reward + moves @ moved(current), -np.inf)[rows]
             residual = earned.max(axis=1) - current
@@ -63,13 +65,16 @@ def stationary_values(
             noise = 2.0**-50 * size.reshape(-1, count).max(axis=1).repeat(count)
             gains = earned.max(axis=1) > earned[every, taken] + 8 * noise
             before, error = error, np.abs(residual).max()
-            is_stuck = error > before / 2 and not gains.any()
+            is_stuck = error > before / 2 and not (gains.any() or had_gains)
             if (np.abs(residual) <= noise).all() or is_stuck or not rounds_left:
                 break
+            had_gains = bool(gains.any())
             taken = np.where(gains, earned.argmax(axis=1), taken)
             chain = moves[rows[every, taken]]
             matrix = chain.copy if chain.nnz <= FACTORED_ENTRIES else None
-            current = current + solver.solve(chain.dot, residual, ACCURACY, matrix)
+            current = current + solver.solve(
+                chain.dot, residual, ROUGH if gains.any() else FINE, matrix
+            )
         wrong = (np.sign(margin) * residual).clip(0) + noise
         allowance = np.copysign(2 * steps, margin) * wrong.reshape(-1, count).max(axis=1)
         values[contexts] = current.reshape(-1, count) + allowance[:, None]

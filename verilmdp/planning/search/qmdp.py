@@ -12,6 +12,9 @@ from verilmdp.model.indexing import Floats
 from verilmdp.planning.search.tables import NONE, Records, Unrolled
 from verilmdp.runtime.compilation import entry, inlined
 
+# From so many contexts on, the innermost loop runs over them and not over the edges.
+WIDE_ROW = 8
+
 
 @inlined
 def successor(model: Unrolled, step_state: int, edge: int) -> int:
@@ -46,6 +49,28 @@ def _is_at_stake(model: Unrolled, step_state: int, context: int, noise: float) -
     return False
 
 
+@inlined
+def _add_expected(
+    model: Unrolled, step_state: int, choice: int, margin: float, earned: Floats
+) -> None:
+    first, end = np.uint64(model.first_edge[choice]), np.uint64(model.first_edge[choice + 1])
+    if len(earned) >= WIDE_ROW:
+        for edge in range(first, end):
+            later, discounted = (
+                model.qmdp[successor(model, step_state, edge)],
+                model.discounted[edge],
+            )
+            for m in range(len(earned)):
+                earned[m] += discounted[m] * outward(later[m], margin)
+        return
+    for m in range(len(earned)):
+        total = 0.0
+        for edge in range(first, end):
+            value = model.qmdp[np.uint64(successor(model, step_state, edge)), m]
+            total += model.discounted[edge, m] * outward(value, margin)
+        earned[m] += total
+
+
 @entry
 def compute_qmdp(model: Unrolled, control: Records, unit: float, sizes: Floats) -> None:
     """Bring the upper bounds down to the QMDP values, and set each action's Bellman gap.
@@ -66,13 +91,7 @@ def compute_qmdp(model: Unrolled, control: Records, unit: float, sizes: Floats) 
                     earned[m] = outward(model.reward[choice, m], margin) if choice >= 0 else -np.inf
                 if choice == NONE:
                     continue
-                for edge in range(model.first_edge[choice], model.first_edge[choice + 1]):
-                    later, discounted = (
-                        qmdp[successor(model, step_state, edge)],
-                        model.discounted[edge],
-                    )
-                    for m in range(contexts):
-                        earned[m] += discounted[m] * outward(later[m], margin)
+                _add_expected(model, step_state, choice, margin, earned)
             for m in range(contexts):
                 best = 0
                 for action in range(1, actions):

@@ -17,6 +17,7 @@ from verilmdp.planning.search.policies import link_count
 from verilmdp.planning.search.qmdp import successor
 from verilmdp.planning.search.tables import (
     BELIEF,
+    COUNTED,
     HOPED,
     HULL,
     INTERPOLATIONS,
@@ -260,6 +261,8 @@ def raise_regrets(
     Gains go round the cycles of an infinite horizon in further laps that keep the interpolations.
     """
     state, best_gain = control[0], 0.0
+    # A lap counts as so many products for each point.
+    lap_products = 200 * len(model.target) // len(model.reward)
     for lap in range(1, 2**30):
         gain = 0.0
         for visit in range(state["visits"] - 1, -1, -1):
@@ -269,5 +272,6 @@ def raise_regrets(
             mass = proof.points[index]["mass"]
             gain += mass * back_up(model, proof, pools, control, index, lap, scratch)
         best_gain = max(best_gain, gain)
+        scratch.integers[COUNTED, 0] += state["visits"] * lap_products
         if not state["infinite_horizon"] or gain <= FADED * best_gain:
             return

@@ -8,7 +8,6 @@ floats: the checker proves the value of the result.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from math import log
 from typing import NamedTuple
 
 import numpy as np
@@ -17,9 +16,11 @@ from verilmdp.model import limits
 from verilmdp.model.indexing import Flags, Floats, Indices
 from verilmdp.model.lmdp import LMDP, UNAVAILABLE
 from verilmdp.model.policy import Policy
+from verilmdp.planning.linear_systems import ChainSolver
 from verilmdp.policies.compression.loops import back_up, mark_reached, step_back, step_forward
 
-ITERATIONS_AT_ONCE = 32
+KRYLOV_PRODUCTS = 80
+SLOW_DISCOUNT, DENSE_NUMBERS = 0.995, 1 << 23
 CALL_WORK = 3000
 """What one call into NumPy costs, in multiplications that it could have done."""
 
@@ -152,22 +153,26 @@ class Trial:
         """The discounted sum over all the steps of the last layer, backwards or forwards."""
         board, (state, action, link, _) = self.board, self.controller
         nodes, contexts, stage = len(state), board.contexts, board.model.schedule[-1]
-        iterations = int(log(1e-13) / log(max(float(board.model.criterion.discount), 1e-13))) + 1
-        swept = iterations * (2 * link.size * contexts + CALL_WORK // 4)
+        iterated = KRYLOV_PRODUCTS * (4 * link.size * contexts + CALL_WORK)
         solved = contexts * nodes**2 * (nodes + 200) // 40
-        board.work += 2 * min(swept, solved) + 20 * CALL_WORK
+        board.work += 2 * min(iterated, solved) + 20 * CALL_WORK
 
-        def iteration(paid: Floats, is_forward: bool) -> Floats:
-            total, (begin, end) = paid, (0, -1) if is_forward else (-1, 0)
-            for _ in range(iterations // ITERATIONS_AT_ONCE + 1):
-                steps = np.repeat(paid[:, None], ITERATIONS_AT_ONCE + 1, axis=1)
-                steps[:, begin] = total
-                self._step(steps, np.full(ITERATIONS_AT_ONCE, stage), is_forward)
-                total = steps[:, end]
-            return total
+        def iterate(paid: Floats, is_forward: bool) -> Floats:
+            steps, (begin, end) = np.zeros((nodes, 2, contexts)), (0, 1) if is_forward else (1, 0)
 
-        if swept < solved:
-            return iteration
+            def product(flat: Floats) -> Floats:
+                steps[:, begin], steps[:, end] = flat.reshape(paid.shape), 0
+                self._step(steps, np.full(1, stage), is_forward)
+                return steps[:, end].flatten()
+
+            return ChainSolver().solve(product, paid.ravel(), 1e-10).reshape(paid.shape)
+
+        # A chain that mixes slowly needs a factorisation, as far as that fits.
+        is_slow = (
+            board.model.criterion.discount > SLOW_DISCOUNT and contexts * nodes**2 <= DENSE_NUMBERS
+        )
+        if iterated < solved and not is_slow:
+            return iterate
         places = (np.arange(nodes)[:, None] * nodes + link)[..., None]
         places = places + np.arange(contexts) * nodes**2
         probabilities = board.discounted[state, action, :, stage].ravel()

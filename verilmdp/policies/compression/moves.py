@@ -1,5 +1,7 @@
 """The moves of a search over controllers: start from a large policy, improve, shrink, grow."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from verilmdp.model.indexing import Flags, Floats, Indices
@@ -49,17 +51,19 @@ def seeded(board: Board, source: Completed, most: int) -> Trial:
     return Trial(board, Controller(state, action, link, entry))
 
 
-def improved(trial: Trial, rounds: int) -> Trial:
+def improved(trial: Trial, rounds: int, has_stopped: Callable[[], bool]) -> Trial:
     """Give nodes the action and the links that are best for the beliefs that reach them."""
     for _ in range(rounds):
-        better = _improved_once(trial)
+        better = _improved_once(trial, has_stopped)
         if better is None:
             break
         trial = better
+        if has_stopped():
+            break
     return trial
 
 
-def _improved_once(trial: Trial) -> Trial | None:
+def _improved_once(trial: Trial, has_stopped: Callable[[], bool]) -> Trial | None:
     board, (state, action, link, entry) = trial.board, trial.controller
     least = NEGLIGIBLE * abs(trial.value)
     if trial.entry_scores.max(axis=1).sum() > trial.value + least:
@@ -76,6 +80,8 @@ def _improved_once(trial: Trial) -> Trial | None:
         changed = Trial(board, Controller(state, actions, links, entry))
         if changed.value > trial.value + least:
             return changed
+        if has_stopped():
+            break
     return None
 
 

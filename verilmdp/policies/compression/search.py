@@ -99,7 +99,8 @@ class Search:
 
     def _settle(self, trial: Trial) -> Trial:
         is_small = len(trial.controller.state) <= self.wanted
-        trial = improved(trial, is_small if self.supervisor.has_stopped() else ROUNDS)
+        has_stopped = self.supervisor.has_stopped
+        trial = improved(trial, is_small if has_stopped() else ROUNDS, has_stopped)
         self._record(trial)
         return trial
 
