@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import geometric_mean
 
+from benchmarks.inputs import published
 from benchmarks.inputs.model_kinds import KINDS
 from benchmarks.peers.sarsop import best_run
-from verilmdp import LMDP, Solution, read_model, solve
+from verilmdp import LMDP, Solution, from_arrays, read_model, solve
 
 GAP = 0.001
 MODELS = Path(__file__).parent.parent / "instances" / "bench"
@@ -51,6 +52,10 @@ def compare(name: str, model: LMDP, options: argparse.Namespace) -> float | None
 
 
 def models(options: argparse.Namespace) -> Iterator[tuple[str, LMDP]]:
+    if options.published:
+        for build in (published.mallard, published.ptarmigan, published.fishery, published.buses):
+            yield build.__name__, from_arrays(**build())
+        return
     if options.seed is not None:
         for kind, make in KINDS.items():
             yield f"{kind}, seed {options.seed}", make(options.seed)
@@ -62,6 +67,7 @@ def models(options: argparse.Namespace) -> Iterator[tuple[str, LMDP]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, help="draw fresh models of the same kinds")
+    parser.add_argument("--published", action="store_true", help="run the published models")
     parser.add_argument("--also", type=Path, nargs="*", default=[], help="more model files")
     parser.add_argument("--only", default="", help="run the models whose name contains this")
     parser.add_argument("--seconds", type=float, default=30, help="for each solver's run")

@@ -23,7 +23,7 @@ MAIN_TITLE = "The main names"
 MAIN = {
     "Get a model": "read_model from_arrays write_model convert random_lmdp LMDP",
     "Plan, and check the plan": "solve Solution check Bounds write_certificate read_certificate",
-    "Use a policy": "Policy read_policy evaluate Evaluation advise compress report simulate",
+    "Use a policy": "Policy read_policy evaluate advise tracking_policy compress report simulate",
     "Examine a model": "inspect compare",
     "Learn from data": "read_log fit learn_em2 learn_omle ModelEnv",
     "Match moments": "read_moments exact_moments estimate_moments match",

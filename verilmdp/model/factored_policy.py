@@ -137,6 +137,11 @@ class FactoredFollower(Follower):
             self._policy.observations
         )
 
+    def entries(self, state: int) -> tuple[Indices, Indices, bool]:
+        """Its first memory stands for the prior, so it has a plan wherever it has a first step."""
+        nodes, shares, _ = super().entries(state)
+        return nodes, shares, bool(self.layer[nodes[0]] == 0)
+
     def observations_like(self, seen: Seen) -> Indices:
         """The policy's observation of the same state and the nearest reward; -1 if it has none."""
         position, state, reward = self._ranked

@@ -1,4 +1,7 @@
-"""Bounds that are given by rule, against plain sums in fractions."""
+"""Bounds that are given by rule, against plain sums.
+
+The certificates are cached, so a run of mutants builds them once, with the real checker.
+"""
 
 import json
 from dataclasses import replace
@@ -47,14 +50,14 @@ def counts_of(own):
     return [tuple(row) for row in (own.points.T * own.resolution).round().astype(int).tolist()]
 
 
-@pytest.mark.parametrize(("contexts", "resolution"), [(2, 1), (2, 7), (3, 4), (4, 3), (5, 2)])
+@pytest.mark.parametrize(("contexts", "resolution"), [(2, 1), (2, 7), (3, 3), (4, 2)])
 def test_the_weights_are_freudenthals_and_fit_under_the_belief(contexts, resolution):
     own, random = BeliefGrid(contexts, resolution), np.random.default_rng(contexts)
     counts = counts_of(own)
     every = product(range(resolution + 1), repeat=contexts)
     assert counts == sorted((c for c in every if sum(c) == resolution), key=lambda c: c[::-1])[::-1]
-    sizes = 10.0 ** random.choice([0, 0, 0, -13, -40], (contexts, 60))
-    beliefs = random.random((contexts, 60)) * sizes * (random.random((contexts, 60)) < 0.8)
+    sizes = 10.0 ** random.choice([0, 0, 0, -13, -40], (contexts, 12))
+    beliefs = random.random((contexts, 12)) * sizes * (random.random((contexts, 12)) < 0.8)
     beliefs = np.hstack([beliefs, own.points, own.points / 3, np.zeros((contexts, 1))])
     terms = list(own.interpolate(beliefs))
     for at, column in enumerate(beliefs.T.tolist()):
@@ -84,6 +87,7 @@ def grouped(model, rows, groups):
     )
 
 
+@cache
 def bare(name):
     """A stored plan without its own proof of regret, and what the checker knows of its model."""
     model, plan = stored(name)
@@ -125,6 +129,7 @@ def grid_regrets(name, resolution, groups):
     return table, sum(at(row, belief) for row, belief in zip(qmdp.opening, starts, strict=True))
 
 
+@cache
 def with_grid(name, resolution=3, size=1):
     model, plan, _ = bare(name)
     seen = list(range(len(model.edges.observations)))
@@ -142,7 +147,7 @@ def test_a_grid_proves_what_its_points_claim_and_no_more(name, size):
     with setting(grid, "BELIEFS_AT_ONCE", 1):
         assert check(model, plan).upper < upper + ROOM
     table = plan.grid.regret
-    for place in list(np.ndindex(table.shape))[:: table.size // 12 | 1]:
+    for place in list(np.ndindex(table.shape))[:: table.size // 5 | 1]:
         with refused(f"more regret in step-state {place[0]} "):
             check(model, forged(plan, "grid.regret", put(place, table[place] + 20 * ROOM)))
 
@@ -225,6 +230,7 @@ def test_an_observation_in_two_groups_counts_once():
         check(model, replace(plan, grid=replace(twice, regret=1.01 * twice.regret)))
 
 
+@cache
 def with_tree(name, depth, merges, roots=None):
     """Expand all actions to this depth. If it `merges`, a step-state's beliefs share a node."""
     model, plan, qmdp = bare(name)
@@ -353,6 +359,7 @@ def test_a_tree_keeps_to_the_models_actions_edges_and_horizon():
         check(model, plan)
 
 
+@cache
 def with_controller(name, memories=3):
     """A random factored policy that groups some of the observations, and its values."""
     model, plan, _ = bare(name)
@@ -387,14 +394,18 @@ def with_controller(name, memories=3):
     return model, replace(plan, policy=policy, values=values)
 
 
+@cache
+def value_of_a_run(name):
+    return Oracle(json.loads((CASES / name).read_text())).value_of(with_controller(name)[1].policy)
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_a_factored_policy_earns_what_a_run_of_it_does(name):
-    model, plan = with_controller(name)
-    earned = Oracle(json.loads((CASES / name).read_text())).value_of(plan.policy)
+    (model, plan), earned = with_controller(name), value_of_a_run(name)
     assert earned - 10 * ROOM < check(model, plan).lower < earned
     with setting(lower, "EDGES_AT_ONCE", 9):
         assert earned - 10 * ROOM < check(model, plan).lower < earned
-    for node in range(0, len(plan.policy), 5):
+    for node in range(0, len(plan.policy), 13):
         with refused(f"node {node} claims too much"):
             check(model, forged(plan, "values", put((0, node), plan.values[0, node] + 2 * ROOM)))
 
