@@ -65,7 +65,8 @@ def prove_grid(qmdp: ProvedQmdp, claimed: Grid, prior: Floats) -> float:
             )
     starts = prior[:, None] * model.edges.initial[:, model.edges.opening]
     terms = (weight * regret[qmdp.opening, point] for point, weight in grid.interpolate(starts))
-    return keep * fsum(np.concatenate([*terms]).tolist())
+    # The weights leave room for the rounding of these products.
+    return fsum(np.concatenate([*terms]).tolist())
 
 
 def _after_groups(

@@ -71,7 +71,7 @@ def _require_one_reading(model: LMDP, policy: FactoredPolicy) -> None:
     """Otherwise a run might take another node than the proof does."""
     layer, state = policy.layer[:: policy.memories], policy.state[:: policy.memories]
     require(np.bincount(layer * len(model.states) + state) <= 1, "the policy repeats a step-state")
-    if policy.horizon != model.criterion.horizon or layer.max() != len(model.schedule) - 1:
+    if policy.horizon != model.criterion.horizon:
         raise CertificateError("the policy is for another horizon")
 
 

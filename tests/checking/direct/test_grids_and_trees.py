@@ -50,7 +50,7 @@ def counts_of(own):
     return [tuple(row) for row in (own.points.T * own.resolution).round().astype(int).tolist()]
 
 
-@pytest.mark.parametrize(("contexts", "resolution"), [(2, 1), (2, 7), (3, 3), (4, 2)])
+@pytest.mark.parametrize(("contexts", "resolution"), [(2, 1), (2, 7), (3, 3), (4, 4)])
 def test_the_weights_are_freudenthals_and_fit_under_the_belief(contexts, resolution):
     own, random = BeliefGrid(contexts, resolution), np.random.default_rng(contexts)
     counts = counts_of(own)
@@ -326,6 +326,7 @@ def test_a_tree_leaves_room_for_rounding_and_drops_what_may_underflow():
         ({"node": ints(1, -1)}, "out of range"),
         ({"node": ints(1, 0)}, "link 1 does not lead to the next depth"),
         ({"node": ints(1, 1)}, "link 1 leads to another state"),
+        ({"source": ints(0, 1), "outcome": ints(1, 0), "node": ints(1, 1)}, "another state"),
         (
             {"expanded": ints(0, 2), "source": ints(0, 1), "node": ints(1, 1)},
             "link 1 does not lead",
@@ -347,6 +348,7 @@ def test_a_tree_keeps_to_the_models_actions_edges_and_horizon():
     for options, tree, reason in [
         ({"discount": 0.5}, (ints(2), ints(), ints(), ints()), "action 0 is not available"),
         ({"discount": 0.5}, (ints(0), ints(0), ints(1), ints(1)), "link 0 is for no edge"),
+        ({"discount": 0.5}, (ints(1, 3), ints(0, 1), ints(1, 1), ints(1, 2)), "link 1 is for no"),
         ({"horizon": 1}, (ints(0), ints(0), ints(0), ints(1)), "link 0 leads past the horizon"),
     ]:
         model = from_arrays(moves, np.zeros((2, 3)), [1, 0], available=available, **options)
@@ -417,7 +419,8 @@ def test_a_forged_factored_policy():
         name: getattr(policy, name)[:-3]
         for name in ("layer", "state", "action", "first_link", "next_memory")
     }
-    shorter = replace(policy, **fields, grouping=grouped(model, 6, [[1]]))
+    fields["next_memory"] = np.full(18, 2)
+    shorter = replace(policy, **fields, grouping=grouped(model, 6, [[0, 1]]))
     for changed, reason in [
         (replace(policy, horizon=5), "another horizon"),
         (replace(policy, horizon=None), "another horizon"),
@@ -442,13 +445,19 @@ def test_a_forged_factored_policy():
         check(model, replace(plan, exact=Expansion(ints(-1), ints())))
 
 
-def test_a_factored_policy_with_no_horizon_has_the_models_layers():
-    model = from_arrays([[[0, 1]], [[1, 0]]], [[1], [0]], [0, 1], discount=0.5)
-    rule = grouped(model, 2, [[1]])
-    policy = FactoredPolicy.over(model, ints(0), ints(0, 0), rule, ints(0, 0))
-    plan = replace(
-        one_step_plan(model, 0, 3), policy=policy, values=np.array([[2 / 3, 4 / 3]]) - ROOM
-    )
-    assert check(model, plan).lower == pytest.approx(2 / 3)
+def test_a_factored_policy_goes_round_a_cycle():
+    model, groups = one_step([[1, 0]], discount=0.5)
+    policy = FactoredPolicy.over(model, ints(0), ints(0, 1), groups, ints(1, 0))
+    values = np.array([[4 / 3, 2 / 3]])
+    plan = one_step_plan(model, 0, 3, policy=policy)
+    assert check(model, replace(plan, values=values - ROOM)).lower == pytest.approx(4 / 3)
     with refused("claims too much"):
-        check(model, replace(plan, values=plan.values + 2 * ROOM))
+        check(model, replace(plan, values=values + ROOM))
+
+
+def test_a_probability_that_may_underflow_counts_as_zero():
+    discounted = np.array([[0.25, 0.25], [0.9e-100, 0]])
+    later = grid._after_groups(
+        BeliefGrid(2, 1), np.ones((1, 2)), discounted, ints(0, 0), ints(0, 2)
+    )
+    assert later[0].tolist() == pytest.approx([0, 0.5])
