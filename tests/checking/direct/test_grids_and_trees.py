@@ -451,8 +451,9 @@ def test_a_factored_policy_goes_round_a_cycle():
     values = np.array([[4 / 3, 2 / 3]])
     plan = one_step_plan(model, 0, 3, policy=policy)
     assert check(model, replace(plan, values=values - ROOM)).lower == pytest.approx(4 / 3)
-    with refused("claims too much"):
-        check(model, replace(plan, values=values + ROOM))
+    for claims in (values + ROOM, np.array([[1.9, 0]])):
+        with refused("claims too much"):
+            check(model, replace(plan, values=claims))
 
 
 def test_a_probability_that_may_underflow_counts_as_zero():
