@@ -46,7 +46,7 @@ WORDS = (
     *("--schedule", "--output", "--routes", "--scheduler", "--initial", "--out", "--table"),
     *("--dot", "--plot", "--history", "--policy", "--log", "--export", "--posteriors"),
     *("--model-out", "--candidates", "--separating", "--against", "--baselines"),
-    *("--sheet", "--column", "--ignore"),
+    *("--sheet", "--column", "--ignore", "--weights-table"),
 )
 # These only allow something, or are not used by this command line.
 HARMLESS = {

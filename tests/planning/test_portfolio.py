@@ -25,9 +25,11 @@ from verilmdp import (
     solve,
     write_certificate,
 )
+from verilmdp.planning.episodes import Episodes
 from verilmdp.planning.grid import loops, methods
 from verilmdp.planning.job import Job
-from verilmdp.planning.lookahead.tree import Tree
+from verilmdp.planning.lookahead import Tree
+from verilmdp.planning.portfolio import NO_NODES
 from verilmdp.planning.search import context_mdps
 from verilmdp.planning.search.iterations import Search
 from verilmdp.planning.stopping import StoppingRule
@@ -44,12 +46,18 @@ def each_method(model, levels=3):
     """For each method: its own bound on the optimum, and a certificate that rests on it."""
     job = Job(model, StoppingRule(0), 2**28, Supervisor())
     search = Search(job, model.edges.weights)
-    for method in (*methods.methods(job, search.work.mdps), Tree(job, search.work)):
+    for method in (
+        *methods.methods(job, search.work.mdps),
+        Episodes(search),
+        Tree(job, search.work),
+    ):
         for _ in range(levels):
             if level := method.next_level():
                 method.advance(level._replace(work=1e6), 1e-6)
         if method.regret or not method.bounds_below:
-            plain = search.certificate(None, method.bounds_below, not method.bounds_below)
+            plain = search.certificate(
+                None, None if method.bounds_below else NO_NODES, not method.bounds_below
+            )
             yield method, search.roots.known_context - method.regret, method.added_to(plain)
 
 
@@ -74,7 +82,7 @@ def test_each_method_is_checked_at_its_own_bound(load, monkeypatch, seed, endles
 
 def test_the_controller_and_the_grid_close_in_on_the_optimum():
     model = from_arrays(**published.ptarmigan())
-    (_, lower, _), (_, upper, _), _ = each_method(model, 4)
+    (_, lower, _), (_, upper, _), *_ = each_method(model, 4)
     # The point-based search alone proves 253.0441 .. 253.0468.
     assert 253.045 < lower < upper < 253.047
 

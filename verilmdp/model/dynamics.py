@@ -18,6 +18,7 @@ from verilmdp.model.indexing import (
     Floats,
     Indices,
     batches,
+    distinct_lines,
     distinct_rows,
     entries_of,
     looked_up,
@@ -96,6 +97,8 @@ class Dynamics(ReadOnly, Sequence[Choice]):
         return Dynamics(transitions, rewards, Rationals.of(values), pairings, row, row)
 
     def taken(self, choices: Indices) -> Dynamics:
+        if np.array_equal(choices, np.arange(len(self))):
+            return self
         return replace(self, transition=self.transition[choices], pairing=self.pairing[choices])
 
     def shared(self) -> tuple[Dynamics, Indices]:
@@ -109,12 +112,10 @@ class Dynamics(ReadOnly, Sequence[Choice]):
         else:
             pairings, pairing = pairings.shared(pairing)
         transitions, transition = self.transitions.shared(self.transition)
-        both, width = np.hstack([transition, pairing]), 2 * transition.shape[1]
-        choices = Rows.unweighted(np.arange(len(both) + 1) * width, both.ravel())
-        choices, number = choices.shared(np.arange(len(both)))
-        transition, pairing = np.hsplit(choices.column.reshape(-1, width), 2)
-        parts = transitions, rewards, values, pairings, transition.copy(), pairing.copy()
-        return Dynamics(*parts), number
+        kept, number = distinct_lines(transition, pairing)
+        return Dynamics(transitions, rewards, values, pairings, transition, pairing).taken(
+            kept
+        ), number
 
     def plain(self, *, merges_states: bool = True) -> Dynamics:
         """The same choices for a writer: all sums are 1, and rows are as `of` would make them."""

@@ -105,6 +105,26 @@ def distinct_rows(*columns: NDArray[Any]) -> tuple[Indices, Indices]:
     return example, position
 
 
+def distinct_lines(*tables: Indices) -> tuple[Indices, Indices]:
+    """The same for the lines of wide tables, side by side, in the order in which they first come.
+
+    A hash proposes equal lines, and a comparison decides.
+    """
+    hashes, factors = np.zeros(len(tables[0]), np.int64), np.random.default_rng(0)
+    for table in tables:
+        hashes += table @ factors.integers(2**63, size=table.shape[1])
+    example, position = distinct_rows(distinct(hashes)[1])
+    first, own = example[position], np.arange(len(position))
+    later = np.flatnonzero(first != own)
+    for table in tables:
+        for batch in batches(np.full(len(later), table.shape[1]), _SEARCHED_VALUES * 16):
+            differing = later[batch][
+                (table[later[batch]] != table[first[later[batch]]]).any(axis=1)
+            ]
+            first[differing] = differing
+    return numbered(first, len(first))
+
+
 def numbering() -> dict[Any, int]:
     """Gives each new key the next number."""
     return defaultdict(count().__next__)

@@ -115,11 +115,12 @@ class Rows(ReadOnly):
 
     def shared(self, used: Indices) -> tuple[Rows, Indices]:
         """One copy of each row that is `used`, and where each of those is now."""
-        is_kept = np.zeros(len(self), bool)
-        is_kept[used := self._first_copies()[used]] = True
+        copy, (is_used, is_kept) = self._first_copies(), np.zeros((2, len(self)), bool)
+        is_used[used] = True
+        is_kept[copy[is_used]] = True
         if is_kept.all():
             return self, used
-        return self.taken(np.flatnonzero(is_kept)), (is_kept.cumsum() - 1)[used]
+        return self.taken(np.flatnonzero(is_kept)), (is_kept.cumsum() - 1)[copy][used]
 
     def _first_copies(self) -> Indices:
         """[row] the first row that is equal to it. A hash proposes it, and a comparison decides."""

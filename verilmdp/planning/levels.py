@@ -10,6 +10,12 @@ from typing import NamedTuple
 from verilmdp.model.certificate import Certificate
 from verilmdp.planning.job import Job
 
+# For methods that can stop anywhere: the first level's work, and the most between two looks at the
+# clock.
+FIRST_WORK, WORK_AT_ONCE = 1e7, 1e8
+GROWTH = 0.75
+"""Each of their levels adds this share to the work so far."""
+
 
 class Level(NamedTuple):
     size: int

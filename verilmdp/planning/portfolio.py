@@ -1,14 +1,17 @@
 """The default planner. It shares its work among several methods, and keeps the best of each bound.
 
 The point-based search (`search`) suits few outcomes, steps and contexts, and can close a gap to
-rounding. It is set against a team: a controller for the lower bound, and a belief grid (`grid`) or
-a lookahead tree (`lookahead`) for the upper one. The first share of work goes by the model's shape.
-After that the side with the smaller gap gets more, and within the team the method that promises
-most for its work.
+rounding. It is set against a team: a controller (`grid`) or simulated `episodes` for the lower
+bound, and a belief `grid` or a `lookahead` tree for the upper one. The first share of work goes by
+the model's shape. After that the side with the smaller gap gets more, and within the team the
+method that promises most for its work.
 """
 
 import math
+from collections.abc import Callable, Sequence
 from functools import partial
+
+import numpy as np
 
 from verilmdp.model.certificate import Certificate
 from verilmdp.planning.job import Draft, Job
@@ -24,11 +27,12 @@ LEAST_TRUST = 0.5
 LEAST_HOPE = 0.02
 # With fewer contexts than this, the points or the grid do better than a tree.
 TREE_CONTEXTS = 6
-# Measured, in nanoseconds: the team's set-up, in all and for each edge and context.
-SET_UP_WORK, SET_UP_WORK_PER_ENTRY = 4e7, 100
-SET_UP_BYTES_PER_ENTRY = 64
+# Measured, in nanoseconds: loading the team, and the grid's set-up for each edge and context.
+LOADING_WORK, SET_UP_WORK_PER_ENTRY = 4e7, 100
+SET_UP_BYTES_PER_ENTRY, CONTROLLER_BYTES_PER_VALUE = 64, 400
 # Estimates of work may be this far off, which a time limit has to allow for.
 CAUTION = 1.5
+NO_NODES = np.zeros(0, np.int64)
 
 
 def plan(job: Job) -> Draft:
@@ -43,14 +47,19 @@ class Portfolio:
     def __init__(self, job: Job) -> None:
         self.job, self.search = job, Search(job, job.model.edges.weights)
         self.team: list[Method] = []
-        """The controller comes first."""
         edges, steps = job.model.edges, self.search.steps * (job.model.criterion.horizon is None)
         outcomes, contexts = len(edges.target) / len(job.model.choices), len(edges.weights)
         by_outcomes = outcomes / EVEN_OUTCOMES * max(1, steps / EVEN_STEPS)
         self._first_lead = max(by_outcomes, (contexts / EVEN_CONTEXTS) ** 2)
-        self._set_up = SET_UP_WORK + SET_UP_WORK_PER_ENTRY * edges.discounted.size
-        fits = SET_UP_BYTES_PER_ENTRY * edges.discounted.size <= job.memory
-        self._can_set_up = fits and contexts > 1 and len(job.model.actions) < 2**16
+        self._waiting: list[tuple[float, Callable[[], Sequence[Method]]]] = []
+        """The members that are still to join, with the work of setting them up."""
+        self._set_up = 0.0
+        if contexts >= TREE_CONTEXTS:
+            self._waiting.append((0, self._for_many_contexts))
+        memory = SET_UP_BYTES_PER_ENTRY * edges.discounted.size
+        fits = memory + CONTROLLER_BYTES_PER_VALUE * self.search.work.sizes.size <= job.memory
+        if fits and contexts > 1 and len(job.model.actions) < 2**16:
+            self._waiting.append((SET_UP_WORK_PER_ENTRY * edges.discounted.size, self._on_grids))
 
     def run(self) -> None:
         job, search, supervisor = self.job, self.search, self.job.supervisor
@@ -76,38 +85,48 @@ class Portfolio:
 
     def certificate(self) -> Certificate:
         policy, proof = self._leaders()
-        certificate = self.search.certificate(None, policy is None, proof is None)
+        certificate = self.search.certificate(None, NO_NODES if policy else None, proof is None)
         for method in filter(None, (policy, proof)):
             certificate = method.added_to(certificate)
         return certificate
 
     def _leaders(self) -> tuple[Method | None, Method | None]:
         """The best for the lower and for the upper bound; None where that is the search."""
-        if not self.team:
-            return None, None
-        search, (policy, *proofs) = self.search, self.team
-        known, proof = search.roots.known_context, max(proofs, key=lambda method: method.regret)
+        search, policy, proof = self.search, self._best(False), self._best(True)
+        known = search.roots.known_context
         return (
-            policy if known - policy.regret > search.lower else None,
-            proof if proof.regret and known - proof.regret < search.upper else None,
+            policy
+            if policy and known - policy.regret > search.lower + search.rounding / 8
+            else None,
+            proof if proof and proof.regret and known - proof.regret < search.upper else None,
+        )
+
+    def _best(self, bounds_below: bool) -> Method | None:
+        rivals = (method for method in self.team if method.bounds_below == bounds_below)
+        return (max if bounds_below else min)(
+            rivals, key=lambda method: method.regret, default=None
         )
 
     def _advance_team(self, gap: float) -> bool:
         """Do the team's next step if its turn has come."""
         job, search, team, lead = self.job, self.search, self.team, self._first_lead
-        if team and team[0].regret < math.inf:
-            left = team[0].regret - max(method.regret for method in team[1:])
-            lead *= max(
-                ((search.upper - search.lower) / max(left, search.rounding)) ** 2, LEAST_TRUST
-            )
-        budget = min(max(lead, 1 / MOST_LEAD), MOST_LEAD) * search.coming_work() - self._set_up
-        budget = math.inf if search.stuck_by else budget - sum(method.spent for method in team)
+        policy, proof = self._best(False), self._best(True)
+        if policy and proof and policy.regret < math.inf:
+            left = max(policy.regret - proof.regret, search.rounding)
+            lead *= max(((search.upper - search.lower) / left) ** 2, LEAST_TRUST)
+        spent = self._set_up + sum(method.spent for method in team)
+        budget = min(max(lead, 1 / MOST_LEAD), MOST_LEAD) * search.coming_work() - LOADING_WORK
+        budget = math.inf if search.stuck_by else budget - spent
         time_left = job.supervisor.seconds_left() * 1e9 / CAUTION
-        if not team:
-            if is_due := self._can_set_up and budget >= 0 and self._set_up <= time_left:
-                self._set_up_team()
-            return is_due
-        if (chosen := self._most_promising(gap, time_left)) is None or chosen[1].work > budget:
+        chosen = self._most_promising(gap, time_left)
+        # A long set-up waits until those at work have had as much.
+        set_up = self._waiting[0][0] if self._waiting else math.inf
+        is_due = bool(self._waiting) and (chosen is None or set_up <= LOADING_WORK + spent)
+        if is_due and set_up <= min(budget, time_left - LOADING_WORK):
+            self._set_up += set_up
+            team += self._waiting.pop(0)[1]()
+            return True
+        if chosen is None or chosen[1].work > budget:
             return False
         (method, level), before = chosen, chosen[0].regret
         method.memory = level.memory
@@ -130,10 +149,9 @@ class Portfolio:
                 continue
             if not method.spent and not method.bounds_below:
                 return method, level
-            # A proof that trails the other must first catch up.
-            behind = (
-                max(each.regret for each in team[1:]) - method.regret if method.bounds_below else 0
-            )
+            # A method that trails its rival must first catch up.
+            leader = self._best(method.bounds_below) or method
+            behind = 0 if leader.regret == method.regret else abs(leader.regret - method.regret)
             hope = LEAST_HOPE * gap * (1 if behind <= 0 else LEAST_HOPE)
             promise = min(max(method.gain - behind / 2, hope), gap) / (
                 level.work + max(level.checking - method.checking, 0)
@@ -142,15 +160,18 @@ class Portfolio:
                 best, most = (method, level), promise
         return best
 
-    def _set_up_team(self) -> None:
+    def _for_many_contexts(self) -> Sequence[Method]:
+        with self.job.aside():
+            from verilmdp.planning import episodes, lookahead
+
+            self.job.supervisor.load(episodes.load)
+            self.job.supervisor.load(lookahead.load)
+        return episodes.Episodes(self.search), lookahead.Tree(self.job, self.search.work)
+
+    def _on_grids(self) -> Sequence[Method]:
         job, contexts = self.job, len(self.job.model.contexts)
         with job.aside():
             from verilmdp.planning.grid import loops, methods
-            from verilmdp.planning.lookahead import tree
 
             job.supervisor.load(partial(methods.load, min(contexts, loops.MOST_UNROLLED + 1)))
-            if contexts >= TREE_CONTEXTS:
-                job.supervisor.load(tree.load)
-        self.team += methods.methods(job, self.search.work.mdps)
-        if contexts >= TREE_CONTEXTS:
-            self.team.append(tree.Tree(job, self.search.work))
+        return methods.methods(job, self.search.work.mdps)

@@ -7,8 +7,9 @@ import numpy as np
 from verilmdp.io.files import FilePath, read_bytes
 from verilmdp.io.models.cassandra_tables import CassandraFile
 from verilmdp.io.models.entries import step_of
-from verilmdp.io.models.factoring import FlatPomdp, as_latent_mdp
+from verilmdp.io.models.factoring import as_latent_mdp
 from verilmdp.io.models.unfolding import require_as_it_stands
+from verilmdp.io.models.views import FlatPomdp
 from verilmdp.model.assembly import Rules, assemble
 from verilmdp.model.dynamics import Dynamics
 from verilmdp.model.errors import InputError

@@ -16,7 +16,7 @@ import numpy as np
 
 from verilmdp.io.files import FilePath, read_bytes
 from verilmdp.io.models.entries import Step, combined_exactly, step_of
-from verilmdp.io.models.factoring import FlatPomdp, as_latent_mdp
+from verilmdp.io.models.factoring import as_latent_mdp
 from verilmdp.io.models.pomdpx_tables import (
     Element,
     Factor,
@@ -25,6 +25,7 @@ from verilmdp.io.models.pomdpx_tables import (
     value_count,
 )
 from verilmdp.io.models.unfolding import require_as_it_stands
+from verilmdp.io.models.views import FlatPomdp
 from verilmdp.model import limits
 from verilmdp.model.assembly import Rules, assemble
 from verilmdp.model.dynamics import Dynamics

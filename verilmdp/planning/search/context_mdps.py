@@ -84,25 +84,57 @@ class ContextMdps:
         shape = *tables.shape, model.qmdp.shape[1]
         floors = np.full(shape if self._is_infinite else (0, 0, 0), -self._reach)
         for floor, table in zip(floors, tables if self._iterates_policies else (), strict=False):
-            choice = np.take_along_axis(model.choice[last], table[last, None], axis=1)
+            choice = np.take_along_axis(model.choice, table[:, None], axis=1)
             floor[last] = self._stationary(model, choice, -1)
         return floors
 
     def _optimise(self, model: Unrolled, slack: float = 0.0) -> Floats:
         sizes, last = np.abs(model.qmdp), self._repeating
         if self._iterates_policies:
-            model.qmdp[last] = self._stationary(model, model.choice[last], 1)
+            model.qmdp[last] = self._stationary(model, model.choice, 1)
             sizes[last] = np.abs(model.qmdp[last])
         elif self._is_infinite and not slack:
             model.qmdp[: last.stop] = self._reach
-        compute_qmdp(model, self.control, self.unit + slack, sizes)
+        _iterate(model, self.control, self.unit + slack, sizes)
         return sizes
 
     def _stationary(self, model: Unrolled, choice_at: Indices, side: int) -> Floats:
-        margin = side * self.control[0]["value_margin"]
-        values = stationary_values(
-            model, choice_at, margin, self.steps, model.qmdp[self._repeating]
-        )
+        """[step_state, context] just above or below the best values with these choices."""
+        margin, last = side * self.control[0]["value_margin"], self._repeating
+        values = self._without_cycles(model, choice_at, side)
+        if values is None:
+            values = stationary_values(model, choice_at[last], margin, self.steps, model.qmdp[last])
         # A linear solve is accurate only relative to the largest value.
         self.unit = max(self.unit, float(np.abs(values).max()))
         return values
+
+    def _without_cycles(self, model: Unrolled, choice_at: Indices, side: int) -> Floats | None:
+        """Where the best policies earn nothing on cycles, value iteration from 0 ends soon.
+
+        It is given up as soon as most values change, and no fewer than before.
+        """
+        one_pass, last = self.control.copy(), self._repeating
+        one_pass["stop"] = 1
+        one_pass["value_margin"] *= side
+        gaps = model.bellman_gap
+        if choice_at is not model.choice:
+            gaps = np.empty((*choice_at.shape, gaps.shape[2]))
+        values, sizes = np.zeros((2, *model.qmdp.shape))
+        trial = model._replace(choice=choice_at, qmdp=values, bellman_gap=gaps)
+        changed = [np.inf, np.inf]
+        for _ in range(POLICY_ITERATION_PASSES):
+            change = values[last].copy()
+            _iterate(trial, one_pass, 0, sizes)
+            np.abs(np.subtract(values[last], change, out=change), out=change)
+            noise = 2.0**-50 * np.abs(values[last]).max(axis=0) + 16 * TINY * self.steps
+            changed.append(int(np.count_nonzero(change > noise)))
+            if not changed[-1]:
+                return values[last] + side * 2 * self.steps * (change.max(axis=0) + noise)  # type: ignore[no-any-return]
+            if changed[-1] >= max(changed[-3], change.size / 2):
+                break
+        return None
+
+
+def _iterate(model: Unrolled, control: Records, unit: float, sizes: Floats) -> None:
+    contexts = sizes.shape[1]
+    compute_qmdp(model, control, unit, sizes, np.empty(contexts), np.empty(contexts, np.int64))

@@ -119,11 +119,16 @@ class Search:
             self.supervisor.stop(Limit.MEMORY)
             return False
         self.roots, self._is_long, self._idle = roots, False, 0
-        self.state["threshold"] = math.inf
-        self._flow()
-        self._measure()
+        self.choose_start_nodes()
         self.state["threshold"] = FIRST_THRESHOLD * (self.upper - self.lower)
         return True
+
+    def choose_start_nodes(self) -> None:
+        """Give each root the best node that there is now."""
+        threshold, self.state["threshold"] = self.state["threshold"], math.inf
+        self._flow()
+        self._measure()
+        self.state["threshold"] = threshold
 
     def refine(self, allowed: Allowance, certificate: Callable[[], Certificate]) -> bool:
         """Iterate until the gap is `allowed`, or False if stopped. Progress shows `certificate`."""
@@ -182,10 +187,11 @@ class Search:
         return self.work.proof.points["node"][roots.points].astype(np.int64)
 
     def certificate(
-        self, starts: Roots | None = None, has_policy: bool = True, has_points: bool = True
+        self, starts: Roots | None = None, entry: Indices | None = None, has_points: bool = True
     ) -> Certificate:
-        """For the beliefs at the start, which are the current roots unless given."""
-        entry = self.best_nodes(starts := starts or self.roots)[: None if has_policy else 0]
+        """For the beliefs at the start and their best nodes, unless others are given."""
+        starts = starts or self.roots
+        entry = self.best_nodes(starts) if entry is None else entry
         if not has_points:
             starts = starts._replace(points=starts.points[:0], masses=starts.masses[:0])
         return extract_certificate(self.work, starts, entry, np.ones_like(entry), entry[:0])

@@ -17,6 +17,7 @@ from verilmdp.planning.search.tables import (
     BELIEF,
     BEST,
     CHOSEN,
+    GAPS,
     LINKS,
     NODES,
     NONE,
@@ -203,61 +204,84 @@ def mark_needed(plans: Plans, node: int, iteration: int) -> None:
     plans.nodes[node]["needed"] = max(plans.nodes[node]["needed"], iteration)
 
 
+@inlined
+def back_up_policy(
+    model: Unrolled,
+    plans: Plans,
+    pools: Records,
+    control: Records,
+    step_state: int,
+    belief: Floats,
+    gain: float,
+    scratch: Scratch,
+) -> tuple[int, float]:
+    """Add the best node for the belief if it gains so much. Gives the best node and its regret.
+
+    The GAPS row has each action's expected Bellman gap, or infinity to leave the action out.
+    """
+    iteration, (_, actions, contexts) = control[0]["iteration"], model.bellman_gap.shape
+    after, chosen, best_links = (
+        scratch.reals[BELIEF],
+        scratch.integers[CHOSEN],
+        scratch.integers[BEST],
+    )
+    node, achieved = best_node(plans.alpha_vectors, step_state, belief, scratch)
+    best, least = NONE, achieved - gain
+    for action in range(actions):
+        regret = scratch.reals[GAPS, action]
+        if regret >= least:
+            continue
+        count = link_count(model, step_state, action)
+        first_edge = model.first_edge[model.choice[step_state, action]]
+        for link in range(count):
+            if regret >= least:
+                break
+            discounted, total = model.discounted[first_edge + link], 0.0
+            for m in range(contexts):
+                after[m] = belief[m] * discounted[m]
+                total += after[m]
+            # After an observation that this belief rules out, trust the observation alone.
+            chosen[link], later = best_node(
+                plans.alpha_vectors,
+                successor(model, step_state, first_edge + link),
+                after if total > 0 else discounted,
+                scratch,
+            )
+            regret += later * (total > 0)
+        if regret < least:
+            best, least = action, regret
+            for link in range(count):
+                best_links[link] = chosen[link]
+    new = NONE if best == NONE else new_node(model, plans, pools, step_state, best)
+    if new != NONE:
+        for link in range(link_count(model, step_state, best)):
+            plans.links[plans.nodes[new]["first_link"] + link] = best_links[link]
+            mark_needed(plans, best_links[link], iteration)
+        earnings(model, plans, new, control[0]["value_margin"], plans.values[new])
+        offer(model.qmdp, plans, pools, new, iteration)
+        node, achieved = new, least
+    mark_needed(plans, node, iteration)
+    return node, achieved
+
+
 @entry
 def improve_policies(
     model: Unrolled, proof: Proof, plans: Plans, pools: Records, control: Records, scratch: Scratch
 ) -> None:
     """Back up the policy at the points of this iteration, the last reached first."""
     state = control[0]
-    iteration, (_, actions, contexts) = state["iteration"], model.bellman_gap.shape
-    after, chosen, best_links = (
-        scratch.reals[BELIEF],
-        scratch.integers[CHOSEN],
-        scratch.integers[BEST],
-    )
     for visit in range(state["visits"] - 1, -1, -1):
         if state["stop"]:
             return
         index = proof.order[visit]
         point, belief = proof.points[index], proof.belief[index]
-        step_state = point["step_state"]
-        node, achieved = best_node(plans.alpha_vectors, step_state, belief, scratch)
-        best, least = NONE, achieved - WORTH_A_NODE * state["threshold"] / point["mass"]
-        for action in range(actions):
+        for action in range(model.choice.shape[1]):
             claim = proof.claims[index, action]
-            if not claim["promising"]:
-                continue
-            regret, count = claim["bellman_gap"], link_count(model, step_state, action)
-            first_edge = model.first_edge[model.choice[step_state, action]]
-            for link in range(count):
-                if regret >= least:
-                    break
-                discounted, total = model.discounted[first_edge + link], 0.0
-                for m in range(contexts):
-                    after[m] = belief[m] * discounted[m]
-                    total += after[m]
-                # After an observation that this belief rules out, trust the observation alone.
-                chosen[link], later = best_node(
-                    plans.alpha_vectors,
-                    successor(model, step_state, first_edge + link),
-                    after if total > 0 else discounted,
-                    scratch,
-                )
-                regret += later * (total > 0)
-            if regret < least:
-                best, least = action, regret
-                for link in range(count):
-                    best_links[link] = chosen[link]
-        new = NONE if best == NONE else new_node(model, plans, pools, step_state, best)
-        if new != NONE:
-            for link in range(link_count(model, step_state, best)):
-                plans.links[plans.nodes[new]["first_link"] + link] = best_links[link]
-                mark_needed(plans, best_links[link], iteration)
-            earnings(model, plans, new, state["value_margin"], plans.values[new])
-            offer(model.qmdp, plans, pools, new, iteration)
-            node, achieved = new, least
-        mark_needed(plans, node, iteration)
-        point["node"], point["achieved"] = node, achieved
+            scratch.reals[GAPS, action] = claim["bellman_gap"] if claim["promising"] else np.inf
+        gain = WORTH_A_NODE * state["threshold"] / point["mass"]
+        point["node"], point["achieved"] = back_up_policy(
+            model, plans, pools, control, point["step_state"], belief, gain, scratch
+        )
 
 
 @entry

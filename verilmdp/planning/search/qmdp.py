@@ -8,7 +8,7 @@ and gap_m(s, a) = U_m(s) - Q_m(s, a).
 import numpy as np
 
 from verilmdp.conventions.rounding import TINY
-from verilmdp.model.indexing import Floats
+from verilmdp.model.indexing import Floats, Indices
 from verilmdp.planning.search.tables import NONE, Records, Unrolled
 from verilmdp.runtime.compilation import entry, inlined
 
@@ -72,11 +72,14 @@ def _add_expected(
 
 
 @entry
-def compute_qmdp(model: Unrolled, control: Records, unit: float, sizes: Floats) -> None:
+def compute_qmdp(
+    model: Unrolled, control: Records, unit: float, sizes: Floats, most: Floats, best: Indices
+) -> None:
     """Bring the upper bounds down to the QMDP values, and set each action's Bellman gap.
 
     An infinite horizon starts from bounds that are too high, and each pass keeps them valid.
     `sizes` gets the same values with all signs dropped, which says how much rounding adds up.
+    `most` and `best` are room for a number by context.
     """
     state = control[0]
     margin, qmdp, bellman_gap = state["value_margin"], model.qmdp, model.bellman_gap
@@ -89,19 +92,20 @@ def compute_qmdp(model: Unrolled, control: Records, unit: float, sizes: Floats) 
                 choice, earned = model.choice[step_state, action], bellman_gap[step_state, action]
                 for m in range(contexts):
                     earned[m] = outward(model.reward[choice, m], margin) if choice >= 0 else -np.inf
-                if choice == NONE:
-                    continue
-                _add_expected(model, step_state, choice, margin, earned)
+                if choice != NONE:
+                    _add_expected(model, step_state, choice, margin, earned)
+                for m in range(contexts):
+                    is_better = action == 0 or earned[m] > most[m]
+                    most[m] = earned[m] if is_better else most[m]
+                    best[m] = choice if is_better else best[m]
+            for action in range(actions):
+                for m in range(contexts):
+                    bellman_gap[step_state, action, m] = (
+                        most[m] - bellman_gap[step_state, action, m]
+                    )
             for m in range(contexts):
-                best = 0
-                for action in range(1, actions):
-                    if bellman_gap[step_state, action, m] > bellman_gap[step_state, best, m]:
-                        best = action
-                most, choice = bellman_gap[step_state, best, m], model.choice[step_state, best]
-                settled &= has_settled(qmdp[step_state, m], most, margin, unit)
-                qmdp[step_state, m] = most
-                for action in range(actions):
-                    bellman_gap[step_state, action, m] = most - bellman_gap[step_state, action, m]
+                settled &= has_settled(qmdp[step_state, m], most[m], margin, unit)
+                qmdp[step_state, m], choice = most[m], best[m]
                 size = abs(model.reward[choice, m])
                 for edge in range(model.first_edge[choice], model.first_edge[choice + 1]):
                     size += model.discounted[edge, m] * sizes[successor(model, step_state, edge), m]

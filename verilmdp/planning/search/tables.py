@@ -74,7 +74,7 @@ PROVED, HOPED, BARRED, SUPPORT = range(4)
 SUPPORT_BITS = 52
 
 # Rows of Scratch.reals; the simplex's inverse basis takes those from INVERSE on.
-BELIEF, WEIGHT, SCALE, LEVEL, DIRECTION, DUAL, PRICE, SCORES, INVERSE = range(9)
+BELIEF, WEIGHT, SCALE, LEVEL, DIRECTION, DUAL, PRICE, SCORES, GAPS, INVERSE = range(10)
 # Rows of Scratch.integers. COUNTED begins with the products that packings have taken.
 SLOT, BASIC, TOUCHED, PRICED, CHOSEN, BEST, COUNTED = range(7)
 INTEGER_ROWS = 7

@@ -130,9 +130,8 @@ class Workspace:
     def _add_markov_policies(self, prior: Floats, contexts: Indices) -> None:
         """For the prior and each of these contexts by least Bellman gap, and the mean model's."""
         gaps, edges = self.model.bellman_gap, self.lmdp.edges
-        expected = np.where(
-            self.model.choice == NONE, np.inf, np.where(gaps < np.inf, gaps, 0) @ prior
-        )
+        with np.errstate(invalid="ignore"):
+            expected = np.where(self.model.choice == NONE, np.inf, gaps @ prior)
         found = [expected.argmin(axis=1), *(gaps[:, :, m].argmin(axis=1) for m in contexts)]
         averaged = self.mdps.mean_model(edges.weights) if len(prior) > 1 else self.model
         mean = averaged.bellman_gap[..., 0].argmin(axis=1)
@@ -178,7 +177,7 @@ class Workspace:
         contexts = len(self.lmdp.contexts)
         rows = tables.INVERSE + min(contexts, MOST_TIGHT_ROWS)
         width = max(contexts + 2 * MOST_PIVOTS, self.lmdp.edges.widest)
-        reals = np.zeros((rows, max(contexts, BLOCK) + 8))
+        reals = np.zeros((rows, max(contexts, len(self.lmdp.actions), BLOCK) + 8))
         return Scratch(reals, np.zeros((tables.INTEGER_ROWS, width + 8), np.int64), contexts)
 
     def _bytes(self, rows: list[int]) -> int:

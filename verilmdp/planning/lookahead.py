@@ -13,20 +13,18 @@ import numpy as np
 
 from verilmdp.model.certificate import Certificate, Lookahead
 from verilmdp.planning.job import Job
-from verilmdp.planning.levels import Level, Method
-from verilmdp.planning.lookahead import loops
-from verilmdp.planning.lookahead.loops import EDGES, NODES, WORK, Tables
+from verilmdp.planning.levels import FIRST_WORK, GROWTH, WORK_AT_ONCE, Level, Method
+from verilmdp.planning.search import tree as loops
 from verilmdp.planning.search.iterations import trivial_search
 from verilmdp.planning.search.tables import NONE
+from verilmdp.planning.search.tree import EDGES, NODES, WORK, Tables
 from verilmdp.planning.search.workspace import Workspace
 from verilmdp.runtime.compilation import has_to_compile
 
 MOST_DEPTH = 1000
+NODES_OF_A_STATE = 16
+"""The checker takes the nodes of a step-state together, and at least so many on average."""
 FIRST_THRESHOLD, LEAST_THRESHOLD = 1 / 16, 1e-30
-# In nanoseconds: the first level's work, and the most between two looks at the clock.
-FIRST_WORK, WORK_AT_ONCE = 1e7, 1e8
-GROWTH = 0.75
-"""Each level adds this share to the work so far."""
 
 
 class Tree(Method):
@@ -63,7 +61,7 @@ class Tree(Method):
         checking = (
             nodes * (900 + 8 * contexts)
             + edges * (60 + contexts)
-            + 1e5 * min(nodes, self.model.choice.size)
+            + 1e5 * min(nodes / NODES_OF_A_STATE, self.model.choice.size)
         )
         return Level(0, work, checking, self._bytes(nodes, edges))
 

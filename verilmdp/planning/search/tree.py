@@ -52,7 +52,7 @@ class Tables(NamedTuple):
 
 
 @inlined
-def _expected_gap(model: Unrolled, step_state: int, action: int, belief: Floats) -> float:
+def expected_gap(model: Unrolled, step_state: int, action: int, belief: Floats) -> float:
     if model.choice[step_state, action] == NONE:
         return np.inf
     total = 0.0
@@ -96,7 +96,7 @@ def _node_for(model: Unrolled, tables: Tables, depth: int, step_state: int) -> i
         tables.keys[node], tables.counts[NODES] = np.int64(key), node + 1
         for action in range(model.choice.shape[1]):
             record = tables.actions[node, action]
-            record["regret"] = record["gap"] = _expected_gap(model, step_state, action, belief)
+            record["regret"] = record["gap"] = expected_gap(model, step_state, action, belief)
             record["threshold"], record["first_edge"] = np.inf, NONE
     return tables.buckets[at]  # type: ignore[no-any-return]
 
@@ -119,7 +119,7 @@ def _add_leaves(model: Unrolled, tables: Tables, depth: int, action: int) -> Non
         if total > 1e-100 and after < len(model.choice):
             least = np.inf
             for later in range(model.choice.shape[1]):
-                least = min(least, _expected_gap(model, after, later, belief))
+                least = min(least, expected_gap(model, after, later, belief))
             leaf["regret"], record["regret"] = least / total, record["regret"] + least
             leaf["uncertain"] = (total - squares / total) * tables.hardness[after]
         tables.counts[WORK] += model.choice.shape[1] + 2

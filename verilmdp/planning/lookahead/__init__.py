@@ -1,1 +1,0 @@
-"""An upper bound that needs no interpolation, and so suits many contexts."""
