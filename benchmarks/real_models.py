@@ -1,11 +1,18 @@
-"""Solve published models, and models with many contexts, each in a process of its own."""
+"""Solve published models, and models with many contexts, each in a process of its own.
+
+ICU-Sepsis runs if `icu-sepsis` is installed, and RockSample if `pomdpsol` is on the PATH.
+"""
 
 import resource
+import shutil
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from time import perf_counter
+from timeit import repeat
 from typing import Annotated, Any
 
 import numpy as np
@@ -14,7 +21,9 @@ import typer
 
 from benchmarks.inputs import published
 from benchmarks.inputs.model_kinds import experts, mixed_rewards, mixed_transitions
+from benchmarks.inputs.rock_sample import SEVEN_BY_EIGHT, rock_sample
 from benchmarks.loading import apart
+from benchmarks.peers.sarsop import run_file
 from verilmdp import LMDP, from_arrays, read_model, simulate, solve, tracking_policy
 from verilmdp.model.indexing import offsets
 
@@ -90,6 +99,49 @@ def tracking_against_qmdp(episodes: int = 10_000) -> str:
     )
 
 
+def sepsis_beside_policy_iteration() -> str:
+    from scipy.sparse import csr_array, eye_array
+    from scipy.sparse.linalg import spsolve
+
+    arrays = published.sepsis()
+    model, (states, actions) = from_arrays(**arrays), arrays["rewards"].shape
+    moves = csr_array(arrays["discount"] * arrays["transitions"].reshape(-1, states))
+
+    def policy_iteration() -> float:
+        rewards, first = arrays["rewards"].ravel(), np.arange(states) * actions
+        taken, values = first, np.zeros(states)
+        while True:
+            values = spsolve((eye_array(states) - moves[taken]).tocsc(), rewards[taken])
+            earned = rewards + moves @ values
+            best = first + earned.reshape(states, actions).argmax(axis=1)
+            if (earned[best] <= earned[taken] + 1e-12).all():
+                return float(arrays["initial"] @ values)
+            taken = np.where(earned[best] > earned[taken] + 1e-12, best, taken)
+
+    found = solve(model, gap=1e-6)
+    assert found.lower - 1e-9 <= policy_iteration() <= found.upper + 1e-9
+    ours, theirs = (
+        min(repeat(call, number=1)) for call in (partial(solve, model, gap=1e-6), policy_iteration)
+    )
+    return f"ICU-Sepsis takes {ours:.3f} s with its check, and policy iteration {theirs:.3f} s."
+
+
+def rocks_beside_sarsop(size: int, rocks: int) -> str:
+    """SARSOP gets 20 s, and we are timed to the gap that it reached."""
+    with TemporaryDirectory() as folder:
+        places = tuple(place for place in SEVEN_BY_EIGHT if max(place) < size)[:rocks]
+        (file := Path(folder, "rocks.pomdpx")).write_text(rock_sample(size, places), "utf-8")
+        peer, began = run_file(file, 0.5, 0.01, 20), perf_counter()
+        model, loading = read_model(file), perf_counter() - began
+    found = solve(model, abs_gap=peer.upper - peer.lower, memory_limit=6000, time_limit=120)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    return (
+        f"| RockSample({size}, {len(places)}) | {peer.lower:.2f} .. {peer.upper:.2f}"
+        f" | {peer.seconds:.3g} | {found.lower:.2f} .. {found.upper:.2f} | {loading:.2f}"
+        f" | {found.seconds.search:.2f} | {found.seconds.check:.2f} | {peak:.2f} |"
+    )
+
+
 def main(only: Annotated[str, typer.Argument()] = "") -> None:
     print("| model | checked bounds | gap | search, s | check, s | nodes | file, MB | peak GB |")
     print("|---|---|---|---|---|---|---|---|")
@@ -98,6 +150,13 @@ def main(only: Annotated[str, typer.Argument()] = "") -> None:
             print(apart(row, name), flush=True)
     if only in "tracking":
         print(f"\n{tracking_against_qmdp()}")
+    if only in "sepsis" and find_spec("icu_sepsis"):
+        print(f"\n{sepsis_beside_policy_iteration()}")
+    if only in "rocks" and shutil.which("pomdpsol"):
+        print("\n| model | SARSOP | s | checked | loading, s | search, s | check, s | peak GB |")
+        print("|---|---|---|---|---|---|---|---|")
+        for sizes in ((5, 5), (6, 6), (7, 8)):
+            print(apart(rocks_beside_sarsop, *sizes), flush=True)
 
 
 if __name__ == "__main__":

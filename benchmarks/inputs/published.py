@@ -3,6 +3,7 @@
 Each builder returns keyword arguments for `verilmdp.from_arrays`, or rows for a table.
 """
 
+from importlib.metadata import distribution
 from typing import Any
 
 import numpy as np
@@ -200,6 +201,15 @@ def cardiovascular(drugs: int = 6, year: int = 0) -> Arrays:
     return {
         name: np.concatenate([part[i].ravel() for part in parts]) for i, name in enumerate(names)
     }
+
+
+def sepsis(discount: float = 0.999) -> Arrays:
+    """ICU-Sepsis (Choudhary, Gupta and Thomas, 2024), from the package `icu-sepsis`."""
+    assets = distribution("icu-sepsis").locate_file("icu_sepsis/envs/assets/dynamics.npz")
+    with np.load(str(assets)) as tables:
+        moves, paid, start = tables["tx_mat"], tables["r_mat"], tables["d_0"]
+    rewards = (moves * paid).sum(axis=2)
+    return {"transitions": moves, "rewards": rewards, "initial": start, "discount": discount}
 
 
 def sampled_table(

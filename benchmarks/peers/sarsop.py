@@ -46,12 +46,12 @@ def best_run(model: LMDP, precision: float, seconds: float, trial_seconds: float
         for clock in clocks:
             file = Path(folder, f"step-{clock}.pomdpx")
             write_model(model, file, clock=clock)
-            trials += [(_run(file, f, precision, trial_seconds), file, f) for f in (0.1, 0.5)]
+            trials += [(run_file(file, f, precision, trial_seconds), file, f) for f in (0.1, 0.5)]
         leader, file, factor = min(trials, key=lambda trial: trial[0].rank())
-        return _run(file, factor, precision, seconds) if leader.timed_out else leader
+        return run_file(file, factor, precision, seconds) if leader.timed_out else leader
 
 
-def _run(file: Path, factor: float, precision: float, seconds: float) -> SarsopRun:
+def run_file(file: Path, factor: float, precision: float, seconds: float) -> SarsopRun:
     setting = f"{file.stem}, {factor}"
     command = ["pomdpsol", str(file), "--precision", f"{precision:.12f}", "--timeout", str(seconds)]
     command += ["--trial-improvement-factor", str(factor), "--output", os.devnull]

@@ -40,7 +40,7 @@ def test_a_time_limit_inside_the_set_up_of_an_infinite_horizon(seconds):
     assert solution.upper >= 1e5
 
 
-@pytest.mark.parametrize("megabytes", [0.1, 1, 16])
+@pytest.mark.parametrize("megabytes", [0.1, 1, 16, 70])
 def test_a_memory_limit_is_kept_and_leaves_valid_bounds(bandit, megabytes, tmp_path):
     # Libraries and compiled loops are loaded once, and are no part of the limit.
     solve(bandit, gap=0, memory_limit=megabytes)

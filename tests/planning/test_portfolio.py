@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from benchmarks.inputs import published
 from benchmarks.inputs.model_kinds import mixed_rewards
+from benchmarks.inputs.rock_sample import SEVEN_BY_EIGHT, rock_sample
 from tests.files import SAMPLES, TWO_DRUGS
 from tests.oracle import Oracle
 from tests.random_models import random_document
@@ -92,6 +93,29 @@ def test_equal_beliefs_share_a_node():
     *_, (_, upper, certificate) = each_method(model, 12)
     assert upper == pytest.approx(solve(model, gap=1e-9).upper, abs=1e-5)
     assert certificate.lookahead.node.max() < 3000
+
+
+def test_one_rock_in_closed_form(saved):
+    """Step onto the rock, sense it for certain, sample it if it is good, and leave."""
+    model = read_model(saved(rock_sample(2, ((1, 1),)), "rocks.pomdpx"))
+    solution = solve(model, gap=1e-9)
+    assert solution.lower <= 10 * 0.95**2 + 5 * 0.95**3 <= solution.upper < solution.lower + 1e-7
+
+
+def test_episodes_reach_rewards_that_lie_deep(saved, monkeypatch):
+    monkeypatch.setattr(context_mdps, "LONG_VALUE_ITERATION", 0)
+    model = read_model(saved(rock_sample(5, SEVEN_BY_EIGHT[:3]), "rocks.pomdpx"))
+    # A state is a place, the last reading, and the rocks that have been sampled.
+    assert len(model.contexts) == 8
+    assert len(model.states) <= 26 * 2 * 8
+    episodes = Episodes(
+        search := Search(Job(model, StoppingRule(0), 2**28, Supervisor()), model.edges.weights)
+    )
+    for _ in range(4):
+        episodes.advance(episodes.next_level(), 0)
+    proved = check(model, episodes.added_to(search.certificate()))
+    # SARSOP gives 17.0158 .. 17.0166.
+    assert 17.015 < proved.lower < 17.0166
 
 
 def test_buses_get_a_small_policy_with_cycles():

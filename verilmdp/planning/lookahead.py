@@ -63,7 +63,13 @@ class Tree(Method):
             + edges * (60 + contexts)
             + 1e5 * min(nodes / NODES_OF_A_STATE, self.model.choice.size)
         )
-        return Level(0, work, checking, self._bytes(nodes, edges))
+        return Level(0, work, checking, self._bytes(*self._next_sizes()))
+
+    def _next_sizes(self) -> tuple[int, int]:
+        """Room for the nodes and the edges of the next level."""
+        nodes, edges = self._tables.counts[[NODES, EDGES]] * (1 + GROWTH)
+        first, widest = FIRST_WORK / self._unit, self.job.model.edges.widest
+        return int(nodes + first / 32) + len(self._roots), int(edges + first / 4) + widest
 
     def _bytes(self, nodes: float, edges: float) -> float:
         """The search's tables are gone by the time that the checker derives the beliefs."""
@@ -75,14 +81,7 @@ class Tree(Method):
     def advance(self, level: Level, gap: float) -> None:
         supervisor, counts = self.job.supervisor, self._tables.counts
         end = counts[WORK] + level.work / self._unit
-        nodes = (
-            int(counts[NODES] * (1 + GROWTH)) + len(self._roots) + int(FIRST_WORK / self._unit / 8)
-        )
-        edges = (
-            int(counts[EDGES] * (1 + GROWTH) + FIRST_WORK / self._unit / 2)
-            + self.job.model.edges.widest
-        )
-        self._resize(nodes, edges)
+        self._resize(*self._next_sizes())
         before = counts[WORK]
         while counts[WORK] < end and not supervisor.has_stopped() and not self._is_exhausted:
             until = int(min(end, counts[WORK] + WORK_AT_ONCE / self._unit)) + 1

@@ -30,6 +30,8 @@ TREE_CONTEXTS = 6
 # Measured, in nanoseconds: loading the team, and the grid's set-up for each edge and context.
 LOADING_WORK, SET_UP_WORK_PER_ENTRY = 4e7, 100
 SET_UP_BYTES_PER_ENTRY, CONTROLLER_BYTES_PER_VALUE = 64, 400
+TEAM_BYTES = 2**25
+"""For its samples and batches, whatever the size of its results."""
 # Estimates of work may be this far off, which a time limit has to allow for.
 CAUTION = 1.5
 NO_NODES = np.zeros(0, np.int64)
@@ -54,9 +56,9 @@ class Portfolio:
         self._waiting: list[tuple[float, Callable[[], Sequence[Method]]]] = []
         """The members that are still to join, with the work of setting them up."""
         self._set_up = 0.0
-        if contexts >= TREE_CONTEXTS:
+        if contexts >= TREE_CONTEXTS and job.memory >= 2 * TEAM_BYTES:
             self._waiting.append((0, self._for_many_contexts))
-        memory = SET_UP_BYTES_PER_ENTRY * edges.discounted.size
+        memory = 2 * TEAM_BYTES + SET_UP_BYTES_PER_ENTRY * edges.discounted.size
         fits = memory + CONTROLLER_BYTES_PER_VALUE * self.search.work.sizes.size <= job.memory
         if fits and contexts > 1 and len(job.model.actions) < 2**16:
             self._waiting.append((SET_UP_WORK_PER_ENTRY * edges.discounted.size, self._on_grids))
@@ -130,17 +132,20 @@ class Portfolio:
             return False
         (method, level), before = chosen, chosen[0].regret
         method.memory = level.memory
-        search.work.set_aside(sum(member.memory for member in team))
+        search.work.set_aside(self._team_bytes())
         job.supervisor.reserve += CAUTION * 1e-9 * max(level.checking - method.checking, 0)
         method.advance(level, gap)
         gain = abs(method.regret - before)
         method.gain = gain if method.gain == math.inf else (2 * gain + method.gain) / 3
         return True
 
+    def _team_bytes(self) -> float:
+        return TEAM_BYTES + sum(method.memory for method in self.team)
+
     def _most_promising(self, gap: float, time_left: float) -> tuple[Method, Level] | None:
         """Among the levels that fit the memory and the time that are left."""
         team, best, most = self.team, None, 0.0
-        memory = self.job.memory - self.search.work.bytes_held() - sum(each.memory for each in team)
+        memory = self.job.memory - self.search.work.bytes_held() - self._team_bytes()
         for method in team:
             level = method.next_level()
             if not level or level.memory - method.memory > memory:
