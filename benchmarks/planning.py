@@ -5,12 +5,12 @@ SARSOP gets a fixed time to reach a 0.1% gap. We are timed to the gap that it re
 
 import argparse
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import geometric_mean
 
 from benchmarks.inputs import published
-from benchmarks.inputs.model_kinds import KINDS
+from benchmarks.inputs.model_kinds import KINDS, experts, mixed_rewards, mixed_transitions
 from benchmarks.peers.sarsop import best_run
 from verilmdp import LMDP, Solution, from_arrays, read_model, solve
 
@@ -18,6 +18,12 @@ GAP = 0.001
 MODELS = Path(__file__).parent.parent / "instances" / "bench"
 # SARSOP prints six digits.
 PRINTED_ERROR = 1e-5
+MANY_CONTEXTS: dict[str, Callable[[int], LMDP]] = {
+    "30 experts, discounted": lambda seed: experts(seed, 30),
+    "a bandit of 36 contexts": lambda seed: mixed_rewards(seed, 36, 1, 8, 20),
+    "100 contexts, 12 steps": lambda seed: mixed_transitions(seed, 100, 6, 3, 3, 12),
+    "1,000 contexts, 8 steps": lambda seed: mixed_transitions(seed, 1000, 4, 3, 3, 8),
+}
 
 
 def median_solution(model: LMDP, gap: float, seconds: float) -> Solution:
@@ -57,7 +63,7 @@ def models(options: argparse.Namespace) -> Iterator[tuple[str, LMDP]]:
             yield build.__name__, from_arrays(**build())
         return
     if options.seed is not None:
-        for kind, make in KINDS.items():
+        for kind, make in (MANY_CONTEXTS if options.many else KINDS).items():
             yield f"{kind}, seed {options.seed}", make(options.seed)
         return
     for file in [*sorted(MODELS.glob("*-*.json")), *options.also]:
@@ -67,6 +73,7 @@ def models(options: argparse.Namespace) -> Iterator[tuple[str, LMDP]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, help="draw fresh models of the same kinds")
+    parser.add_argument("--many", action="store_true", help="with --seed: many contexts")
     parser.add_argument("--published", action="store_true", help="run the published models")
     parser.add_argument("--also", type=Path, nargs="*", default=[], help="more model files")
     parser.add_argument("--only", default="", help="run the models whose name contains this")

@@ -25,6 +25,7 @@ MOST_LEAD = 20
 LEAST_TRUST = 0.5
 # A level that gained nothing may be followed by one that does, so hope for this share of the gap.
 LEAST_HOPE = 0.02
+NEWCOMER_SHARE = 0.25
 # With fewer contexts than this, the points or the grid do better than a tree.
 TREE_CONTEXTS = 6
 # Measured, in nanoseconds: loading the team, and the grid's set-up for each edge and context.
@@ -146,19 +147,23 @@ class Portfolio:
         """Among the levels that fit the memory and the time that are left."""
         team, best, most = self.team, None, 0.0
         memory = self.job.memory - self.search.work.bytes_held() - self._team_bytes()
+        waited = LOADING_WORK + NEWCOMER_SHARE * sum(method.spent for method in team)
         for method in team:
             level = method.next_level()
             if not level or level.memory - method.memory > memory:
                 continue
             if level.work + max(level.checking - method.checking, 0) > time_left:
                 continue
-            if not method.spent and not method.bounds_below:
-                return method, level
-            # A method that trails its rival must first catch up.
             leader = self._best(method.bounds_below) or method
-            behind = 0 if leader.regret == method.regret else abs(leader.regret - method.regret)
+            if leader.regret == math.inf:
+                return method, level
+            # A newcomer whose rival has a result waits until the others have had more work.
+            if not method.spent and leader.spent and level.work > waited:
+                continue
+            # A method that trails its rival must first catch up.
+            behind = abs(leader.regret - method.regret) if method.regret < math.inf else 0
             hope = LEAST_HOPE * gap * (1 if behind <= 0 else LEAST_HOPE)
-            promise = min(max(method.gain - behind / 2, hope), gap) / (
+            promise = max(min(method.gain, gap + behind / 4) - behind / 2, hope) / (
                 level.work + max(level.checking - method.checking, 0)
             )
             if promise > most:

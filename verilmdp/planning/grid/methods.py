@@ -65,7 +65,8 @@ class Controllers(Method):
             factored.class_count * (6 + contexts * (1 + memories / 64))
             + (factored.spread + 20 * step_states) * contexts
         )
-        backups = 1.5 * BACKUPS if factored.layers[-1].repeats else FINITE_PASSES
+        # The first level also runs policy iteration.
+        backups = (1.5 if last else 4) * BACKUPS if factored.layers[-1].repeats else FINITE_PASSES
         return Level(
             memories,
             backups * (2 * CALL_WORK * len(factored.layers) + memories * each)
