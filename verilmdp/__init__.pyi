@@ -41,6 +41,7 @@ from .learning.em2.choosing import TooFewContextsError as TooFewContextsError
 from .learning.em2.learner import Em2Details as Em2Details
 from .learning.em2.learner import learn_em2 as learn_em2
 from .learning.em2.sizes import em2_theorem_budget as em2_theorem_budget
+from .learning.fitting.diagnosis import Diagnosis as Diagnosis
 from .learning.fitting.fit import Fit as Fit
 from .learning.fitting.fit import Score as Score
 from .learning.fitting.fit import fit as fit
@@ -94,6 +95,7 @@ from .papers.constructions.augmenting import augment as augment
 from .papers.constructions.augmenting import with_prefix as with_prefix
 from .papers.constructions.codes import sign_codes as sign_codes
 from .papers.constructions.families import Family as Family
+from .papers.constructions.families import coded_family as coded_family
 from .papers.constructions.families import family_for as family_for
 from .papers.constructions.families import grid_family as grid_family
 from .papers.constructions.families import null_vector_family as null_vector_family
@@ -103,11 +105,13 @@ from .papers.constructions.formulas import formula_model as formula_model
 from .papers.constructions.formulas import separated_formula_model as separated_formula_model
 from .papers.constructions.locks import combination_lock as combination_lock
 from .papers.constructions.locks import decodable_lock as decodable_lock
+from .papers.constructions.locks import threshold_lock as threshold_lock
 from .papers.constructions.random_models import random_bandit as random_bandit
 from .papers.constructions.random_models import random_lmdp as random_lmdp
 from .papers.constructions.random_models import random_reward_mixing as random_reward_mixing
 from .papers.constructions.reward_mixing import lower_bound_instance as lower_bound_instance
 from .papers.constructions.reward_mixing import matching_pair as matching_pair
+from .papers.constructions.reward_mixing import parity_model as parity_model
 from .papers.satisfiability.plans import PlanEncoding as PlanEncoding
 from .papers.satisfiability.plans import best_plan as best_plan
 from .papers.satisfiability.round_trip import RoundTrip as RoundTrip
@@ -143,6 +147,7 @@ from .reporting.figures import plot_worth as plot_worth
 from .reporting.report import Report as Report
 from .reporting.report import report as report
 from .runtime.deadline import Limit as Limit
+from .simulation.agent import Agent as Agent
 from .simulation.estimates import Estimate as Estimate
 from .simulation.estimates import Simulation as Simulation
 from .simulation.estimates import simulate as simulate

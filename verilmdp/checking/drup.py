@@ -3,7 +3,7 @@
 A lemma follows from the clauses so far if assuming its opposite propagates to a conflict. The
 formula is unsatisfiable if, after all lemmas, propagation reaches a conflict with no assumption.
 Many lemmas propagate at once, each in one bit of a Python integer: its lane. The proof format
-is DRUP (Heule, Hunt and Wetzler, 2013).
+is DRUP (Heule, Hunt and Wetzler, 2013). A proof with `hints` needs no search.
 """
 
 from collections import Counter, defaultdict
@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from fractions import Fraction
 from typing import NamedTuple
 
+from verilmdp.checking.hints import require_refutation
 from verilmdp.model.errors import CertificateError, UndecidedError
 from verilmdp.model.formula import Clause, Formula, FormulaCertificate
 
@@ -36,6 +37,13 @@ def check_formula(
         if share < 1:
             raise CertificateError(f"its assignment satisfies only {share} of the clauses")
         return Verdict(True, share, share)
+    refuted = Verdict(False, share, 1 - Fraction(1, max(len(formula.clauses), 1)))
+    if certificate.hints is not None:
+        given, claimed = formula.clauses, [clause for clause, _ in proof]
+        require_refutation(
+            [*map(_distinct, given)], [*map(_distinct, claimed)], certificate.hints, has_stopped
+        )
+        return refuted
     known, forced = Counter(map(_distinct, formula.clauses)), list[int]()
     lines, done = [line for line, (_, gone) in enumerate(proof, 1) if not gone], 0
     for begin in range(0, len(lines) or 1, LEMMAS_AT_ONCE):
@@ -44,7 +52,7 @@ def check_formula(
         lemmas = [*(_distinct(proof[line - 1].clause) for line in batch), ()]
         unproved, forced = _propagate(known, forced, lemmas, has_stopped)
         if not unproved:
-            return Verdict(False, share, 1 - Fraction(1, len(formula.clauses)))
+            return refuted
         for lane, line in enumerate(batch):
             if unproved >> lane & 1:
                 raise CertificateError(

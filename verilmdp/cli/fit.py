@@ -42,6 +42,9 @@ def fit(
     ] = None,
     discount: Annotated[str | None, typer.Option(metavar="G", help="The model's.")] = None,
     rewards: options.Rewards = None,
+    diagnose: Annotated[
+        bool, typer.Option(help="Also test one more context, and the other kinds of mixing.")
+    ] = True,
     reading: options.Reading = options.AS_SAVED,
     seed: options.Seed = 0,
     time_limit: options.TimeLimit = None,
@@ -62,6 +65,7 @@ def fit(
         horizon=horizon,
         discount=discount,
         rewards=rewards,
+        diagnose=diagnose,
         seed=seed,
         time_limit=time_limit,
         out=out,
@@ -89,6 +93,7 @@ def _as_json(found: Fit) -> dict[str, object]:
         "scores": [score._asdict() for score in found.scores],
         "duplicates": found.duplicates,
         "empty": found.empty,
+        "diagnosis": found.diagnosis._asdict(),
         "unseen": found.unseen._asdict(),
         "rewards_by_next_state": found.rewards_by_next_state,
         "stopped_by": found.stopped_by,
@@ -117,6 +122,13 @@ def _as_lines(found: Fit) -> Iterator[tuple[str, str]]:
         yield "Stopped by", found.stopped_by
     if best.starts_at_best == 1 < best.starts:
         yield "Caution", "only one start reached the best value; more --starts may find a better"
+    if found.diagnosis.also_differ_in:
+        yield "Caution", f"{found.diagnosis}; give --mixing both"
+    elif found.diagnosis.too_few_contexts:
+        yield (
+            "Caution",
+            f"{found.diagnosis}; compare --contexts {best.contexts}..{best.contexts + 3}",
+        )
     yield model_line(model)
     if found.rewards_by_next_state:
         yield "", "a reward depends on the next state"

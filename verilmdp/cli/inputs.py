@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -18,10 +18,27 @@ if TYPE_CHECKING:
 _POLICY = "A certificate, a policy file or a policy's table."
 _PROOF = re.compile(rb'"format"\s*:\s*"verilmdp-(plan|policy|sat|match|distance)/')
 
+Environment = Annotated[
+    Path,
+    typer.Argument(metavar="MODEL", help="A model's file, or a Gymnasium id.", readable=False),
+]
 PolicyFile = Annotated[Path, typer.Argument(metavar="POLICY", help=_POLICY, readable=False)]
 OptionalPolicy = Annotated[
     Path | None, typer.Argument(metavar="POLICY", help=_POLICY, readable=False)
 ]
+
+
+def environment(name: Path, reading: Reading) -> tuple[LMDP | str, dict[str, Any]]:
+    """A model; or a Gymnasium id, with the arguments that the model options stand for."""
+    from verilmdp.model.options import for_environment
+    from verilmdp.simulation.playing import is_registered
+
+    if not is_registered(name):
+        return verilmdp.read_model(name, **reading), {}
+    for option in reading.keys() - {"horizon", "discount", "rewards"}:
+        if reading[option]:
+            raise InputError(f"{name} is a Gymnasium id, so it takes no `{option}`")
+    return str(name), for_environment(reading)
 
 
 @contextmanager

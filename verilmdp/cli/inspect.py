@@ -9,10 +9,12 @@ import typer
 
 import verilmdp
 from verilmdp.cli import inputs, options
-from verilmdp.cli.output import model_line, print_json, print_lines
+from verilmdp.cli.output import model_line, print_json, print_lines, written
+from verilmdp.io.outputs import Kind
 
 if TYPE_CHECKING:
     from verilmdp import Inspection
+    from verilmdp.diagnostics.two_policies import PolicySeparation
 
 
 @options.reads_models
@@ -29,6 +31,12 @@ def inspect(
     epsilon: Annotated[
         float, typer.Option(metavar="P", help="The decoding error that is wanted.")
     ] = 0.01,
+    planner_seconds: Annotated[
+        float, typer.Option(metavar="S", min=0, help="To find an optimal policy; 0 for none.")
+    ] = 2,
+    out: Annotated[
+        Path | None, options.output("json", "Write the policy of Proposition E.13, if it applies.")
+    ] = None,
     reading: options.Reading = options.AS_SAVED,
     time_limit: options.HardTimeLimit = None,
     seed: options.Seed = 0,
@@ -36,9 +44,27 @@ def inspect(
 ) -> None:
     """Say how well a model's contexts can be told apart."""
     model, given = inputs.model_and_any_policy(model_file, policy, reading)
-    found = verilmdp.inspect(model, policy=given, steps=steps, window=window, epsilon=epsilon)
+    options.require_outputs(
+        {"--out": (out, Kind.POLICY)}, [*model.sources, *([policy.resolve()] if policy else [])]
+    )
+    found = verilmdp.inspect(
+        model,
+        policy=given,
+        steps=steps,
+        window=window,
+        epsilon=epsilon,
+        planner_seconds=planner_seconds,
+    )
+    if out is not None and found.restart is not None:
+        verilmdp.write_policy(found.restart.policy, out)
     if not as_json:
-        print_lines([model_line(model), *_lines(found, given is not None)])
+        print_lines(
+            [
+                model_line(model),
+                *_lines(found, given is not None),
+                *written(out if found.restart else None),
+            ]
+        )
         return
     delta, *place = found.separation
     print_json(
@@ -50,7 +76,12 @@ def inspect(
             "witness": found.decodability.contexts
             and {"contexts": found.decodability.contexts, "trajectory": found.decodability.witness},
             "rank": found.rank,
-            "curve": [value if value < math.inf else "inf" for value in found.curve],
+            "curve": _listed(found.curve),
+            "optimal_policy": _separation(found.optimal_policy),
+            "optimal_gap": found.optimal_gap,
+            "given_policy": _separation(found.given_policy),
+            "restart": found.restart and {**found.restart._asdict(), "policy": out and str(out)},
+            "revealing": found.revealing and found.revealing._asdict(),
             "decoding_error": {
                 **found.decoding_error._asdict(),
                 "bound": found.decoding_error_bound,
@@ -63,6 +94,14 @@ def inspect(
             "assurance": "solver",
         }
     )
+
+
+def _listed(curve: list[float]) -> list[float | str]:
+    return [value if value < math.inf else "inf" for value in curve]
+
+
+def _separation(tested: PolicySeparation | None) -> object:
+    return tested and {"curve": _listed(tested.curve), "window": tested.window}
 
 
 def _lines(found: Inspection, has_policy: bool) -> Iterator[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """`verilmdp learn`: the group, and the options and printing that its learners share."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -24,6 +25,9 @@ Budget = Annotated[int, typer.Option(metavar="K", help="The most episodes to lea
 TestEpisodes = Annotated[
     int | None,
     typer.Option(metavar="N", help="Fresh episodes to test the policy on; K / 10 by default."),
+]
+Preset = Annotated[
+    str | None, typer.Option(metavar="paper", help="The algorithm as its paper prints it.")
 ]
 Out = Annotated[Path | None, options.output("json", "Write the learned policy.")]
 ModelOut = Annotated[
@@ -52,15 +56,16 @@ def print_learned(
 ) -> None:
     """`fields` and `lines` are the learner's own, for JSON and for a person."""
     if as_json:
-        print_json({**_as_json(learned), **fields})
+        print_json({**fields, **_as_json(learned)})
     else:
         print_lines([*_as_lines(learned, lines), *written(*files)])
 
 
 def estimate_text(found: Estimate) -> str:
+    interval = f"; {found.lower:.6g} .. {found.upper:.6g} with 95% confidence"
     return (
-        f"{found.mean:.6g} (standard error {found.standard_error:.2g});"
-        f" {found.lower:.6g} .. {found.upper:.6g} with 95% confidence"
+        f"{found.mean:.6g} (standard error {found.standard_error:.2g})"
+        + interval * math.isfinite(found.upper)
     )
 
 
@@ -74,6 +79,8 @@ def _as_json(learned: Learned[Any]) -> dict[str, object]:
         "gap": truth and truth.gap,
         "mean_model_value": truth and truth.mean_model_value,
         "share_won": truth and truth.share_won,
+        "departures": learned.details.departures,
+        "diagnosis": learned.details.diagnosis and learned.details.diagnosis._asdict(),
         "policy_nodes": len(learned.policy),
         "stopped_by": learned.stopped_by,
         "seconds": learned.seconds,
@@ -88,6 +95,8 @@ def _as_lines(
     yield "Episodes", f"{learned.episodes:,} in {learned.seconds:.2f} s{stopped}"
     yield "Learned", f"{learned.model.sizes}; a policy of {len(learned.policy):,} nodes"
     yield from details
+    for number, departure in enumerate(learned.details.departures):
+        yield "Departures" * (number == 0), departure
     yield "Test", f"{learned.estimate.episodes:,} fresh episodes"
     yield "Mean return", estimate_text(learned.estimate)
     if truth := learned.truth:

@@ -7,13 +7,13 @@ from typing import Annotated
 import typer
 
 import verilmdp
-from verilmdp.cli import learn, options
+from verilmdp.cli import inputs, learn, options
 from verilmdp.io.outputs import Kind
 
 
 @options.reads_models
 def em2(
-    model_file: options.ModelFile,
+    model_file: inputs.Environment,
     contexts: learn.Contexts,
     episodes: learn.Budget,
     degree: Annotated[
@@ -21,9 +21,17 @@ def em2(
     ] = None,
     weights: options.Weights = None,
     grid: options.Grid = None,
+    preset: learn.Preset = None,
+    estimator: Annotated[
+        str | None,
+        typer.Option(
+            metavar="likelihood|moments", help="Where the model comes from; the first by default."
+        ),
+    ] = None,
     schedule: Annotated[
-        str, typer.Option(metavar="batched|paper|uniform", help="How to explore.")
-    ] = "batched",
+        str | None,
+        typer.Option(metavar="batched|paper|uniform", help="How to explore; batched by default."),
+    ] = None,
     epsilon: Annotated[
         float | None, typer.Option(metavar="E", help="Stop at this exploration bound.")
     ] = None,
@@ -49,9 +57,9 @@ def em2(
     A time limit or Ctrl-C still gives a policy. Exits 3 if no model of M contexts fits.
     """
     started = perf_counter()
-    model = verilmdp.read_model(model_file, **reading)
+    model, setting = inputs.environment(model_file, reading)
     outputs = {"--out": (out, Kind.POLICY), "--model-out": (model_out, Kind.MODEL)}
-    options.require_outputs(outputs | {"--log": (log, Kind.LOG)}, model.sources)
+    options.require_outputs(outputs | {"--log": (log, Kind.LOG)}, getattr(model, "sources", ()))
     learn.require_json(model_out)
     learned = verilmdp.learn_em2(
         model,
@@ -60,6 +68,8 @@ def em2(
         degree=degree,
         weights=options.listed(weights, contexts),
         grid=grid,
+        preset=preset,
+        estimator=estimator,
         schedule=schedule,
         epsilon=epsilon,
         iotas=iotas,
@@ -70,20 +80,29 @@ def em2(
         seed=seed,
         out=out,
         progress=None if quiet else learn.show_progress,
+        **setting,
     )
     if model_out is not None:
         verilmdp.write_model(learned.model, model_out)
     details, count = learned.details, len(learned.details.match.moments)
     fields = {
+        "estimator": details.estimator,
+        "schedule": details.schedule,
         "degree": details.degree,
         "moments": count,
         "inside_box": details.is_inside,
         "exploration_bound": details.exploration_bound,
         "least_covered": [{"of": each, "episodes": n} for each, n in details.least_covered],
     }
-    fit = "within all their tolerances, checked" if details.is_inside else "NOT within them all"
+    fit = "inside their confidence box" if details.is_inside else "NOT inside their confidence box"
+    source = (
+        "matches the moments alone"
+        if details.estimator == "moments"
+        else "maximises the likelihood"
+    )
     lines = [
-        ("Moments", f"{count:,} up to degree {details.degree}; the model is {fit}"),
+        ("Estimator", f"{details.estimator}: the model {source}"),
+        ("Moments", f"{count:,} up to degree {details.degree}; the model lies {fit}"),
         ("Exploration", f"reached a bound of {details.exploration_bound:.3g}; least covered:"),
         *(
             ("", f"{n:,} episodes with {', '.join(map(repr, each))}")

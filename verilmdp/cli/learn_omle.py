@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import verilmdp
-from verilmdp.cli import learn, options
+from verilmdp.cli import inputs, learn, options
 from verilmdp.cli.output import as_flags
 from verilmdp.io.outputs import Kind
 from verilmdp.model.errors import InputError
@@ -21,7 +21,7 @@ SHOWN = 5
 
 @options.reads_models
 def omle(
-    model_file: options.ModelFile,
+    model_file: inputs.Environment,
     episodes: learn.Budget,
     more_candidates: Annotated[
         list[Path] | None,
@@ -38,12 +38,13 @@ def omle(
             help="Or a finite class: models, or folders of them.",
         ),
     ] = None,
+    preset: learn.Preset = None,
     window: Annotated[
         int | None, typer.Option(metavar="W", help="The step by which the context is decoded.")
     ] = None,
     max_decoding_error: Annotated[
-        float, typer.Option(metavar="P", help="For the optimistic policy; 1 is no constraint.")
-    ] = 1.0,
+        float | None, typer.Option(metavar="P", help="For the optimistic policy; none by default.")
+    ] = None,
     beta: Annotated[
         float | None, typer.Option(metavar="B", help="The radius of the set, in log-likelihood.")
     ] = None,
@@ -59,11 +60,11 @@ def omle(
         ),
     ] = None,
     output: Annotated[
-        str,
+        str | None,
         typer.Option(
             metavar="best|mixture", help="The likeliest model's policy, or the paper's mixture."
         ),
-    ] = "best",
+    ] = None,
     test_episodes: learn.TestEpisodes = None,
     reading: options.Reading = options.AS_SAVED,
     seed: options.Seed = 0,
@@ -81,19 +82,22 @@ def omle(
 
     if more_candidates and not candidates:
         raise InputError(f"{more_candidates[0]}: further models must follow --candidates")
-    model = verilmdp.read_model(model_file, **reading)
+    model, setting = inputs.environment(model_file, reading)
     files = [*(candidates or ()), *(more_candidates or ())]
     rivals = verilmdp.read_candidates(files, **reading) if files else None
-    inputs = [file for each in (model, *(rivals or {}).values()) for file in each.sources]
-    inputs += [separating.resolve()] if separating else []
+    read = [
+        file for each in (model, *(rivals or {}).values()) for file in getattr(each, "sources", ())
+    ]
+    read += [separating.resolve()] if separating else []
     outputs = {"--out": (out, Kind.POLICY), "--model-out": (model_out, Kind.MODEL)}
-    options.require_outputs(outputs, inputs)
+    options.require_outputs(outputs, read)
     learn.require_json(model_out)
     learned = verilmdp.learn_omle(
         model,
         contexts,
         episodes=episodes,
         candidates=rivals,
+        preset=preset,
         window=window,
         max_decoding_error=max_decoding_error,
         beta=beta,
@@ -105,22 +109,25 @@ def omle(
         time_limit=options.time_left(time_limit, started),
         out=out,
         progress=None if quiet else learn.show_progress,
+        **setting,
     )
     if model_out is not None:
         verilmdp.write_model(learned.model, model_out)
     details = learned.details
     values = {
-        f"{name}_value": verilmdp.evaluate(model, getattr(details, name)).value
+        f"{name}_value": None
+        if isinstance(model, str)
+        else verilmdp.evaluate(model, getattr(details, name)).value
         for name in ("best", "mixture")
     }
     fields = {
         name: each for name, each in details._asdict().items() if name not in ("best", "mixture")
     }
-    fields |= {"rounds": [each._asdict() for each in details.rounds], "output": output, **values}
+    fields |= {"rounds": [each._asdict() for each in details.rounds], **values}
     learn.print_learned(learned, as_json, fields, _lines(details, values), (out, model_out))
 
 
-def _lines(details: OmleDetails, values: dict[str, float]) -> Iterator[tuple[str, str]]:
+def _lines(details: OmleDetails, values: dict[str, float | None]) -> Iterator[tuple[str, str]]:
     rounds = f"{len(details.rounds):,} round(s), beta {details.beta:.4g}"
     if details.confidence_set is None:
         yield "Optimism", f"{rounds}; the search for the optimistic model is approximate"
@@ -136,8 +143,9 @@ def _lines(details: OmleDetails, values: dict[str, float]) -> Iterator[tuple[str
         yield "Decoding", limit + f"; not met in {missed:,} episodes" * bool(missed)
     if details.infeasible:
         yield "Infeasible", as_flags(details.infeasible)
-    yield (
-        "Outputs",
-        f"the best policy earns {values['best_value']:.7g},"
-        f" the paper's mixture {values['mixture_value']:.7g}",
-    )
+    if values["best_value"] is not None:
+        yield (
+            "Outputs",
+            f"the best policy earns {values['best_value']:.7g},"
+            f" the paper's mixture {values['mixture_value']:.7g}",
+        )

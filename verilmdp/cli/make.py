@@ -15,7 +15,7 @@ from verilmdp.io.outputs import Kind, require_writable
 from verilmdp.model.errors import InputError, shown
 
 if TYPE_CHECKING:
-    from verilmdp import LMDP
+    from verilmdp import LMDP, Family
 else:
     # Signatures are evaluated, and the real class would load NumPy for --help.
     LMDP = Any
@@ -114,6 +114,17 @@ def decodable(
 
 
 @_writes_model
+def threshold(
+    decodable_in: Annotated[int, _number("The steps after which the context shows.")],
+    horizon: Horizon,
+    actions: Actions = 2,
+    key: Key = None,
+) -> LMDP:
+    """The hardest decodable lock for a horizon."""
+    return verilmdp.threshold_lock(decodable_in, horizon, actions, _key(key))
+
+
+@_writes_model
 def formula(
     file: options.FormulaFile,
     width: options.Width = 1,
@@ -166,6 +177,12 @@ def lower_bound(
 ) -> LMDP:
     """Rewards like fair coins, unless the whole key is played."""
     return verilmdp.lower_bound_instance(degree, actions, _key(key), moment_gap)
+
+
+@_writes_model
+def parity(bits: Annotated[int, _number("The steps, and the degree that it takes.")]) -> LMDP:
+    """Rewards that look like fair coins below degree N."""
+    return verilmdp.parity_model(bits)
 
 
 @_writes_model
@@ -259,7 +276,25 @@ def family(
 ) -> None:
     """Print distributions whose mixtures agree for K - 1 draws."""
     built = verilmdp.grid_family(dimension, degree).power(power)
-    count = degree - 1 if draws is None else draws
+    _list_family(built, degree - 1 if draws is None else draws, out, as_json)
+
+
+@make.command()
+def coded_family(
+    dimension: Annotated[int, _number("The codes' length, from 8.")],
+    delta: Annotated[str, typer.Option(metavar="D", help="The separation, up to 1/4.")],
+    power: Annotated[int, _number("Give 2^N mixtures.")] = 1,
+    draws: Annotated[int, _number("After which gamma is taken.")] = 2,
+    out: Listing = None,
+    seed: options.Seed = 0,
+    time_limit: options.HardTimeLimit = None,
+    as_json: options.Json = False,
+) -> None:
+    """Print the family of Lemma F.6."""
+    _list_family(verilmdp.coded_family(dimension, delta, power, seed), draws, out, as_json)
+
+
+def _list_family(built: Family, count: int, out: Path | None, as_json: bool) -> None:
     delta, gamma = built.separation(), built.distance(count)
     lines = [f"delta {delta}; gamma {gamma} after {count} draws"] + [
         f"mixture {number}, weight {weight}: {' '.join(map(str, built.members[member]))}"

@@ -17,6 +17,12 @@ from verilmdp.moments.twins import Twins
 SHOWN_ITEMS = 20
 SHOWN_MODELS = 5
 
+HELPERS = {
+    None: "",
+    "search": "; the search then found the certificate",
+    "numeric fit": ", for a relaxation; a numeric fit then finished the model",
+}
+
 Line = tuple[str, str]
 
 
@@ -28,6 +34,17 @@ class Printed(NamedTuple):
 
 def _model_fields(model: Mixture | None) -> dict[str, object]:
     return {"weights": model and model.weights, "laws": model and model.laws}
+
+
+def _found_fields(result: Match | None) -> dict[str, object]:
+    fields = _model_fields(result.model if result else None)
+    if result and result.decimals:
+        laws = [
+            {item: {z: float(p) for z, p in row.items()} for item, row in each.items()}
+            for each in result.decimals.laws
+        ]
+        fields = {"weights": list(map(float, result.decimals.weights)), "laws": laws}
+    return {**fields, "exact_kind": result and result.exact_kind}
 
 
 def _spelling(numbers: Iterable[Fraction]) -> Callable[[Fraction], str]:
@@ -67,6 +84,8 @@ def _model_lines(model: Mixture) -> Iterator[Line]:
 def _verdict(result: Match) -> Iterator[Line]:
     if result.model:
         yield "Found", f"a {result.question}, checked"
+        if result.decimals:
+            yield "", "its numbers are algebraic; these are close decimals"
         yield from _model_lines(result.model)
         return
     if result.refuted is None:
@@ -83,7 +102,9 @@ def of_match(result: Match) -> Printed:
     fields = {
         "status": result.status,
         "assurance": result.assurance,
-        **_model_fields(result.model),
+        **_found_fields(result),
+        "engine": result.engine,
+        "helped_by": result.helped_by,
         "scope": result.scope,
         "refuted": result.refuted and result.refuted.as_json(),
         "reason": result.reason and as_flags(result.reason),
@@ -99,6 +120,8 @@ def of_match(result: Match) -> Printed:
         lines.append(
             ("", "these values count as exact; if they are rounded, see --least-tolerance")
         )
+    if result.engine:
+        lines.append(("Engine", result.engine + HELPERS[result.helped_by]))
     return Printed(fields, [*lines, time], bool(result.claim))
 
 
@@ -110,7 +133,8 @@ def _of_bracket(bracket: Bracket, details: dict[str, object], headline: Line) ->
         "status": status,
         "assurance": max((result.assurance for result in results), default="heuristic"),
         **details,
-        **_model_fields(fit.model if fit else None),
+        **_found_fields(fit),
+        "engine": [result.engine for result in results],
         "scope": refutation and refutation.scope,
         "refuted": refutation and refutation.refuted and refutation.refuted.as_json(),
         "reason": refutation and refutation.reason,

@@ -9,7 +9,7 @@ import typer
 
 import verilmdp
 from verilmdp.cli import options
-from verilmdp.cli.output import bracket, certificate_lines, print_json, print_lines
+from verilmdp.cli.output import bracket, certificate_lines, print_json, print_lines, written
 from verilmdp.io.outputs import Kind
 
 if TYPE_CHECKING:
@@ -34,6 +34,9 @@ def sat(
     out: Annotated[
         Path | None, options.output("json", "Write the assignment and any DRUP proof.")
     ] = None,
+    drat: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the solver's proof, for drat-trim.")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Solve a formula directly and as a latent MDP, and compare.
@@ -43,7 +46,9 @@ def sat(
     started = perf_counter()
 
     formula = verilmdp.read_dimacs(file)
-    options.require_outputs({"--out": (out, Kind.SAT)}, [file.resolve()])
+    options.require_outputs(
+        {"--out": (out, Kind.SAT), "--drat": (drat, Kind.DRAT)}, [file.resolve()]
+    )
     trip = verilmdp.round_trip(
         formula,
         width=width,
@@ -54,6 +59,7 @@ def sat(
         time_limit=options.time_left(time_limit, started),
         seed=seed,
         out=out,
+        drat=drat,
     )
     if as_json:
         print_json(
@@ -76,6 +82,7 @@ def sat(
                 ("Formula", f"{formula.variables} variables, {len(formula.clauses)} clauses"),
                 *_lines(trip),
                 *certificate_lines(out, trip.certificate is not None),
+                *written(drat if trip.satisfiable is False else None),
             ]
         )
     if not trip.agree or trip.value is None:
@@ -91,8 +98,10 @@ def _lines(trip: RoundTrip) -> Iterator[tuple[str, str]]:
         found = f"{route.span} in {route.seconds:.2f} s" if route.ran else "did not run"
         yield f"By {name}", found + (f"; {route.note}" if route.note else "")
     if found_apart := trip.separated:
-        statement, delta, least, most, lower, upper, replayed, outcome = found_apart
+        statement, delta, least, most, lower, upper, replayed, outcome, source = found_apart
         yield "Separated", f"by exactly {delta}; its optimum is {bracket(lower, upper)}, checked"
+        if source == "proof" and trip.satisfiable is False:
+            yield "", "the upper bound follows from the model's numbers and the formula's proof"
         yield "", f"the best assignment earns {replayed:.7g} there"
         yield "", f"{statement} puts it from {float(least):.7g} to {float(most):.7g}: {outcome}"
     for disagreement in trip.disagreements:

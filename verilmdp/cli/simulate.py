@@ -14,7 +14,7 @@ from verilmdp.cli.output import model_line, print_json, print_lines, written
 
 @options.reads_models
 def simulate(
-    model_file: options.ModelFile,
+    model_file: inputs.Environment,
     policy_file: inputs.OptionalPolicy = None,
     episodes: Annotated[int, typer.Option(metavar="K", help="How many to play.")] = 1000,
     out: Annotated[Path | None, options.output("csv", "Write the episodes as a log.")] = None,
@@ -29,16 +29,29 @@ def simulate(
     are given.
     """
     started = perf_counter()
-    model, policy = inputs.model_and_any_policy(model_file, policy_file, reading)
+    from verilmdp.simulation.playing import is_registered
+
+    model: verilmdp.LMDP | str
+    if is_registered(model_file):
+        model, setting = inputs.environment(model_file, reading)
+        policy = None if policy_file is None else verilmdp.read_policy(policy_file)
+        setting["horizon"] = setting["horizon"] or (policy and policy.learned_horizon)
+        del setting["rewards_observed"]
+    else:
+        (model, policy), setting = inputs.model_and_any_policy(model_file, policy_file, reading), {}
     played = verilmdp.simulate(
         model,
         policy,
+        **setting,
         episodes=episodes,
         seed=seed,
         time_limit=options.time_left(time_limit, started),
         out=out,
     )
-    found, cut_at = played.estimate, None if model.criterion.horizon else played.horizon
+    found, cut_at = (
+        played.estimate,
+        None if isinstance(model, str) or model.criterion.horizon else played.horizon,
+    )
     if as_json:
         ending = {"steps": played.steps, "cut_at": cut_at, "stopped_by": played.stopped_by}
         print_json({**found._asdict(), **ending, "assurance": "statistical"})
@@ -47,7 +60,7 @@ def simulate(
     count += f", each cut after step {cut_at}" * bool(cut_at)
     print_lines(
         [
-            model_line(model),
+            ("Environment", model) if isinstance(model, str) else model_line(model),
             ("Policy", str(policy_file or "uniformly random")),
             ("Episodes", count + f" (stopped by {played.stopped_by})" * bool(played.stopped_by)),
             ("Mean return", estimate_text(found)),

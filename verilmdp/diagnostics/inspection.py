@@ -1,18 +1,24 @@
 """All that the separation paper asks about a model, and what follows for it."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from verilmdp.diagnostics.decoding import Decodability, DecodingError, decodability, decoding_error
 from verilmdp.diagnostics.rank import rank
-from verilmdp.diagnostics.separation import Separation, overlap_curve, separation
+from verilmdp.diagnostics.revealing import Revealing, revealing
+from verilmdp.diagnostics.separation import Separation, as_curve, overlap_curve, separation
+from verilmdp.diagnostics.two_policies import PolicySeparation, Restart, policy_separation, restart
 from verilmdp.io.files import FilePath
 from verilmdp.io.policies.policy_files import as_model_and_policy
 from verilmdp.io.tables.grids import Source
 from verilmdp.model.errors import InputError
+from verilmdp.model.limits import require_amount
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
+from verilmdp.planning.solve import solve
 
 DEFAULT_STEPS = 10
 LONGEST_CURVE = 10_000
@@ -38,6 +44,14 @@ class Inspection:
     horizon_needed: int | None
     """That window plus the steps at which the curve reaches log 2L (Theorem 4.3)."""
     conclusions: list[str]
+    optimal_policy: PolicySeparation | None = None
+    """Assumption 4.6, for the best policy that the planner found."""
+    optimal_gap: float | None = None
+    """How far that policy may be below the optimum."""
+    given_policy: PolicySeparation | None = None
+    """Assumption 4.7(a)."""
+    restart: Restart | None = None
+    revealing: Revealing | None = None
 
 
 def inspect(
@@ -47,8 +61,13 @@ def inspect(
     steps: int | None = None,
     window: int | None = None,
     epsilon: float = 0.01,
+    planner_seconds: float = 2,
 ) -> Inspection:
-    """`steps` is the length of the curve, and `window` where the decoding error is taken."""
+    """`steps` is the length of the curve, and `window` where the decoding error is taken.
+
+    The planner gets `planner_seconds` to find an optimal policy; 0 leaves out Assumption 4.6.
+    """
+    require_amount("`planner_seconds`", planner_seconds)
     model, policy = as_model_and_policy(model, policy)
     horizon = model.criterion.horizon
     for name, given, most in (
@@ -68,7 +87,7 @@ def inspect(
             f"the histories of window {window} are too many; use `window={error.window}` or less"
         )
     overlaps = overlap_curve(model, max(steps or usual, error.window), policy)
-    curve = [-math.log(overlap) + 0 if overlap else math.inf for overlap in overlaps.tolist()]
+    curve = as_curve(overlaps)
     apart, decodable = separation(model), decodability(model)
     contexts = sum(weight > 0 for weight in model.weights)
     reach = [
@@ -76,7 +95,7 @@ def inspect(
         for level in (math.log(contexts / epsilon), math.log(2 * contexts))
     ]
     needed = reach[0] + reach[1] if reach[0] and reach[1] else None
-    return Inspection(
+    found = Inspection(
         apart,
         decodable,
         rank(model),
@@ -88,6 +107,53 @@ def inspect(
         needed,
         _conclusions(model, contexts, apart, decodable, epsilon, reach[0], needed),
     )
+    if contexts == 1:
+        return found
+    found = replace(
+        found,
+        given_policy=None if policy is None else policy_separation(model, policy, epsilon),
+        restart=restart(model, policy),
+        revealing=revealing(model, window),
+    )
+    if planner_seconds:
+        # A model may be too large for the planner and still be inspected.
+        with suppress(InputError):
+            best = solve(model, time_limit=planner_seconds)
+            tested = policy_separation(model, best.policy, epsilon)
+            found = replace(found, optimal_policy=tested, optimal_gap=best.upper - best.lower)
+    return replace(found, conclusions=[*found.conclusions, *_assumptions(found, horizon)])
+
+
+def _assumptions(found: Inspection, horizon: int | None) -> Iterator[str]:
+    for name, assumption, tested in (
+        ("The best policy found", "4.6", found.optimal_policy),
+        ("The given policy", "4.7(a)", found.given_policy),
+    ):
+        if tested is not None and tested.window:
+            yield (
+                f"{name} separates the contexts from every state, enough for that decoding error"
+                f" after {tested.window:,} states (Assumption {assumption})."
+            )
+        elif tested is not None:
+            yield (
+                f"{name} reaches a separation of only {tested.curve[-1]:.3g} in"
+                f" {len(tested.curve):,} states, too little for that decoding error"
+                f" (Assumption {assumption})."
+            )
+    if (again := found.restart) is None:
+        yield "No policy that was tried meets the condition of Proposition E.13."
+    else:
+        name = "The given policy" if again.action is None else f"Always taking {again.action!r}"
+        late = ", which is beyond the horizon" * (again.exploring_steps > (horizon or math.inf))
+        yield (
+            f"{name}, restarted at step {again.restarts_at:,}, meets Assumption 4.7 with alpha ="
+            f" {again.alpha:.3g} and W_exp = {again.exploring_steps:,}{late} (Proposition E.13)."
+        )
+    if (shown := found.revealing) and shown.alpha:
+        value = f"{'' if shown.is_largest else 'at least '}{shown.alpha:.4g}"
+        yield f"The model is {shown.window}-step revealing, where alpha is {value} (Appendix B)."
+    elif shown:
+        yield f"From {shown.state!r}, the model is not {shown.window}-step revealing (Appendix B)."
 
 
 def _steps_to(

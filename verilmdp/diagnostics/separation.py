@@ -5,6 +5,7 @@ Both are about what the agent sees: the next state, with the reward if that is o
 weight 0 do not count. Every state counts, reachable or not, with the rules of every step.
 """
 
+import math
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -92,6 +93,10 @@ def overlap_curve(
                 offers.step_back(overlap, coefficient) if step + 1 < steps else coefficient
             )
     return np.minimum(curve, 1)
+
+
+def as_curve(overlaps: Floats) -> list[float]:
+    return [-math.log(overlap) + 0 if overlap else math.inf for overlap in overlaps.tolist()]
 
 
 def _policy_overlap_curve(model: LMDP, roots: Floats, steps: int, policy: Policy) -> Floats:

@@ -60,7 +60,7 @@ class Runner(logging.Handler):
     def __init__(self, scratch: Path | None = None) -> None:
         super().__init__(logging.WARNING)
         self._scratch, self._notices = scratch, list[str]()
-        self._last: tuple[object, LMDP | Moments, list[str]] | None = None
+        self._last: tuple[object, LMDP | Moments | str, list[str]] | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.name == "verilmdp.runtime.compilation":
@@ -86,7 +86,7 @@ class Runner(logging.Handler):
         answer |= {"message": "; ".join(notes) or None, "version": release()}
         return Outcome(_plain(answer), clock.spent)
 
-    def _instance(self, task: Task) -> LMDP | Moments:
+    def _instance(self, task: Task) -> LMDP | Moments | str:
         settings = instances.seeded(task.instance, task.seed)
         identity = task.instance_identity, settings
         if self._last is None or self._last[0] != identity:

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from verilmdp.experiments.runs import Part, Source
-from verilmdp.experiments.vocabulary import FILES, Settings
+from verilmdp.experiments.vocabulary import ALL_KEYS, FILES, Settings
 from verilmdp.io.models.side_files import file_beside
 from verilmdp.io.models.table_writer import TABLES
 from verilmdp.model.errors import InputError, shown
@@ -38,9 +38,21 @@ class Inputs:
             raise InputError(f"no file matches {shown(pattern)}, seen from {self._folder}")
         return found
 
+    def is_environment(self, name: object) -> bool:
+        """Whether this is no file, but a registered Gymnasium id."""
+        if not isinstance(name, str) or Path(name).suffix or (self._folder / name).exists():
+            return False
+        from verilmdp.simulation.playing import is_registered
+
+        return is_registered(name)
+
     def part(self, name: str, options: Settings, kind: Settings) -> Part:
         settings, sources = {**options, **kind}, dict[str, Source]()
         for option in filter(options.__contains__, FILES):
+            if (option, options[option]) == ("candidates", ALL_KEYS) and not (
+                self._folder / ALL_KEYS
+            ).exists():
+                continue
             if option == "candidates":
                 files = enumerate(self.matches(options[option]))
                 settings[option] = [self._add(f"{option}/{n}", each, sources) for n, each in files]

@@ -1,15 +1,16 @@
 """Call a run's planner, learner or `match`, and put its answer in the table's columns."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from verilmdp.experiments.vocabulary import READING, Settings, amount, as_reading
+from verilmdp.experiments.instances import with_each_key
+from verilmdp.experiments.vocabulary import ALL_KEYS, READING, Settings, amount, as_reading
 from verilmdp.io.certificates.plans import read_policy
 from verilmdp.model.errors import located
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.moments import Moments
 from verilmdp.model.numbers import as_fraction_text
+from verilmdp.model.options import for_environment
 
 if TYPE_CHECKING:
     from verilmdp.learning.results import Learned
@@ -27,13 +28,16 @@ def load(settings: Settings, instance: Settings) -> Method:
         case "match":
             return _matcher(options)
         case "em2":
-            return _em2(options)
+            return _em2(options | _setting(instance))
         case "omle":
-            # Candidates are read with the options of the instance, as in `learn omle`.
-            reading = {key: instance[key] for key in READING.split() & instance.keys()}
-            return _omle(options, as_reading(reading))
+            return _omle(options | _setting(instance), instance)
         case planner:
             return _planner({"method": planner, **options})
+
+
+def _setting(instance: Settings) -> Settings:
+    """What a learner must be told about an environment."""
+    return for_environment(instance) if "environment" in instance else {}
 
 
 def _planner(options: Settings) -> Method:
@@ -70,21 +74,28 @@ def _em2(options: Settings) -> Method:
     return run
 
 
-def _omle(options: Settings, reading: Settings) -> Method:
+def _omle(options: Settings, instance: Settings) -> Method:
     from verilmdp.learning.omle.candidates import read_candidates
     from verilmdp.learning.omle.learner import learn_omle
 
-    readers: Settings = {
-        "candidates": partial(read_candidates, **reading),
-        "separating": read_policy,
-    }
+    # Candidates are read with the options of the instance, as in `learn omle`.
+    reading = as_reading({key: instance[key] for key in READING.split() & instance.keys()})
+
+    def candidates(given: list[str] | str) -> dict[str, LMDP]:
+        return with_each_key(instance) if given == ALL_KEYS else read_candidates(given, **reading)
+
+    readers: Settings = {"candidates": candidates, "separating": read_policy}
 
     def run(model: LMDP, seed: int) -> Settings:
         arguments = dict(options) if "candidates" in options else _with_contexts(options, model)
         arguments |= {
             name: read(arguments[name]) for name, read in readers.items() if name in arguments
         }
-        return _learned(learn_omle(model, seed=seed, **arguments))
+        learned = learn_omle(model, seed=seed, **arguments)
+        details, answer = learned.details, _learned(learned)
+        if details.rounds and details.confidence_set == (details.rounds[-1].candidate,):
+            answer["settled_after"] = learned.episodes - details.rounds[-1].episodes + 1
+        return answer
 
     return run
 
@@ -132,7 +143,7 @@ def _matcher(options: Settings) -> Method:
     return run
 
 
-def _with_contexts(options: Settings, instance: LMDP | Moments) -> Settings:
+def _with_contexts(options: Settings, instance: object) -> Settings:
     """By default as many as the instance has, so that one entry serves a whole family."""
     arguments = dict(options)
     if isinstance(instance, LMDP):

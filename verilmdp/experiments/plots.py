@@ -7,9 +7,11 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from verilmdp.experiments.results import Sweep
 from verilmdp.experiments.runs import NUMBERS
-from verilmdp.experiments.spec import Plot
+from verilmdp.experiments.spec import INTERVALS, Plot
 from verilmdp.experiments.vocabulary import Settings
 from verilmdp.io.files import write_bytes
 from verilmdp.model.errors import unknown
@@ -21,6 +23,7 @@ MOST_SERIES, MOST_TICKS, LABEL = 24, 40, 56
 MARKERS = "osD"
 SIZE = (10, 5.4)
 NOISE = 1e-9
+RESAMPLES = 2000
 LOGARITHMIC_FROM = 30
 """The ratio of an axis's ends."""
 
@@ -47,16 +50,28 @@ def has_points(table: Sweep, plot: Plot) -> bool:
 def write_plot(table: Sweep, plot: Plot, path: Path) -> None:
     from verilmdp.reporting.canvas import rendered
 
-    write_bytes(path, rendered(partial(plot_sweep, table, *plot), "svg", SIZE))
+    write_bytes(
+        path,
+        rendered(partial(plot_sweep, table, plot.x, plot.y, interval=plot.interval), "svg", SIZE),
+    )
 
 
-def plot_sweep(table: Sweep, x: str, y: str, ax: Axes | None = None) -> Axes:
-    """A series for each combination of the other factors. Only seeds are averaged."""
+def plot_sweep(
+    table: Sweep, x: str, y: str, ax: Axes | None = None, interval: str = "range"
+) -> Axes:
+    """A series for each combination of the other factors. Only seeds are averaged.
+
+    The `interval` is the "range" over seeds, or the mean's 95% "confidence" interval.
+    """
     from verilmdp.reporting.canvas import COLOURS, axes, plain
 
-    for axis, name, known in (("x", x, table.factors), ("y", y, NUMBERS)):
+    for axis, name, known in (
+        ("x column", x, table.factors),
+        ("y column", y, NUMBERS),
+        ("interval", interval, INTERVALS),
+    ):
         if name not in known:
-            raise unknown(f"{axis} column", name, known)
+            raise unknown(axis, name, known)
     ax = axes(ax, SIZE)
     series, missing = series_of(table, x, y)
     drawn = list(series.items())[:MOST_SERIES]
@@ -68,7 +83,7 @@ def plot_sweep(table: Sweep, x: str, y: str, ax: Axes | None = None) -> Axes:
         order = sorted(points, key=position.__getitem__)
         aside = 0 if is_numeric else 0.6 * ((number + 0.5) / len(drawn) - 0.5)
         at = [position[place] + aside for place in order]
-        low, mean, high = ([take(points[each]) for each in order] for take in (min, fmean, max))
+        low, mean, high = zip(*(_summary(points[each], interval) for each in order), strict=True)
         colour, marker = COLOURS[number % len(COLOURS)], MARKERS[number // len(COLOURS)]
         ax.vlines(at, low, high, colour, linewidth=1)
         handles += ax.plot(at, mean, marker + "-" * is_numeric, color=colour, markersize=4)
@@ -81,9 +96,13 @@ def plot_sweep(table: Sweep, x: str, y: str, ax: Axes | None = None) -> Axes:
         ax.set_xscale("log")
     elif len(places) <= 12:
         ax.set_xticks(places)
-    if y in ("seconds", "shortfall", "policy_nodes") and _is_wide(heights) and min(heights) > NOISE:
+    if (
+        y in ("seconds", "shortfall", "policy_nodes", "settled_after")
+        and _is_wide(heights)
+        and min(heights) > NOISE
+    ):
         ax.set_yscale("log")
-    notes = ["mean and range over seeds"]
+    notes = [f"mean and {'range' if interval == 'range' else '95% confidence interval'} over seeds"]
     notes += [f"{missing:,} run(s) without an answer left out"] * bool(missing)
     notes += [f"the first {MOST_SERIES} of {len(series):,} series"] * (len(series) > MOST_SERIES)
     ax.set(xlabel=x, ylabel=y)
@@ -92,6 +111,14 @@ def plot_sweep(table: Sweep, x: str, y: str, ax: Axes | None = None) -> Axes:
     names = [" " + plain(_tail(name), LABEL) for name, _ in drawn]
     ax.legend(handles, names, loc=2, bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
     return ax
+
+
+def _summary(values: list[float], interval: str) -> tuple[float, float, float]:
+    """The confidence interval is the percentile bootstrap's, which stays within the range."""
+    if interval == "range":
+        return min(values), fmean(values), max(values)
+    means = np.random.default_rng(0).choice(values, (RESAMPLES, len(values))).mean(axis=1)
+    return float(np.quantile(means, 0.025)), fmean(values), float(np.quantile(means, 0.975))
 
 
 def series_of(table: Sweep, x: str, y: str) -> tuple[dict[str, dict[Any, list[float]]], int]:

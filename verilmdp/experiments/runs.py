@@ -16,7 +16,7 @@ FAILURES = ("failed", "check-failed", "timeout", "crashed")
 PENDING = "pending"
 NUMBERS = (
     *("value", "lower", "upper", "shortfall", "estimate", "standard_error"),
-    *("episodes", "policy_nodes", "contexts_found", "seconds"),
+    *("episodes", "policy_nodes", "contexts_found", "settled_after", "seconds"),
 )
 ANSWERS = ("status", "assurance", *NUMBERS, "exact", "scope", "stopped_by", "message", "version")
 

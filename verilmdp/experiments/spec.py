@@ -28,6 +28,8 @@ from verilmdp.model import limits
 from verilmdp.model.errors import InputError, located, shown, unknown
 
 FORMAT = "verilmdp-sweep/1"
+LEARNERS = ("em2", "omle")
+INTERVALS = ("range", "confidence")
 TIMEOUT = 600.0
 LONGEST_TIMEOUT = 1e8
 
@@ -35,6 +37,7 @@ LONGEST_TIMEOUT = 1e8
 class Plot(NamedTuple):
     x: str
     y: str
+    interval: str = "range"
 
 
 class Spec(NamedTuple):
@@ -120,14 +123,20 @@ class _Grid:
 
     def _instances(self, entry: object) -> Iterator[Part]:
         fields = _table({"file": entry} if isinstance(entry, str) else entry)
+        if self._inputs.is_environment(fields.get("file")):
+            fields["environment"] = fields.pop("file")
         name, kind = _name(fields), {}
         if "family" in fields:
             kind["family"] = _choice("family", fields.pop("family"), FAMILIES)
             signature = FAMILIES[kind["family"]]
+        elif "environment" in fields:
+            signature = vocabulary.ENVIRONMENT
         elif "moments" in fields or "file" in fields:
             signature = vocabulary.MODEL_FILE if "file" in fields else vocabulary.MOMENTS_FILE
         else:
-            raise InputError("an instance needs one of the keys 'file', 'family' and 'moments'")
+            raise InputError(
+                "an instance needs one of the keys 'file', 'family', 'environment' and 'moments'"
+            )
         for options in self._points(fields, signature):
             listed = kind | options
             chosen = name or listed.pop("family" if kind else signature.required[0])
@@ -144,16 +153,24 @@ class _Grid:
         if "method" not in fields:
             raise InputError("the key 'method' is missing")
         for kind in _axis(fields.pop("method"), lambda given: _choice("method", given, METHODS)):
+            unfit = {"environment"} if kind not in LEARNERS else set()
+            unfit |= {"moments"} if kind != "match" else set()
             rows = [
                 row
                 for row, instance in enumerate(instances)
-                if instance.name in only and (kind == "match" or "moments" not in instance.settings)
+                if instance.name in only and unfit.isdisjoint(instance.settings)
             ]
             if not rows:
-                raise InputError(f"{kind} needs a model, and its instances are all moments")
-            has_moments = any("moments" in instances[row].settings for row in rows)
-            if has_moments and "contexts" not in fields:
-                raise InputError("the key 'contexts' is missing, which a file of moments needs")
+                raise InputError(
+                    f"{kind} needs a model, and its instances are all moments or environments"
+                )
+            for source, name_of_it in (
+                ("moments", "a file of moments"),
+                ("environment", "an environment"),
+            ):
+                is_needed = any(source in instances[row].settings for row in rows)
+                if is_needed and fields.keys().isdisjoint(("contexts", "candidates")):
+                    raise InputError(f"the key 'contexts' is missing, which {name_of_it} needs")
             for options in self._points(fields, METHODS[kind]):
                 part = self._inputs.part(name or kind, options, {"method": kind})
                 yield part._replace(shown={"kind": kind, **options}) if name else part, rows
@@ -235,8 +252,10 @@ def _plots(given: object, factors: list[str]) -> Iterator[Plot]:
     limits.require_size("plots", len(entries), limits.SWEEP_PLOTS)
     for place, entry in entries:
         with located(place):
-            fields = with_keys(_table(entry), ("x", "y"))
+            fields = with_keys(_table(entry), ("x", "y"), ("interval",))
             for axis, known in (("x", factors), ("y", NUMBERS)):
                 if fields[axis] not in known:
                     raise unknown(f"{axis} column", fields[axis], known)
+            if fields.get("interval", "range") not in INTERVALS:
+                raise unknown("interval", fields["interval"], INTERVALS)
             yield Plot(**fields)

@@ -72,16 +72,16 @@ def _named(names: str, kind: Callable[[object], Value]) -> dict[str, Callable[[o
 FILES = ("file", "moments", "initial", "separating", "candidates")
 TYPES = {
     **_named("length actions delay width degree steps contexts half states successors", whole),
-    **_named("arms grid weight_grid seed window episodes test_episodes", whole),
+    **_named("arms grid weight_grid seed window episodes test_episodes bits decodable_in", whole),
     **_named("gap abs_gap epsilon max_decoding_error time_limit memory_limit confidence", amount),
     **_named("beta failure", amount),
     **_named("discount delta moment_gap separation tolerance", exact),
     **_named("normalize reference with_family repeats minimal", as_flag),
-    **_named("rewards policies objective schedule output engine", word),
+    **_named("rewards policies objective schedule output engine preset estimator", word),
     **_named("key weights iotas", _words),
     **dict.fromkeys(FILES, text),
     "horizon": _horizon,
-    **_named("sheet column ignore", text),
+    **_named("sheet column ignore environment", text),
 }
 
 
@@ -96,13 +96,18 @@ def _takes(required: str, optional: str = "") -> Signature:
 
 READING = "horizon discount rewards initial normalize sheet column ignore"
 MODEL_FILE, MOMENTS_FILE = _takes("file", READING), _takes("moments")
+ENVIRONMENT = _takes("environment", "horizon discount rewards")
+ALL_KEYS = "keys"
+"""As `candidates`, it stands for the instance's lock with each of its possible keys."""
 FAMILIES: Mapping[str, Signature] = {
     "lock": _takes("length", "actions key reference horizon"),
     "decodable": _takes("length", "delay actions key reference"),
+    "threshold": _takes("decodable_in horizon", "actions key"),
     "formula": _takes("file", "width delta with_family seed"),
     "augmented": _takes("file degree", READING),
     "prefix": _takes("file steps delta", f"seed {READING}"),
     "lower-bound": _takes("degree", "actions key moment_gap"),
+    "parity": _takes("bits"),
     "matching-pair": _takes("contexts half", "horizon"),
     "random": _takes("contexts states actions horizon", "separation successors seed"),
     "reward-mixing": _takes("contexts states actions horizon", "grid successors seed"),
@@ -110,13 +115,15 @@ FAMILIES: Mapping[str, Signature] = {
 }
 
 _PLANNING = "gap time_limit memory_limit"
-_LEARNING = "contexts test_episodes time_limit"
+_LEARNING = "contexts preset test_episodes time_limit"
 METHODS: Mapping[str, Signature] = {
     "search": _takes("", f"policies objective abs_gap {_PLANNING}"),
     "exact": _takes("", _PLANNING),
     "short-memory": _takes("", f"window epsilon {_PLANNING}"),
     "lp": _takes("", f"window max_decoding_error {_PLANNING}"),
-    "em2": _takes("episodes", f"degree weights grid schedule epsilon iotas confidence {_LEARNING}"),
+    "em2": _takes(
+        "episodes", f"estimator degree weights grid schedule epsilon iotas confidence {_LEARNING}"
+    ),
     "omle": _takes(
         "episodes",
         f"candidates window max_decoding_error beta failure separating output {_LEARNING}",

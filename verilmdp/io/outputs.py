@@ -20,6 +20,7 @@ class Kind(StrEnum):
     PLAN = "a plan's certificate"
     POLICY = "a policy"
     SAT = "a formula's certificate"
+    DRAT = "a SAT solver's proof"
     DISTANCE = "a distance's certificate"
     MATCH = "a certificate about moments"
     MOMENTS = "a file of moments"
@@ -45,6 +46,7 @@ _BEGINNINGS = {
     Kind.IMAGE: rb"\x89PNG|%PDF|<\?xml[^>]*>\s*(<!DOCTYPE svg|<svg)",
     Kind.GRAPH: rb"digraph policy \{",
     Kind.ENCODING: rb"NAME .*?\nROWS\n|(name: [^\n]*\n)?variables \{",
+    Kind.DRAT: rb"(d )?(-?[1-9][0-9]* )*0\n",
     Kind.LOG: rb"episode,step,state,action,(reward,)?next_state\r?\n",
     Kind.POSTERIORS: rb"episode,context,context ",
     Kind.POLICY_TABLE: rb"node,(step,)?state,action,start,",

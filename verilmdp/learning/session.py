@@ -29,7 +29,7 @@ from verilmdp.runtime.supervisor import Supervisor
 from verilmdp.simulation import simulator
 from verilmdp.simulation.actors import PolicyActor
 from verilmdp.simulation.estimates import estimate, require_episodes
-from verilmdp.simulation.playing import Actor, Environment, Player, model_of
+from verilmdp.simulation.playing import Actor, Environment, Player, SerialActor, model_of
 
 # Of a time limit, the share kept for the last fit, the plan and the test.
 CLOSING_SHARE = 0.3
@@ -86,6 +86,7 @@ class Session:
             discount=options.get("discount"),
             rewards_observed=options.get("rewards_observed"),
             seed=as_seed(options.get("seed", 0)),
+            for_learner=True,
         )
         self.setting, self.random = self.player.setting, self.player.random
         self.supervisor, self._reported = Supervisor(options.get("time_limit")), 0.0
@@ -115,6 +116,12 @@ class Session:
             self.used += len(part)
             self.report("playing")
         return Episodes.joined(parts)
+
+    def play_serially(self, actor: SerialActor, count: int) -> Episodes:
+        part = self.player.play_serially(actor, min(count, self.left))
+        self.used += len(part)
+        self.report("playing")
+        return part
 
     def report(self, note: str) -> None:
         """Pass progress on, unless that was done a moment ago."""

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from verilmdp.model.errors import InputError
-from verilmdp.model.indexing import Floats, Indices
+from verilmdp.model.indexing import Floats, Indices, entries_of, offsets
 from verilmdp.model.labels import Labels
 
 UNKNOWN = -1
@@ -81,6 +81,16 @@ class Episodes:
         if discount != 1:
             paid *= (float(discount) ** np.arange(self.lengths.max()))[self.layers()]
         return np.add.reduceat(paid, self.first[:-1])
+
+    def taken(self, episodes: Indices) -> Episodes:
+        step = entries_of(self.first, episodes)[1]
+        columns = (each[step] for each in (self.state, self.action, self.reward, self.next_state))
+        counts = None if self.counts is None else self.counts[episodes]
+        labels, first = (self.states, self.actions, self.rewards), offsets(self.lengths[episodes])
+        state, action, reward, after = columns
+        return Episodes(
+            *labels, first, state, action, reward, after, None, counts, self.is_questionnaire
+        )
 
     def with_rewards(self, rewards: Sequence[Fraction]) -> Episodes:
         """The same episodes over these rising values, which include their own."""

@@ -1,9 +1,11 @@
 """A formula in conjunctive normal form, and the proof of a verdict on it."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import NamedTuple
+
+from verilmdp.model.indexing import Indices
 
 Clause = tuple[int, ...]
 
@@ -28,9 +30,20 @@ class Lemma(NamedTuple):
     is_deletion: bool = False
 
 
+class Hints(NamedTuple):
+    """For each lemma, the clauses that become units in turn, and last the conflict, as in LRAT.
+
+    Clauses are numbered from 0: those of the formula, and then the lemmas.
+    """
+
+    first: Indices
+    clause: Indices
+
+
 @dataclass(frozen=True)
 class FormulaCertificate:
     """The best assignment found and, if no assignment satisfies every clause, a DRUP proof."""
 
     true_variables: tuple[int, ...]
     refutation: tuple[Lemma, ...] | None
+    hints: Hints | None = field(default=None, compare=False, repr=False)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from verilmdp.model import limits
 from verilmdp.model.errors import InputError, located, shown
 from verilmdp.model.indexing import Floats, Indices, Integers
+from verilmdp.model.irrational import Algebraic, Enclosure
 from verilmdp.model.moments import Mixture, Monomial, require_distribution
 from verilmdp.model.numbers import Number, ratio, spelled
 
@@ -197,19 +198,17 @@ class Claim:
     """A question about moments, with the evidence for its answer."""
 
     question: Question
-    evidence: Mixture | Refutation | Listing
+    evidence: Mixture | Algebraic | Enclosure | Refutation | Listing
 
     @property
     def status(self) -> Answer:
         evidence = self.evidence
-        has_model = isinstance(evidence, Mixture) or (
-            isinstance(evidence, Listing) and evidence.models
-        )
-        return Answer.FOUND if has_model else Answer.INFEASIBLE
+        is_empty = isinstance(evidence, Listing) and not evidence.models
+        return Answer.INFEASIBLE if is_empty or isinstance(evidence, Refutation) else Answer.FOUND
 
     def __str__(self) -> str:
         match self.evidence:
-            case Mixture():
+            case Mixture() | Algebraic() | Enclosure():
                 return f"a {self.question} fits"
             case Listing(models=models):
                 return f"exactly {len(models):,} fit, up to relabelling: each a {self.question}"

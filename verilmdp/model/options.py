@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Literal
+from typing import Any, Literal
 
 from verilmdp.model import limits
 from verilmdp.model.errors import InputError, located, shown
@@ -196,3 +196,12 @@ class Criterion:
     @property
     def rewards(self) -> Rewards:
         return "observed" if self.rewards_observed else "hidden"
+
+
+def for_environment(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A learner's arguments, from the options `horizon`, `discount` and `rewards` of a model."""
+    asked = parse_options(
+        settings.get("horizon"), settings.get("discount"), settings.get("rewards")
+    )
+    observed = None if asked.rewards is None else asked.rewards == "observed"
+    return {"horizon": asked.horizon, "discount": asked.discount, "rewards_observed": observed}

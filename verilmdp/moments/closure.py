@@ -105,14 +105,16 @@ class Closure:
 
     def refutation(self, argument: Argument, nodes: Iterable[int]) -> Refutation:
         """The argument, with the derivations of the nodes that it rests on."""
+        return Refutation(argument, self.derivations(nodes))
+
+    def derivations(self, nodes: Iterable[int]) -> tuple[tuple[Sum, int], ...]:
         rows: dict[int, list[int]] = {}
         waiting = [node for node in nodes if node >= self.given]
         while waiting:
             if (node := waiting.pop()) not in rows:
                 rows[node] = self._nodes[node].tolist()
                 waiting += [source for source in rows[node][MEMBERS:] if source >= self.given]
-        steps = tuple((self._sum(row), row[MEMBER]) for _, row in sorted(rows.items()))
-        return Refutation(argument, steps)
+        return tuple((self._sum(row), row[MEMBER]) for _, row in sorted(rows.items()))
 
     def _sum(self, row: list[int]) -> Sum:
         child, place = self.monomial(row[CHILD]), row[PLACE]

@@ -3,6 +3,7 @@
 Real weights are relaxed to a fine grid, and each tolerance widened by what rounding them can move.
 """
 
+from collections.abc import Iterable
 from fractions import Fraction
 
 import numpy as np
@@ -75,6 +76,24 @@ class CpSatEncoding(Encoding[cp_model.IntVar]):
     ) -> None:
         ends = integer_ends(low - self.slack, high + self.slack, self.unit * self.grid**degree)
         self.model.add_linear_constraint(sum(terms), *ends)
+
+    def steps(self, item_outcome: int | None, context: int) -> cp_model.IntVar:
+        return (self._weights if item_outcome is None else self.probabilities[item_outcome])[
+            context
+        ]
+
+    def flag(self) -> cp_model.IntVar:
+        return self.model.new_bool_var("")
+
+    def relate(
+        self,
+        term: cp_model.IntVar | int,
+        parts: Iterable[tuple[int, cp_model.IntVar]],
+        is_equal: bool,
+    ) -> None:
+        listed = list(parts)
+        total = cp_model.LinearExpr.weighted_sum([x for _, x in listed], [c for c, _ in listed])
+        self.model.add(total == term if is_equal else total >= term)
 
     def solve(self) -> Floats | None:
         solver, supervisor = cp_model.CpSolver(), self.problem.supervisor

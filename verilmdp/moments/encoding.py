@@ -2,24 +2,37 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from fractions import Fraction
+from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from verilmdp.checking import missed
+from verilmdp.model.errors import InputError
 from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.moments import Mixture, Monomial, as_monomials
-from verilmdp.moments.finding import Finder
+from verilmdp.moments.domains import Case, cases_of
+from verilmdp.moments.finding import Finder, likely_grids
 from verilmdp.moments.problem import Problem
 from verilmdp.moments.rounding import rounded
 
-FIRST_MOMENTS = 60
+FIRST_MOMENTS, FEWEST_ADDED = 60, 10
+GUESSED_GRIDS = 4
 SHAKE = 0.05
 
 
 class NoModelError(Exception):
     """The solver says that its problem has no solution."""
+
+
+class Solved(NamedTuple):
+    model: Mixture
+    is_polished: bool = False
+    """Whether the numeric fit finished what the solver found for a relaxation."""
 
 
 class Encoding[Term](ABC):
@@ -41,6 +54,18 @@ class Encoding[Term](ABC):
     def require(self, terms: list[Term], degree: int, low: Fraction, high: Fraction) -> None: ...
 
     @abstractmethod
+    def steps(self, item_outcome: int | None, context: int) -> Term:
+        """A probability, or for None the weight, in steps of its grid."""
+
+    @abstractmethod
+    def flag(self) -> Term:
+        """A new variable that is 0 or 1."""
+
+    @abstractmethod
+    def relate(self, term: Term | int, parts: Iterable[tuple[int, Term]], is_equal: bool) -> None:
+        """The term equals the weighted sum of the parts, or else is at most that."""
+
+    @abstractmethod
     def solve(self) -> Floats | None:
         """A point, or None if stopped. Raises NoModelError."""
 
@@ -60,6 +85,33 @@ class Encoding[Term](ABC):
             value, tolerance = moments.values.at(row), moments.tolerances.at(row)
             self.require(terms, len(key), value - tolerance, value + tolerance)
 
+    def restrict(self, cases: list[Case]) -> None:
+        """Tie the weights and the probabilities to one of these cases, and to its columns."""
+        chosen, outcomes = [self.flag() for _ in cases], self.problem.outcomes
+        self.relate(1, ((1, flag) for flag in chosen), True)
+        parts: dict[tuple[int | None, int], list[tuple[int, Term]]] = defaultdict(list)
+        for case, is_chosen in zip(cases, chosen, strict=True):
+            flags = {item: [self.flag() for _ in each] for item, each in case.columns.items()}
+            for context, share in enumerate(case.shares.tolist()):
+                parts[None, context].append((share, is_chosen))
+            for item, columns in case.columns.items():
+                self.relate(is_chosen, ((1, flag) for flag in flags[item]), True)
+                for outcome, context in np.ndindex(outcomes - 1, len(case.shares)):
+                    counts = columns[:, outcome + 1, context].tolist()
+                    parts[item * outcomes + outcome + 1, context] += zip(
+                        counts, flags[item], strict=True
+                    )
+            for pair, agree in case.agree.items():
+                for (one, other), table in ((pair, agree), (pair[::-1], agree.T)):
+                    # Columns with the same partners exclude each other, so they share a row.
+                    alike = defaultdict(list)
+                    for flag, row in zip(flags[one], table, strict=True):
+                        alike[tuple(np.flatnonzero(row).tolist())].append((-1, flag))
+                    for partners, own in alike.items():
+                        self.relate(0, [*own, *((1, flags[other][at]) for at in partners)], False)
+        for place, terms in parts.items():
+            self.relate(self.steps(*place), terms, True)
+
     def interchangeable(self) -> Iterator[int]:
         """Each context that may have the same weight as the next."""
         weights = self.problem.question.weights
@@ -74,16 +126,32 @@ def integer_ends(low: Fraction, high: Fraction, scale: int) -> tuple[int, int]:
     return max(math.ceil(low * scale), 0), min(math.floor(high * scale), scale)
 
 
-def solve_lazily[Term](problem: Problem, kind: type[Encoding[Term]]) -> Mixture | None:
-    """Start from the moments of the first items, and add those that a solution misses.
+def solve_alone[Term](problem: Problem, kind: type[Encoding[Term]]) -> Solved | None:
+    """Raises NoModelError on the solver's word."""
+    question = problem.question
+    if problem.is_exact and not (question.grid and question.weight_unit):
+        # On the grids that the denominators suggest, the solver needs no relaxation.
+        for guess in likely_grids(problem)[:GUESSED_GRIDS]:
+            on_grid = Problem(problem.moments, guess, problem.supervisor, problem.seed)
+            with suppress(NoModelError, InputError):
+                if (cases := cases_of(on_grid)) and (found := _solve_lazily(on_grid, kind, cases)):
+                    return found
+    return _solve_lazily(problem, kind, cases_of(problem))
 
-    Raises NoModelError on the solver's word.
-    """
-    question, finder = problem.question, Finder(problem, problem.contexts)
+
+def _solve_lazily[Term](
+    problem: Problem, kind: type[Encoding[Term]], cases: list[Case]
+) -> Solved | None:
+    """Start from the moments of the first items, and add those that a solution misses."""
+    question = problem.question
+    finder = cache(partial(Finder, problem, problem.contexts))
     is_exact = bool(question.grid and question.weight_unit)
     by_last_item = np.argsort(problem.item_outcomes.max(axis=1) // problem.outcomes, kind="stable")
     is_added = np.zeros(len(problem.item_outcomes), bool)
     encoding, new = kind(problem, 0), by_last_item[:FIRST_MOMENTS]
+    if cases:
+        encoding.restrict(cases)
+        new = new[:0]
     while not problem.supervisor.has_stopped():
         encoding.add(new)
         is_added[new] = True
@@ -98,12 +166,14 @@ def solve_lazily[Term](problem: Problem, kind: type[Encoding[Term]]) -> Mixture 
         else:
             excesses = problem.excesses(point)
             is_missed = excesses > max(excesses[is_added].max(), 0)
-            model = _polished(finder, point)
+            model = _polished(finder(), point)
         if model:
-            return model
-        new = by_last_item[(is_missed & ~is_added)[by_last_item]][: is_added.sum()]
+            return Solved(model, not is_exact)
+        new = by_last_item[(is_missed & ~is_added)[by_last_item]][
+            : max(is_added.sum(), FEWEST_ADDED)
+        ]
         if not len(new):
-            if is_exact or encoding.fineness == kind.FINEST or finder.isolated > 1:
+            if is_exact or encoding.fineness == kind.FINEST or finder().isolated > 1:
                 break
             encoding, new = kind(problem, encoding.fineness + 1), np.flatnonzero(is_added)
     return None

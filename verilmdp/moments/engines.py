@@ -14,9 +14,9 @@ from verilmdp.io.moment_files import as_moments
 from verilmdp.model import limits
 from verilmdp.model.errors import InputError
 from verilmdp.model.matching import Question
-from verilmdp.model.moments import Mixture, Moments
+from verilmdp.model.moments import Moments
 from verilmdp.model.numbers import Number
-from verilmdp.moments.encoding import Encoding, NoModelError, solve_lazily
+from verilmdp.moments.encoding import Encoding, NoModelError, Solved, solve_alone
 from verilmdp.moments.problem import Problem
 from verilmdp.runtime.deadline import Limit
 from verilmdp.runtime.supervisor import Supervisor
@@ -29,7 +29,7 @@ MOST_PRODUCTS = 20_000
 MILP_SECONDS = 3.0
 """As a fallback. It cannot be interrupted, and the search has to wait for it."""
 
-Word = Mixture | bool
+Word = Solved | bool
 """A model; True if the solver says that there is none; False if it could not tell."""
 
 
@@ -45,7 +45,7 @@ def _encoding(engine: str) -> type[Encoding[Any]]:
 
 def ask(problem: Problem, engine: str) -> Word:
     try:
-        return solve_lazily(problem, _encoding(engine)) or False
+        return solve_alone(problem, _encoding(engine)) or False
     except NoModelError:
         return True
 

@@ -25,6 +25,8 @@ class Finder:
         """One that is on the grids and fits to within rounding, though not known to be rational."""
         self.isolated = 0
         """How often such a fit was an isolated solution that no fractions matched."""
+        self.unmatched: list[Reconstruction] = []
+        """Fits that no fractions matched, and whose irrational numbers are still to be tried."""
         self._tries = self._failures = 0
 
     def model(self, start: Floats | None = None) -> Mixture | None:
@@ -67,6 +69,7 @@ class Finder:
             model = next(filter(None, models), None)
             self._failures += 1
             self.isolated += attempts.is_isolated and attempts.has_converged
+            self.unmatched += [attempts] * (model is None and problem.question.is_real)
         self.near = self.near if model else fit
         return model
 

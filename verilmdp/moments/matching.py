@@ -21,11 +21,13 @@ from verilmdp.io.moment_files import as_moments
 from verilmdp.io.outputs import Kind, require_writable
 from verilmdp.model.errors import CertificateError, InputError, unknown
 from verilmdp.model.indexing import Floats
+from verilmdp.model.irrational import Algebraic, Enclosure
 from verilmdp.model.limits import require_amount
 from verilmdp.model.matching import Answer, Claim, Question
 from verilmdp.model.moments import Mixture, Moments
 from verilmdp.model.numbers import Number
 from verilmdp.moments import engines
+from verilmdp.moments.encoding import Solved
 from verilmdp.moments.problem import Problem
 from verilmdp.moments.results import Match
 from verilmdp.moments.rounding import rounded
@@ -58,7 +60,7 @@ def match(
     seed: Seed = 0,
     out: FilePath | None = None,
 ) -> Match:
-    """A rational mixture with these moments, or a proof that there is none.
+    """A mixture with these moments, or a proof that there is none.
 
     Args:
         contexts: the most that the model may have.
@@ -134,30 +136,49 @@ class _Decision:
         self.search: Search | None = None
 
     def result(self, start: Mixture | None) -> Match:
-        claim = None if start is None else self.proved(Claim(self.question, start))
-        if claim is None and self.engine != "auto":
+        if start is not None and (claim := self.proved(Claim(self.question, start))):
+            return self._decided(claim, "start")
+        claim = None
+        if self.engine != "auto":
             self.word = engines.ask(self.problem, self.engine)
         # A solver's "infeasible" comes with no certificate, so the search looks for one.
-        if claim is None and (self.engine == "auto" or self.word is True):
+        if self.engine == "auto" or self.word is True:
             claim = self._searched(start)
-        if claim is None and isinstance(self.word, Mixture):
-            claim = self.proved(Claim(self.question, self.word))
         solver = engines.SOLVERS[self.engine] if self.word is True else None
         if claim and claim.status == Answer.FOUND:
             if solver:
                 raise CertificateError(f"{solver} says that no model fits, but one was found")
-            return Match(self.moments, self.question, claim, self._seconds())
+            return self._decided(claim, "search")
+        word = None if claim else self.word
+        if isinstance(word, Solved) and (claim := self.proved(Claim(self.question, word.model))):
+            return self._decided(claim, self.engine, "numeric fit" if word.is_polished else None)
         near = self.search and self.search.near_miss
         suggestion = NEAR if near and self._holds_nearly(near.point) else None
         if claim or solver:
-            rests_on = None if claim else solver
-            return Match(self.moments, self.question, claim, self._seconds(), rests_on, suggestion)
+            engine, helper = (
+                (self.engine, "search" if claim else None) if solver else ("search", None)
+            )
+            found = self._decided(claim, engine, helper)
+            return replace(
+                found, rests_on=None if claim else solver, suggested_tolerance=suggestion
+            )
         is_late = self.problem.supervisor.has_stopped() or self.clock() >= self.until
         return Match(
             *(self.moments, self.question, None, self._seconds(), None, suggestion),
             stopped_by=self.problem.supervisor.stopped_by or (Limit.TIME if is_late else None),
             seems_irrational=bool(self.search and near and self.search.finder.isolated),
         )
+
+    def _decided(self, claim: Claim | None, engine: str, helped_by: str | None = None) -> Match:
+        evidence, decimals = claim and claim.evidence, None
+        if isinstance(evidence, Algebraic | Enclosure):
+            point, weights = evidence.point(), self.question.weights
+            if weights is not None:
+                rank = np.argsort(np.argsort(np.array(weights, float), kind="stable"))
+                point = point[:, np.argsort(point[-1], kind="stable")[rank]]
+            decimals = _in_order(rounded(self.problem, point, 10**15), self.question)
+        answer = Match(self.moments, self.question, claim, self._seconds())
+        return replace(answer, engine=engine, helped_by=helped_by, decimals=decimals)
 
     def proved(self, claim: Claim) -> Claim | None:
         """The claim as it is reported, if the checker accepts it."""
@@ -201,13 +222,17 @@ class _Decision:
 
 
 def _padded(claim: Claim) -> Claim:
-    """The claim with a model of exactly as many contexts as asked for, the heaviest first."""
     model, question = claim.evidence, claim.question
-    if not isinstance(model, Mixture) or question.weights is not None:
-        return claim
+    return Claim(question, _in_order(model, question)) if isinstance(model, Mixture) else claim
+
+
+def _in_order(model: Mixture, question: Question) -> Mixture:
+    """With exactly as many contexts as asked for, the heaviest first."""
+    if question.weights is not None:
+        return model
     shares = model.shares.tolist()
     order = sorted(range(len(model)), key=lambda context: -shares[context])
     spare = (question.contexts or 0) - len(model)
     kept = np.array([shares[context] for context in order] + [0] * spare, object)
     counts = model.counts[:, :, order + order[:1] * spare]
-    return Claim(question, replace(model, shares=kept, counts=counts))
+    return replace(model, shares=kept, counts=counts)

@@ -6,6 +6,7 @@ products are relaxed to their McCormick envelopes; each further digit halves tha
 """
 
 import datetime
+from collections.abc import Iterable
 from fractions import Fraction
 from typing import Any
 
@@ -113,6 +114,18 @@ class MilpEncoding(Encoding[Linear]):
             low, high = Fraction(3 * ends[0] - 1, 3 * scale), Fraction(3 * ends[1] + 1, 3 * scale)
         total = mathopt.fast_sum(terms)
         self.model.add_linear_constraint(lb=float(low), ub=float(high), expr=total)
+
+    def steps(self, item_outcome: int | None, context: int) -> Linear:
+        if item_outcome is None:
+            return self._weights[context] * self.problem.question.weight_unit
+        return self.probabilities[item_outcome][context] * self.grid
+
+    def flag(self) -> Linear:
+        return self.model.add_binary_variable(name=f"c{self.model.get_next_variable_id()}")
+
+    def relate(self, term: Linear, parts: Iterable[tuple[int, Linear]], is_equal: bool) -> None:
+        excess = mathopt.fast_sum(factor * part for factor, part in parts) - term
+        self.model.add_linear_constraint(lb=0, ub=0 if is_equal else np.inf, expr=excess)
 
     def solve(self) -> Floats | None:
         supervisor, seconds = self.problem.supervisor, FIRST_SECONDS

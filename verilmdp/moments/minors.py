@@ -55,7 +55,10 @@ class Minors:
         nodes = closure.nodes_of(features[0, :, None, KEY] + features[1, :, KEY]).ravel().tolist()
         rows, columns = (tuple(map(self._monomial, side)) for side in features.tolist())
         if radius >= 1 - 1e-6:
-            return self._inverted_exactly(rows, columns, nodes)
+            exact = exact_minor(
+                Facts(closure.problem.moments, closure.derivations(nodes)), rows, columns
+            )
+            return None if exact is None else closure.refutation(exact, nodes)
         inverse, scales = matrices[INVERSE], lines[SCALES]
         inverse *= 2.0**60 / abs(inverse).max(axis=1, keepdims=True)
         scales *= 2.0**50 / scales.max()
@@ -66,19 +69,17 @@ class Minors:
         item_outcomes = self.closure.item_outcomes[feature[NODE]].tolist()[: feature[DEGREE]] * 2
         return tuple(sorted(item_outcomes[feature[START] : feature[START] + feature[LENGTH]]))
 
-    def _inverted_exactly(
-        self, rows: tuple[Monomial, ...], columns: tuple[Monomial, ...], nodes: list[int]
-    ) -> Refutation | None:
-        import flint
 
-        size, nothing = len(rows), np.zeros(0, np.int64)
-        derivations = self.closure.refutation(Minor((), (), nothing, nothing), nodes).derivations
-        facts = Facts(self.closure.problem.moments, derivations)
-        entries = (facts[facts.product(row, column)] for row in rows for column in columns)
-        centres, _ = as_integers(Fraction(low + high, below) for low, high, below in entries)
-        matrix = flint.fmpz_mat(size, size, centres.tolist())
-        if matrix.det() == 0:
-            return None
-        adjugate = np.array([int(x) for x in matrix.inv().numer_denom()[0].entries()], object)
-        minor = Minor(rows, columns, adjugate.reshape(size, size), np.ones(size, np.int64))
-        return Refutation(minor, derivations)
+def exact_minor(
+    facts: Facts, rows: tuple[Monomial, ...], columns: tuple[Monomial, ...]
+) -> Minor | None:
+    """With the exact inverse at the centre of the facts, if there is one."""
+    import flint
+
+    entries = (facts[facts.product(row, column)] for row in rows for column in columns)
+    centres, _ = as_integers(Fraction(low + high, below) for low, high, below in entries)
+    matrix = flint.fmpz_mat(size := len(rows), size, centres.tolist())
+    if matrix.det() == 0:
+        return None
+    adjugate = np.array([int(x) for x in matrix.inv().numer_denom()[0].entries()], object)
+    return Minor(rows, columns, adjugate.reshape(size, size), np.ones(size, np.int64))

@@ -104,7 +104,7 @@ class Reconstruction:
         """Without end, unless the solution is isolated."""
         for attempt in count():
             free, payers = self._directions(self.point, self.fixed, attempt)
-            solved = _independent(self._slopes(self.point, free, payers))
+            solved = independent_columns(self._slopes(self.point, free, payers))
             if len(solved) == len(free):
                 model = self._refined(self.point, self.fixed, None, self._bits)
                 self.is_isolated = True
@@ -157,32 +157,58 @@ class Reconstruction:
     def _refined(
         self, point: Floats, fixed: Indices, unit: int | None, bits: int
     ) -> Mixture | None:
+        problem, one, next_try = self.problem, 1 << bits, 64
+        for scaled, trusted, is_last in self._newton(point, fixed, unit, bits):
+            if trusted >= next_try or is_last:
+                next_try = 2 * trusted
+                if trusted > 50 and (model := _as_fractions(problem, scaled, bits, trusted - 24)):
+                    return model
+            if is_last:
+                self.has_converged |= trusted > bits - 24
+                # A tolerance too narrow for floats may yet be wide enough for these digits.
+                shares = scaled[-1] if problem.fixed_shares is None else problem.fixed_shares
+                model, is_model = problem.mixture(shares, scaled[:-1], one), scaled.min() >= 0
+                return (
+                    model
+                    if is_model and problem.question.is_real and problem.is_met_by(model)
+                    else None
+                )
+        return None
+
+    def digits(self, bits: int) -> Integers | None:
+        """A solution times 2^bits, with misses below 2^(24 - bits), if the steps converge."""
+        for scaled, trusted, is_last in self._newton(self.point, self.fixed, None, bits):
+            if is_last and trusted > bits - 24:
+                return scaled
+        return None
+
+    def slopes(self) -> tuple[Indices, Indices, Floats]:
+        """The directions, as the entries raised and lowered, and [equation, direction] slopes."""
+        free, payers = self._directions(self.point, self.fixed, 0)
+        return free, payers, self._slopes(self.point, free, payers)
+
+    def _newton(
+        self, point: Floats, fixed: Indices, unit: int | None, bits: int
+    ) -> Iterator[tuple[Integers, int, bool]]:
+        """Each step's point, the bits to which it meets the moments, and whether it is the last."""
         problem, one = self.problem, 1 << bits
         free, payers = self._directions(point, fixed, 0)
         inverse = np.linalg.pinv(self._slopes(point, free, payers), 1e-12)
         scaled = self._in_integers(point, fixed, unit, bits)
-        values, trusted, next_try = self.values, 0, 64
+        values, trusted = self.values, 0
         while not problem.supervisor.has_stopped():
             attained = problem.mixture(scaled[-1], scaled[:-1], one).moments_at(self.item_outcomes)
             misses = (attained.above * one) // attained.below - (values.above * one) // values.below
             size = max(abs(miss) for miss in [0, *misses.tolist()]).bit_length()
             has_stalled = bits - size < trusted + 4
             trusted = bits - size
-            if trusted >= next_try or has_stalled or size < 24:
-                next_try = 2 * trusted
-                if trusted > 50 and (model := _as_fractions(problem, scaled, bits, trusted - 24)):
-                    return model
+            yield scaled, trusted, has_stalled or size < 24
             if has_stalled or size < 24:
-                self.has_converged |= size < 24
-                break
+                return
             step = np.rint(np.ldexp(inverse @ (misses / (1 << size)).astype(np.float64), 50))
             change = np.array([(int(x) << size) >> 50 for x in step.tolist()], object)
             np.subtract.at(scaled.ravel(), free, change)
             np.add.at(scaled.ravel(), payers, change)
-        # A tolerance too narrow for floats may yet be wide enough for these digits.
-        shares = scaled[-1] if problem.fixed_shares is None else problem.fixed_shares
-        model, is_model = problem.mixture(shares, scaled[:-1], one), scaled.min() >= 0
-        return model if is_model and problem.question.is_real and problem.is_met_by(model) else None
 
     def _in_integers(self, point: Floats, fixed: Indices, unit: int | None, bits: int) -> Integers:
         """The point times 2^bits: fixed entries to the last bit, and every sum exactly 1."""
@@ -206,7 +232,7 @@ class Reconstruction:
         return np.asarray(scaled)
 
 
-def _independent(slopes: Floats) -> list[int]:
+def independent_columns(slopes: Floats) -> list[int]:
     """The columns that do not depend on earlier ones."""
     if len(slopes) > slopes.shape[1] > 0:
         slopes = np.asarray(np.linalg.qr(slopes, "r"))

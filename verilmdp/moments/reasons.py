@@ -14,7 +14,7 @@ UNKNOWN = Fraction(0), Fraction(1)
 def reason_for(moments: Moments, question: Question, refutation: Refutation) -> str:
     argument, contradict = refutation.argument, "the moments contradict each other: "
     if isinstance(argument, Combination):
-        if argument.sums:
+        if not argument.squares:
             facts = Facts(moments.widened(question.tolerance), refutation.derivations)
             return contradict + _broken_sum(facts, argument.sums[0][0], refutation)
         items = _items(moments, (x for root, _ in argument.squares[0].terms for x in root))

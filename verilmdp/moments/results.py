@@ -28,6 +28,11 @@ class Match:
     """A tolerance of about a rounding error, at which the checker has verified a model."""
     stopped_by: Limit | None = None
     seems_irrational: bool = False
+    engine: str | None = None
+    """What decided it: "search", "cpsat", "milp", or "start" if the given model fits."""
+    helped_by: str | None = None
+    """The "search", if it proved a solver's word; a "numeric fit", if one finished its model."""
+    decimals: Mixture | None = None
 
     @property
     def status(self) -> Answer:
@@ -37,8 +42,13 @@ class Match:
 
     @property
     def model(self) -> Mixture | None:
+        """If it is algebraic, these are close decimals, and `claim` has the proof."""
         evidence = self.claim and self.claim.evidence
-        return evidence if isinstance(evidence, Mixture) else None
+        return evidence if isinstance(evidence, Mixture) else self.decimals
+
+    @property
+    def exact_kind(self) -> Literal["rational", "algebraic"] | None:
+        return "algebraic" if self.decimals else "rational" if self.model else None
 
     @property
     def assurance(self) -> Literal["checked", "solver", "heuristic"]:

@@ -7,6 +7,7 @@ from itertools import count, islice
 
 from verilmdp.model.errors import InputError
 from verilmdp.model.indexing import Floats
+from verilmdp.model.irrational import Algebraic, Enclosure
 from verilmdp.model.matching import Claim, Question, Refutation
 from verilmdp.model.moments import Mixture
 from verilmdp.moments.branching import Brancher
@@ -15,6 +16,7 @@ from verilmdp.moments.cores import Cores, blame
 from verilmdp.moments.enumerating import Sweeper
 from verilmdp.moments.finding import Finder, likely_grids
 from verilmdp.moments.fitting import Fit
+from verilmdp.moments.irrationals import irrational_models
 from verilmdp.moments.kernels import boxes
 from verilmdp.moments.minors import Minors
 from verilmdp.moments.problem import Problem
@@ -30,8 +32,12 @@ ROUNDS_TO_ENUMERATE = 5
 GUESSED_GRIDS = 12
 ISOLATED_FITS = 6
 LAST_ROUND_NEAR = 10
+RATIONAL_ROUNDS = 3
+"""After so many, an irrational model will do."""
+IRRATIONAL_TRIES = 3
 
 Proposal = Claim | None
+Model = Mixture | Algebraic | Enclosure
 
 
 class Search:
@@ -56,6 +62,11 @@ class Search:
         """Claims for the checker to judge; None is a moment at which the caller may stop."""
         problem, has_many = self.problem, self.problem.contexts > FEW_CONTEXTS
         yield self._contradiction()
+        exact = self._by_quadrature()
+        # With contexts to spare there may be a rational model too, which the first rounds may find.
+        is_only = 2 * problem.contexts - 1 <= problem.moments.degree
+        if exact and (is_only or not isinstance(exact.evidence, Algebraic)):
+            yield exact
         yield self._by_rank(2)
         if has_many and start is None:
             yield from self._with_fewer(8 * FIRST_WORK)
@@ -66,6 +77,10 @@ class Search:
             yield self._contradiction()
         for turn in count():
             work = FIRST_WORK * 2**turn
+            if turn == RATIONAL_ROUNDS or self.finder.isolated:
+                yield exact
+            if turn >= RATIONAL_ROUNDS or self.finder.isolated:
+                yield from self._irrational()
             # With contexts to spare, a fit creeps towards its end.
             if turn and self.finder.best and self.finder.best.worst < CLOSE and self._is_narrow:
                 yield from self._with_fewer(work)
@@ -86,6 +101,18 @@ class Search:
             is_hopeless = self._fits_reals and self.question.is_real
             if not is_hopeless and (turn >= ROUNDS_TO_ENUMERATE or not self._sweeper):
                 yield from self._branch(work)
+
+    def _by_quadrature(self) -> Proposal:
+        if self.problem.items > 1:
+            return None
+        from verilmdp.moments.quadrature import by_quadrature
+
+        return by_quadrature(self.problem)
+
+    def _irrational(self) -> Iterator[Proposal]:
+        fits, self.finder.unmatched = self.finder.unmatched, []
+        for fit in fits[:IRRATIONAL_TRIES]:
+            yield from (self._found(model) for model in irrational_models(fit))
 
     def _as_point(self, start: Mixture | None) -> Floats | None:
         if start is None:
@@ -113,10 +140,10 @@ class Search:
         return self.finder.best.point if self.finder.best else self.finder.fitter.start()
 
     @staticmethod
-    def _claim(question: Question, evidence: Mixture | Refutation | None) -> Proposal:
+    def _claim(question: Question, evidence: Model | Refutation | None) -> Proposal:
         return None if evidence is None else Claim(question, evidence)
 
-    def _found(self, model: Mixture | None) -> Proposal:
+    def _found(self, model: Model | None) -> Proposal:
         return self._claim(self.question, model)
 
     def _contradiction(self) -> Proposal:

@@ -175,7 +175,8 @@ def estimate_moments(
     seen.add(first, item, episodes.counts)
     drawn.add(first, item * outcomes + episodes.reward[is_seen], episodes.counts)
     items = item_labels(episodes.states, episodes.actions, (divmod(x, actions) for x in pairs))
-    return estimates(seen, drawn).as_moments(items, outcome_labels(episodes.rewards), confidence)
+    found = estimates(seen, drawn)
+    return found.within(found.widths(confidence), items, outcome_labels(episodes.rewards))
 
 
 def require_confidence(confidence: float) -> None:

@@ -29,15 +29,15 @@ class Extensions(NamedTuple):
     """[node, place]"""
     nodes: Indices
     """[node, item_outcome]"""
-    totals: Floats
-    """[node, item_outcome]"""
+    cells: Indices
+    """[node, item_outcome] where the longer monomial is counted in the flat `totals`."""
 
 
 class Tally:
     """For each monomial, the sum over episodes. With one outcome, that is a count of episodes."""
 
     def __init__(self, items: int, outcomes: int, degree: int, only_complete: bool = False) -> None:
-        """With `only_whole`, an episode counts for the monomial of all its steps alone."""
+        """With `only_complete`, an episode counts for the monomial of all its steps alone."""
         self._only_complete = only_complete
         self.outcomes, self.degree, width = outcomes, degree, items * outcomes
         room = min(1 + math.comb(width + degree - 1, width), 2 + limits.TALLY_ENTRIES // width)
@@ -90,9 +90,10 @@ class Tally:
 
     def extensions(self) -> Extensions:
         """What each monomial below the degree becomes with any one item-outcome more."""
-        children, totals = self.children[: self.nodes], self.totals[: self.nodes]
+        children = self.children[: self.nodes]
+        cells = np.arange(children.size).reshape(children.shape)
         item_outcome = np.arange(children.shape[1])
-        nodes, counted = children.astype(np.int64), totals.copy()
+        nodes, counted = children.astype(np.int64), cells.copy()
         item_outcomes, level = np.full((self.nodes, self.degree), NO_ITEM_OUTCOME), np.array([ROOT])
         for place in range(self.degree - 1):
             parent, last = np.nonzero(children[level])
@@ -102,7 +103,7 @@ class Tally:
             # A smaller item-outcome goes in before the last one.
             is_smaller, before = item_outcome < last[:, None], (nodes[parent], last[:, None])
             nodes[level] = np.where(is_smaller, children[before], children[level])
-            counted[level] = np.where(is_smaller, totals[before], totals[level])
+            counted[level] = np.where(is_smaller, cells[before], cells[level])
         return Extensions(item_outcomes, nodes, counted)
 
 
@@ -118,11 +119,13 @@ class Estimates(NamedTuple):
     episodes: Floats
     """How many episodes had the monomial's items."""
 
-    def as_moments(self, items: Labels, outcomes: Labels, confidence: float) -> Moments:
-        """With this confidence, every true moment is within its tolerance."""
+    def widths(self, confidence: float) -> Floats:
+        """With this confidence, every true moment is so near to its mean."""
         surprise = math.log(2 * len(self.means) / (1 - confidence)) / self.episodes
         # The interval is wider on the side of 1/2.
-        widths = _reach(np.minimum(self.means, 1 - self.means), surprise)
+        return _reach(np.minimum(self.means, 1 - self.means), surprise)
+
+    def within(self, widths: Floats, items: Labels, outcomes: Labels) -> Moments:
         values, tolerances = np.rint(self.means * UNIT), np.ceil(widths * UNIT) + 1
         exact = (Ratios.over(numbers.astype(np.int64), UNIT) for numbers in (values, tolerances))
         return Moments(items, outcomes, self.item_outcomes, *exact)

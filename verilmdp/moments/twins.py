@@ -82,7 +82,7 @@ def twins(
     repeats = bool((np.diff(items) == 0).any()) or len(moments.items) <= moments.degree
     with matcher("auto", time_limit, seed, out) as matching:
         result, found = matching.decide(moments, question), None
-        if result.model is not None:
+        if result.model is not None and result.exact_kind == "rational":
             strict = replace(question, tolerance=Fraction(0))
             found = _twin(matching, result.model, strict, moments.degree, repeats)
         matching.write(moments, [result.claim, found and Claim(question, found.second)])
@@ -109,7 +109,8 @@ def _twin(
             gap = Fraction(int(random.choice((-1, 1))), 2**degree * 3**size)
             asked = _pushed(extended, shared, int(random.choice(higher)), gap)
         matching.seed += 1
-        other = matching.decide(asked, question, None, FIRST_SECONDS * (1 + rounds)).model
+        answer = matching.decide(asked, question, None, FIRST_SECONDS * (1 + rounds))
+        other = answer.model if answer.exact_kind == "rational" else None
         if other is not None:
             theirs = other.moments_at(extended.letters[higher])
             gaps = [

@@ -1,9 +1,11 @@
 """One face for a model's simulator, a vector environment and a single environment."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from itertools import chain, count
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -31,16 +33,32 @@ class Seen(NamedTuple):
     ended: Flags | None = None
 
 
-class Batches(Protocol):
+SeenByOne = tuple[int, Flags | None, int, bool]
+
+
+class Batches(ABC):
     states: Labels
     actions: Labels
     width: int
     """The most episodes that can run at once."""
 
+    @abstractmethod
     def start(self, count: int) -> Seen: ...
 
+    @abstractmethod
     def step(self, layer: int, action: Indices) -> Seen:
         """`action` is for the episodes that have not ended."""
+
+    def start_one(self) -> SeenByOne:
+        return _of_one(self.start(1))
+
+    def step_one(self, layer: int, action: int) -> SeenByOne:
+        return _of_one(self.step(layer, np.array([action])))
+
+
+def _of_one(seen: Seen) -> SeenByOne:
+    offered = None if seen.offered is None else seen.offered[0]
+    return seen.state.item(), offered, seen.reward.item(), seen.ended is not None
 
 
 class Support:
@@ -61,6 +79,13 @@ class Support:
         if paid not in self._position:
             self._position[paid] = self._place(paid)
         return self._position[paid]
+
+    def exact_position(self, reward: Fraction) -> int:
+        """For a simulator, whose rewards are finitely many and need no rounding."""
+        if self.is_declared or (self.range and not self.range[0] <= reward <= self.range[1]):
+            return self.position(reward)
+        self.values.append(reward)
+        return len(self.values) - 1
 
     def _place(self, paid: float) -> int:
         if not math.isfinite(paid):
@@ -94,29 +119,61 @@ class Support:
         return len(self.values) - 1
 
 
-class Simulated:
+class Simulated(Batches):
     # A batch of this size stays in the cache.
     width = 1 << 13
 
     def __init__(self, simulator: Simulator, support: Support, random: np.random.Generator) -> None:
         self.states, self.actions = simulator.model.states, simulator.model.actions
-        self._simulator, self._random, self._reward = simulator, random, None
-        if tuple(support.values) != simulator.rewards:
-            self._reward = np.array(list(map(support.position, simulator.rewards)))
+        self._simulator, self._random, self._support = simulator, random, support
+        self.reward_range = simulator.rewards[0], simulator.rewards[-1]
+        self._reward = np.full(len(simulator.rewards), -1)
+        """Each one's position in the support, which it joins only once it has been paid."""
+        if support.is_declared:
+            is_same = tuple(support.values) == simulator.rewards
+            self._reward[:] = (
+                range(len(self._reward))
+                if is_same
+                else list(map(support.position, simulator.rewards))
+            )
+        self._draws = chain.from_iterable(random.random(1024).tolist() for _ in count())
+        self._has_masks = simulator.offered(0, np.zeros(0, np.int64)) is not None
 
     def start(self, count: int) -> Seen:
         self._context, self._state = self._simulator.start(count, self._random)
         return Seen(self._state, self._simulator.offered(0, self._state), np.full(count, -1))
 
     def step(self, layer: int, action: Indices) -> Seen:
-        self._state, reward = self._simulator.step(
+        self._state, paid = self._simulator.step(
             layer, self._context, self._state, action, self._random
         )
-        reward = reward if self._reward is None else self._reward[reward]
+        if (reward := self._reward.take(paid)).min() < 0:
+            for new in np.unique(paid[reward < 0]).tolist():
+                self._discover(new)
+            reward = self._reward.take(paid)
         return Seen(self._state, self._simulator.offered(layer + 1, self._state), reward)
 
+    def start_one(self) -> SeenByOne:
+        if self._has_masks:
+            return super().start_one()
+        self._its_context, self._its_state = self._simulator.start_one(next(self._draws))
+        return self._its_state, None, -1, False
 
-class _Wrapped:
+    def step_one(self, layer: int, action: int) -> SeenByOne:
+        if self._has_masks:
+            return super().step_one(layer, action)
+        self._its_state, paid = self._simulator.step_one(
+            layer, self._its_context, self._its_state, action, next(self._draws)
+        )
+        reward = self._reward.item(paid)
+        return self._its_state, None, self._discover(paid) if reward < 0 else reward, False
+
+    def _discover(self, paid: int) -> int:
+        self._reward[paid] = position = self._support.exact_position(self._simulator.rewards[paid])
+        return position
+
+
+class _Wrapped(Batches):
     def __init__(self, env: Any, spaces: Sequence[Numbering], support: Support, seed: int) -> None:
         self._env, (self._states, self._actions), self._support = env, spaces, support
         self.states, self.actions = self._states.labels, self._actions.labels

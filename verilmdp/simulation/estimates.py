@@ -23,7 +23,7 @@ from verilmdp.runtime.deadline import Limit
 from verilmdp.runtime.seeds import Seed, as_seed
 from verilmdp.runtime.supervisor import Supervisor
 from verilmdp.simulation.actors import PolicyActor, uniform
-from verilmdp.simulation.playing import Environment, Player, as_environment, model_of
+from verilmdp.simulation.playing import Environment, Player, as_environment, is_registered, model_of
 from verilmdp.simulation.tracking import TrackingActor, TrackingPolicy
 
 CONFIDENCE = 0.95
@@ -58,11 +58,9 @@ def estimate(player: Player, returns: Floats) -> Estimate:
     """The interval is Maurer and Pontil's empirical Bernstein bound, which holds at any count."""
     setting, count, mean = player.setting, len(returns), float(returns.mean())
     error = math.sqrt(returns.var(ddof=1) / count) if count > 1 else math.inf
-    if player.reward_range is None:
+    if (paid := player.step_range()) is None:
         return Estimate(mean, error, -math.inf, math.inf, count)
-    # An episode that ends early earns 0 from there on.
-    paid = [*map(float, player.reward_range), *[0.0] * player.may_end_early]
-    ends, discount = np.array([min(paid), max(paid)], np.float64), float(setting.discount)
+    ends, discount = np.array(paid, np.float64), float(setting.discount)
     least, most = (ends * (discount ** np.arange(setting.horizon)).sum()).tolist()
     lower, upper, odds = least, most, math.log(4 / (1 - CONFIDENCE))
     if count > 1:
@@ -79,29 +77,35 @@ def simulate(
     *,
     episodes: int,
     horizon: int | None = None,
+    discount: Number | None = None,
     reward_range: tuple[Number, Number] | None = None,
     seed: Seed = 0,
     time_limit: float | None = None,
     out: FilePath | None = None,
     keep: bool = False,
 ) -> Simulation:
-    """Play a policy, or uniformly at random, in a model or a Gymnasium environment.
+    """Play a policy, or uniformly at random, in a model or a Gymnasium environment or id.
 
     A time limit or Ctrl-C ends it early, with the episodes played so far.
 
     Args:
         horizon: the most steps of an episode, if the environment does not say.
+        discount: of the return; by default a model's own, or else 1.
         reward_range: the least and the most that a step of an environment can pay. The confidence
             interval needs it; a model has its own.
         out: where to write the episodes as a log.
         keep: also return the episodes.
     """
-    if isinstance(policy, TrackingPolicy):
-        environment = as_environment(environment)
-    elif isinstance(environment, str | PathLike | LMDP):
+    is_id = isinstance(environment, str | PathLike) and is_registered(environment)
+    if (
+        isinstance(environment, str | PathLike | LMDP)
+        and not is_id
+        and not isinstance(policy, TrackingPolicy)
+    ):
         environment, policy = as_model_and_policy(environment, policy)
-    elif policy is not None:
+    elif not isinstance(policy, TrackingPolicy | None):
         policy = as_policy(policy)
+    environment = as_environment(environment, horizon)
     seed = as_seed(seed)
     require_episodes(episodes)
     limits.require_size("episodes", episodes, limits.EPISODES)
@@ -109,7 +113,9 @@ def simulate(
         model = model_of(environment)
         require_writable(out, Kind.LOG, model.sources if model else ())
     supervisor = Supervisor(time_limit)
-    player = Player(environment, horizon=horizon, reward_range=reward_range, seed=seed)
+    player = Player(
+        environment, horizon=horizon, discount=discount, reward_range=reward_range, seed=seed
+    )
     if keep or out is not None:
         limits.require_size("steps to keep", episodes * player.setting.horizon, limits.KEPT_STEPS)
     actor = uniform(player.setting, player.random)

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from math import ceil, log
-from os import PathLike
-from typing import TYPE_CHECKING, Any, NamedTuple
+from os import PathLike, fspath
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -22,8 +23,10 @@ from verilmdp.simulation.batches import Batches, Simulated, Single, Support, Vec
 from verilmdp.simulation.simulator import Simulator
 
 if TYPE_CHECKING:
-    from gymnasium import Env
+    from gymnasium import Env, Space
     from gymnasium.vector import VectorEnv
+
+    from verilmdp.simulation.spaces import Numbering
 
 type Environment = LMDP | Env[Any, Any] | VectorEnv[Any, Any, Any]
 
@@ -63,10 +66,20 @@ class Turn(NamedTuple):
 Actor = Callable[[Turn], Indices]
 
 
+class SerialActor(Protocol):
+    """An actor that learns from each episode before it plays the next."""
+
+    def act(self, layer: int, state: int, offered: Flags | None) -> int:
+        """One of the offered actions."""
+
+    def end(self, steps: int, state: int) -> bool:
+        """The episode ended in this state. Returns whether to play another."""
+
+
 class Player:
     """Plays a model, a Gymnasium environment or a vector environment in the same way.
 
-    A model, also inside `ModelEnv` or `ModelVectorEnv`, supplies its labels and all defaults.
+    A model, also inside `ModelEnv` or `ModelVectorEnv`, supplies its labels and the setting.
 
     Args:
         horizon: the most steps of an episode; by default the environment's `max_episode_steps`.
@@ -74,6 +87,7 @@ class Player:
         reward_range: the least and the most that a step can pay, if `rewards` is not given.
         discount: 1 by default.
         rewards_observed: whether a policy may act on rewards; by default it may.
+        for_learner: take no rewards from a model, as a plain environment would not tell them.
     """
 
     def __init__(
@@ -86,6 +100,7 @@ class Player:
         discount: Number | None = None,
         rewards_observed: bool | None = None,
         seed: int = 0,
+        for_learner: bool = False,
     ) -> None:
         if seed < 0:
             raise InputError(f"the seed must be at least 0, found {seed}")
@@ -95,7 +110,7 @@ class Player:
         with located("rewards"):
             declared = None if rewards is None else [Fraction(*ratio(r)) for r in rewards]
         self._batches, self._support, model = _open(
-            environment, declared, _range(reward_range), for_environment
+            environment, declared, _range(reward_range), for_environment, for_learner
         )
         asked = parse_options(horizon, discount)
         steps = asked.horizon or _default_horizon(environment, model)
@@ -131,9 +146,13 @@ class Player:
     def reward_range(self) -> tuple[Fraction, Fraction] | None:
         return self._support.range
 
-    @property
-    def may_end_early(self) -> bool:
-        return not isinstance(self._batches, Simulated)
+    def step_range(self) -> tuple[Fraction, Fraction] | None:
+        """What a step can add to a return. This is for judging a policy, not for learning one."""
+        if isinstance(self._batches, Simulated):
+            return self._batches.reward_range
+        # An episode that ends early earns 0 from there on.
+        ends = self._support.range
+        return ends and (min(ends[0], Fraction(0)), max(ends[1], Fraction(0)))
 
     def available(self) -> Flags:
         """[layer, state, action] False where a mask has ruled the action out.
@@ -174,6 +193,25 @@ class Player:
                     return
             yield self._episodes(record, lengths)
 
+    def play_serially(self, actor: SerialActor, count: int) -> Episodes:
+        """At most `count` episodes, one after another."""
+        start, step, act = self._batches.start_one, self._batches.step_one, actor.act
+        horizon, steps, lengths = self.setting.horizon, list[int](), list[int]()
+        for _ in range(count):
+            state, offered, _, _ = start()
+            for layer in range(horizon):
+                before, action = state, act(layer, state, offered)
+                if offered is not None:
+                    self._note_masks(layer, state, offered)
+                state, offered, reward, has_ended = step(layer, action)
+                steps += before, action, reward, state
+                if has_ended:
+                    break
+            lengths.append(layer + 1)
+            if not actor.end(layer + 1, state):
+                break
+        return self._of_steps(np.array(lengths), *np.array(steps).reshape(-1, 4).T.copy())
+
     def _play_batch(
         self, actor: Actor, episode: Indices, record: Indices, lengths: Indices
     ) -> None:
@@ -199,14 +237,17 @@ class Player:
                 )
                 offered = None if offered is None else offered[~ended]
 
+    def _note_masks(self, layer: int, state: Indices | int, offered: Flags) -> None:
+        if layer not in self._masks:
+            size = len(self.setting.states)
+            self._masks[layer] = np.zeros(size, bool), np.ones((size, offered.shape[-1]), bool)
+        is_met, allowed = self._masks[layer]
+        is_met[state], allowed[state] = True, offered
+
     def _among_offered(
         self, layer: int, state: Indices, offered: Flags, action: Indices
     ) -> Indices:
-        if layer not in self._masks:
-            size = len(self.setting.states)
-            self._masks[layer] = np.zeros(size, bool), np.ones((size, offered.shape[1]), bool)
-        is_met, allowed = self._masks[layer]
-        is_met[state], allowed[state] = True, offered
+        self._note_masks(layer, state, offered)
         is_refused = ~offered[np.arange(len(state)), action]
         if is_refused.any():
             action = action.copy()
@@ -214,12 +255,20 @@ class Player:
         return action
 
     def _episodes(self, record: Indices, lengths: Indices) -> Episodes:
-        horizon, values = self.setting.horizon, self._support.values
-        if lengths.min() == horizon:
-            state, action, reward, next_state = (column.T.ravel() for column in record)
-        else:
-            is_step = np.arange(horizon) < lengths[:, None]
-            state, action, reward, next_state = (column.T[is_step] for column in record)
+        if lengths.min() == self.setting.horizon:
+            return self._of_steps(lengths, *(column.T.ravel() for column in record))
+        is_step = np.arange(self.setting.horizon) < lengths[:, None]
+        return self._of_steps(lengths, *(column.T[is_step] for column in record))
+
+    def _of_steps(
+        self,
+        lengths: Indices,
+        state: Indices,
+        action: Indices,
+        reward: Indices,
+        next_state: Indices,
+    ) -> Episodes:
+        values = self._support.values
         if not self._support.is_declared:
             reward = np.argsort(sorted(range(len(values)), key=values.__getitem__))[reward]
         labels, first = (self.setting.states, self.setting.actions), np.append(0, lengths.cumsum())
@@ -233,8 +282,28 @@ def any_of(offered: Flags, random: np.random.Generator) -> Indices:
     return choice
 
 
-def as_environment(environment: Environment | FilePath) -> Environment:
-    return read_model(environment) if isinstance(environment, str | PathLike) else environment
+def as_environment(environment: Environment | FilePath, horizon: object = None) -> Environment:
+    """A name that is no file may be a registered Gymnasium id, whose time limit is the horizon."""
+    if not isinstance(environment, str | PathLike):
+        return environment
+    if not is_registered(environment):
+        return read_model(environment)
+    import gymnasium
+
+    steps = parse_options(horizon).horizon
+    try:
+        return gymnasium.make(fspath(environment), None if steps == "inf" else steps)
+    except (gymnasium.error.Error, ImportError) as error:
+        raise InputError(f"{environment}: Gymnasium cannot make it: {error}") from None
+
+
+def is_registered(name: FilePath) -> bool:
+    """Only the registry is asked, as `gymnasium.make` would import any module that a name has."""
+    if Path(name).exists():
+        return False
+    from gymnasium import registry
+
+    return fspath(name) in registry
 
 
 def model_of(environment: Environment) -> LMDP | None:
@@ -263,27 +332,38 @@ def _open(
     declared: Sequence[Fraction] | None,
     declared_range: tuple[Fraction, Fraction] | None,
     random: np.random.Generator,
+    for_learner: bool,
 ) -> tuple[Batches, Support, LMDP | None]:
     """Also the model that supplies labels and defaults, if there is one."""
     if (model := model_of(environment)) is not None:
         simulator = getattr(environment, "simulator", None) or Simulator(model)
-        support = Support(simulator.rewards if declared is None else declared)
+        support = Support(
+            simulator.rewards if declared is None and not for_learner else declared, declared_range
+        )
         return Simulated(simulator, support, random), support, model
+    (spaces, model), seed = spaces_of(environment), int(random.integers(2**31))
+    kind = Vectored if hasattr(environment, "single_action_space") else Single
+    support = Support(declared, declared_range)
+    return kind(environment, spaces, support, seed), support, model
+
+
+def spaces_of(environment: Environment) -> tuple[tuple[Numbering, Numbering], LMDP | None]:
+    """Its observations and actions, and the model whose labels they stand for, if it is ours."""
     from gymnasium import Env
+    from gymnasium.spaces import Discrete
     from gymnasium.vector import VectorEnv
 
     from verilmdp.simulation.spaces import Numbering
 
-    support, seed = Support(declared, declared_range), int(random.integers(2**31))
-    kind: type[Single | Vectored]
+    seen: Space[Any]
+    taken: Space[Any]
+    if isinstance(environment, LMDP):
+        seen, taken = Discrete(len(environment.states)), Discrete(len(environment.actions))
+        return (Numbering(seen, "state"), Numbering(taken, "action")), environment
     if isinstance(environment, VectorEnv):
-        kind, seen, taken = (
-            Vectored,
-            environment.single_observation_space,
-            environment.single_action_space,
-        )
+        seen, taken = environment.single_observation_space, environment.single_action_space
     elif isinstance(environment, Env):
-        kind, seen, taken = Single, environment.observation_space, environment.action_space
+        seen, taken = environment.observation_space, environment.action_space
     else:
         raise InputError(
             f"expected a model or a Gymnasium environment, found a {type(environment).__name__}"
@@ -294,11 +374,7 @@ def _open(
         len(each.labels) == len(labels)
         for each, labels in zip(spaces, (inner.model.states, inner.model.actions), strict=True)
     )
-    return (
-        kind(environment, spaces, support, seed),
-        support,
-        inner.model if inner and is_ours else None,
-    )
+    return spaces, inner.model if inner and is_ours else None
 
 
 def _step_limit(environment: Environment) -> int | None:

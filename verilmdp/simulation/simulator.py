@@ -1,5 +1,9 @@
 """Many episodes of a model at once, a step at a time."""
 
+from bisect import bisect_right
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 
 from verilmdp.model.dynamics import Outcomes
@@ -70,6 +74,34 @@ class Simulator:
         if not _step(*tables, context, state, action, random.random(len(state)), after, reward):
             raise ValueError(f"an action must be from 0 to {len(self.model.actions) - 1}")
         return after, reward
+
+    def start_one(self, draw: float) -> tuple[int, int]:
+        """The same for one episode, from a uniform number."""
+        drawn = self._start_cumulative.searchsorted(draw, "right")
+        return self._start_context.item(drawn), self._start_state.item(drawn)
+
+    def step_one(
+        self, layer: int, context: int, state: int, action: int, draw: float
+    ) -> tuple[int, int]:
+        """The same for one episode, where a call of the compiled loop would cost more."""
+        stages, choice_at, row, first, target, paid, cumulative = self._views
+        distribution = row[
+            choice_at[stages[layer if layer < len(stages) else -1], state, action], context
+        ]
+        outcome = bisect_right(cumulative, draw, first[distribution], first[distribution + 1] - 1)
+        return target[outcome], paid[outcome]
+
+    @cached_property
+    def _views(self) -> list[Any]:
+        """Python reads these far sooner than arrays."""
+        tables = (
+            self.paying.schedule,
+            self.choice_at,
+            self.row,
+            *self.outcomes[:3],
+            self._cumulative,
+        )
+        return [np.ascontiguousarray(table).data for table in tables]
 
     def stage(self, layer: int) -> int:
         return self.paying.stage(layer)

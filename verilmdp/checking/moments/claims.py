@@ -7,10 +7,13 @@ import numpy as np
 
 from verilmdp.checking.moments.algebra import refute_by_combination, refute_by_minor
 from verilmdp.checking.moments.boxes import refute_by_tree
+from verilmdp.checking.moments.enclosures import require_enclosed_fit
 from verilmdp.checking.moments.enumerations import survivors
+from verilmdp.checking.moments.fields import require_algebraic_fit
 from verilmdp.conventions.facts import Facts
 from verilmdp.model.errors import CertificateError, InputError
 from verilmdp.model.indexing import Indices
+from verilmdp.model.irrational import Algebraic, Enclosure
 from verilmdp.model.matching import (
     Claim,
     Combination,
@@ -32,6 +35,11 @@ def check_claim(moments: Moments, claim: Claim) -> None:
         question = _well_formed(claim.question)
         if isinstance(evidence, Mixture):
             _require_fit(moments, question, evidence)
+        elif isinstance(evidence, Algebraic):
+            require_algebraic_fit(moments, question, evidence)
+        elif isinstance(evidence, Enclosure):
+            _require_member(moments, question, evidence.centre)
+            require_enclosed_fit(moments, question, evidence)
         elif isinstance(evidence, Listing):
             _require_complete(moments, question, evidence)
         else:
@@ -68,7 +76,7 @@ def _well_formed(question: Question) -> Question:
     return replace(sizes, weights=question.weights, tolerance=question.tolerance)
 
 
-def _require_fit(moments: Moments, question: Question, model: Mixture) -> None:
+def _require_member(moments: Moments, question: Question, model: Mixture) -> None:
     shares, counts = model.shares.tolist(), model.counts.astype(object)
     if (model.items, model.outcomes) != (moments.items, moments.outcomes):
         raise CertificateError("the model has other items or outcomes")
@@ -87,6 +95,10 @@ def _require_fit(moments: Moments, question: Question, model: Mixture) -> None:
         or (question.weights and tuple(model.weights) != question.weights)
     ):
         raise CertificateError(f"the model is not a {question}")
+
+
+def _require_fit(moments: Moments, question: Question, model: Mixture) -> None:
+    _require_member(moments, question, model)
     for row in missed(moments, model)[:1]:
         attained = float(model.moments_at(moments.letters[[row]]).at(0))
         name = moments.named(moments.letters[row, : moments.degrees[row]])

@@ -1,4 +1,4 @@
-"""Claims about moments as JSON. docs/moment-proofs.md specifies `verilmdp-match/1`.
+"""Claims about moments as JSON. docs/moment-proofs.md specifies `verilmdp-match/2`.
 
 Item-outcomes are numbered by the file's own lists of items and outcomes, which must be the
 moments'.
@@ -21,6 +21,7 @@ from verilmdp.io.moment_files import as_moments, read_moments
 from verilmdp.model import limits
 from verilmdp.model.errors import CertificateError, InputError, located, shown, unknown
 from verilmdp.model.indexing import Integers
+from verilmdp.model.irrational import Algebraic, Enclosure, NumberField
 from verilmdp.model.matching import (
     Argument,
     Claim,
@@ -37,7 +38,7 @@ from verilmdp.model.matching import (
 from verilmdp.model.moments import Mixture, Moments, Monomial, as_integers
 from verilmdp.model.numbers import as_fraction_text
 
-MATCH_FORMAT = "verilmdp-match/1"
+MATCH_FORMATS = ("verilmdp-match/2", "verilmdp-match/1")
 
 _FRACTION = re.compile(r"(-?[0-9]+)(?:/([1-9][0-9]*))?")
 _ARGUMENTS = {"combination": Combination, "minor": Minor, "sweep": Enumeration, "tree": Tree}
@@ -69,7 +70,7 @@ def write_claims(moments: Moments | FilePath, claims: Sequence[Claim], path: Fil
     moments = as_moments(moments)
     labels = {"items": list(moments.items), "outcomes": list(moments.outcomes)}
     write_document(
-        path, {"format": MATCH_FORMAT, **labels, "claims": list(map(_claim_fields, claims))}
+        path, {"format": MATCH_FORMATS[0], **labels, "claims": list(map(_claim_fields, claims))}
     )
 
 
@@ -88,6 +89,12 @@ def _claim_fields(claim: Claim) -> dict[str, Any]:
     evidence, head = claim.evidence, {"question": claim.question.as_json()}
     if isinstance(evidence, Mixture):
         return {**head, "model": model_fields(evidence)}
+    if isinstance(evidence, Algebraic):
+        return {**head, "number_fields": _plain([vars(field) for field in evidence.fields])}
+    if isinstance(evidence, Enclosure):
+        inverse = np.asarray(_as_fractions(evidence.inverse)).tolist()
+        box = vars(evidence) | {"centre": model_fields(evidence.centre), "inverse": inverse}
+        return {**head, "enclosure": _plain(box)}
     if isinstance(evidence, Listing):
         models = list(map(model_fields, evidence.models))
         return {**head, "listing": {"letters": evidence.letters, "models": models}}
@@ -131,11 +138,11 @@ def read_claims(path: FilePath, moments: Moments | FilePath) -> tuple[Claim, ...
             raise InputError("it has no claims")
         return tuple(claims)
 
-    return read_proof(path, read, MATCH_FORMAT)
+    return read_proof(path, read, *MATCH_FORMATS)
 
 
 def _claim(given: dict[str, Any], moments: Moments) -> Claim:
-    kinds = ("model", "listing", *_ARGUMENTS)
+    kinds = ("model", "number_fields", "enclosure", "listing", *_ARGUMENTS)
     kind = next((key for key in given if key not in ("question", "derivations")), None)
     if kind not in kinds:
         raise unknown("kind of evidence", kind, kinds)
@@ -146,6 +153,10 @@ def _claim(given: dict[str, Any], moments: Moments) -> Claim:
     with located(kind):
         if kind == "model":
             return Claim(question, _model(given[kind], moments))
+        if kind == "number_fields":
+            return Claim(question, _algebraic(given[kind], moments))
+        if kind == "enclosure":
+            return Claim(question, _enclosure(given[kind], moments))
         if kind == "listing":
             listing = with_keys(given[kind], ("letters", "models"))
             models = tuple(_model(model, moments) for model in as_list(listing["models"]))
@@ -186,6 +197,35 @@ def _model(value: object, moments: Moments) -> Mixture:
     )
     shape = len(moments.items), len(moments.outcomes), len(distributions)
     return Mixture(moments.items, moments.outcomes, shares, counts.reshape(shape), grid)
+
+
+def _algebraic(value: object, moments: Moments) -> Algebraic:
+    found, work = [], 0
+    for each in as_list(value):
+        given = with_keys(each, [field.name for field in fields(NumberField)])
+        contexts = [
+            list(map(_fractions, as_list(entries))) for entries in as_list(given["contexts"])
+        ]
+        polynomial, roots = (
+            _fractions(given["polynomial"]),
+            _pairs(given["roots"], _fraction, _fraction),
+        )
+        work += len(polynomial) ** 2 * len(contexts) * (len(moments) + moments.degree)
+        limits.require_size("moments times contexts times squared degree", work, limits.FIELD_WORK)
+        found.append(NumberField(polynomial, roots, contexts))
+    return Algebraic(found)
+
+
+def _enclosure(value: object, moments: Moments) -> Enclosure:
+    given = with_keys(value, [field.name for field in fields(Enclosure)])
+    limits.require_size("directions", len(as_list(given["raised"])), limits.ENCLOSED_MOMENTS)
+    radius, directions = _fraction(given["radius"]), map(given.get, ("raised", "lowered"))
+    limits.require_size(
+        "bits in the radius", radius.denominator.bit_length(), limits.DENOMINATOR_BITS
+    )
+    raised, lowered = map(integers_from, directions)
+    centre, inverse = _model(given["centre"], moments), _square_matrix(given["inverse"])
+    return Enclosure(centre, radius, raised, lowered, inverse)
 
 
 def _argument(kind: type, value: object) -> Argument:
@@ -237,8 +277,12 @@ def _fraction(value: object) -> Fraction:
     return Fraction(int(Decimal(parts[1])), int(Decimal(parts[2] or 1)))
 
 
+def _fractions(value: object) -> list[Fraction]:
+    return list(map(_fraction, as_list(value)))
+
+
 def _long_integers(value: object) -> Integers:
-    numbers = list(map(_fraction, as_list(value)))
+    numbers = _fractions(value)
     if any(number.denominator != 1 for number in numbers):
         raise InputError("expected integers")
     return np.array([number.numerator for number in numbers], object)

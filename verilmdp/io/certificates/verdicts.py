@@ -8,7 +8,7 @@ from typing import Any
 from verilmdp import checking
 from verilmdp.checking import Bounds, Verdict, check
 from verilmdp.conventions.guessing import guessing_model
-from verilmdp.io.certificates.moment_proofs import MATCH_FORMAT, Proved, check_match_files
+from verilmdp.io.certificates.moment_proofs import Proved, check_match_files
 from verilmdp.io.certificates.plans import (
     certificate_fields,
     certificate_from,
@@ -20,16 +20,16 @@ from verilmdp.io.certificates.plans import (
     write_document,
 )
 from verilmdp.io.dimacs import as_formula
-from verilmdp.io.files import FilePath, read_bytes
+from verilmdp.io.files import FilePath, read_bytes, write_bytes
 from verilmdp.io.json_values import as_flag, as_label, as_list, with_keys
 from verilmdp.io.models.formats import read_model_as_solved
 from verilmdp.model.certificate import Certificate
 from verilmdp.model.errors import CertificateError, InputError, located, shown
-from verilmdp.model.formula import Formula, FormulaCertificate, Lemma
+from verilmdp.model.formula import Formula, FormulaCertificate, Hints, Lemma
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.options import Options
 
-FORMULA_FORMAT = "verilmdp-sat/1"
+FORMULA_FORMATS = ("verilmdp-sat/2", "verilmdp-sat/1")
 DISTANCE_FORMATS = ("verilmdp-distance/2", "verilmdp-distance/1")
 
 _LEMMA = re.compile(r"\s*(d\s+)?((?:-?[1-9][0-9]{0,17}\s+)*)0\s*")
@@ -46,9 +46,9 @@ def check_any(
         raise InputError(f"{certificate}: `against` is needed for a distance, and only for that")
     if against is not None:
         return check_distance_files(given, against, certificate)
-    if re.search(rf'"format"\s*:\s*"{FORMULA_FORMAT}"'.encode(), content):
+    if re.search(rb'"format"\s*:\s*"verilmdp-sat/', content):
         return check_formula(given, certificate)
-    if re.search(rf'"format"\s*:\s*"{MATCH_FORMAT}"'.encode(), content):
+    if re.search(rb'"format"\s*:\s*"verilmdp-match/', content):
         return check_match_files(given, certificate)
     return check_files(given, certificate)
 
@@ -75,29 +75,38 @@ def lemmas_from(lines: Iterable[str]) -> tuple[Lemma, ...]:
     return tuple(lemmas)
 
 
+def _lines(proof: Iterable[Lemma]) -> list[str]:
+    return ["d " * gone + " ".join(map(str, (*clause, 0))) for clause, gone in proof]
+
+
+def write_drat(proof: Iterable[Lemma], path: FilePath) -> None:
+    write_bytes(path, "\n".join([*_lines(proof), "0\n"]).encode())
+
+
 def write_formula_certificate(certificate: FormulaCertificate, path: FilePath) -> None:
-    lines = None
-    if certificate.refutation is not None:
-        lines = [
-            "d " * gone + " ".join(map(str, (*clause, 0)))
-            for clause, gone in certificate.refutation
-        ]
+    proof, hints = certificate.refutation, certificate.hints
+    fields = {
+        "true_variables": certificate.true_variables,
+        "drup": None if proof is None else _lines(proof),
+    }
     write_document(
         path,
-        {"format": FORMULA_FORMAT, "true_variables": certificate.true_variables, "drup": lines},
+        {"format": FORMULA_FORMATS[0], **fields, **({"hints": hints._asdict()} if hints else {})},
     )
 
 
 def read_formula_certificate(path: FilePath) -> FormulaCertificate:
     def read(document: dict[str, Any]) -> FormulaCertificate:
-        with_keys(document, ("format", "true_variables", "drup"))
-        lines = document["drup"]
+        with_keys(document, ("format", "true_variables", "drup"), ("hints",))
+        lines, hints = document["drup"], None
         refutation = None if lines is None else lemmas_from(map(as_label, as_list(lines)))
-        return FormulaCertificate(
-            tuple(integers_from(document["true_variables"]).tolist()), refutation
-        )
+        if "hints" in document:
+            given = with_keys(document["hints"], Hints._fields)
+            hints = Hints(*(integers_from(given[name]) for name in Hints._fields))
+        true = tuple(integers_from(document["true_variables"]).tolist())
+        return FormulaCertificate(true, refutation, hints)
 
-    return read_proof(path, read, FORMULA_FORMAT)
+    return read_proof(path, read, *FORMULA_FORMATS)
 
 
 def write_distance_certificate(

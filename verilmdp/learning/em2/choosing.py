@@ -1,4 +1,7 @@
-"""Line 4 of Algorithm 1: a model inside the confidence box, and among those a likely one."""
+"""Line 4 of Algorithm 1: a model inside the confidence box.
+
+Among those, the estimator "moments" takes one near its middle, and "likelihood" a likely one.
+"""
 
 from dataclasses import replace
 from functools import partial
@@ -8,7 +11,10 @@ import numpy as np
 
 from verilmdp.io.logs.reader import as_log
 from verilmdp.io.tables.grids import Source
+from verilmdp.learning.em2.least_squares import nearest_mixture
+from verilmdp.learning.fitting.diagnosis import Diagnosis, diagnosed
 from verilmdp.learning.fitting.reward_mixtures import fit_reward_mixture
+from verilmdp.learning.fitting.tallies import Structure
 from verilmdp.learning.session import Session
 from verilmdp.model.episodes import Episodes
 from verilmdp.model.errors import UndecidedError
@@ -21,6 +27,7 @@ from verilmdp.moments.results import Match
 from verilmdp.moments.rounding import rounded
 from verilmdp.runtime.supervisor import Supervisor
 
+ESTIMATORS = ("likelihood", "moments")
 UNIT = 10**9
 MATCH_SECONDS = 10.0
 MORE_CONTEXTS = 3
@@ -41,24 +48,39 @@ class TooFewContextsError(UndecidedError):
 
 class Chooser:
     def __init__(
-        self, session: Session, episodes: Episodes, items: Indices, moments: Moments
+        self, session: Session, episodes: Episodes, items: Indices, moments: Moments, estimator: str
     ) -> None:
         """`items` are those of the moments, as state * actions + action."""
         self.session, self.episodes, self.items, self.moments = session, episodes, items, moments
+        self.uses_likelihood = estimator == "likelihood"
 
     def choose(self, question: Question) -> tuple[Mixture, Match]:
         """The model to plan in. It is outside the box only if a limit cut the search short."""
-        problem = Problem(self.moments, question, Supervisor(), 0)
-        likeliest = self._likeliest(problem, None)
-        result = self._match(question, _exact(problem, likeliest))
+        problem, first = self._first_guess(question)
+        result = self._match(question, first)
         if result.model is None:
             if result.status == Answer.UNKNOWN and self.session.supervisor.stopped_by:
-                return _exact(problem, likeliest), result
+                return first, result
             raise TooFewContextsError(self._complaint(result), self.episodes, result)
-        if result.model.atoms() != _exact(problem, likeliest).atoms():
+        if self.uses_likelihood and result.model.atoms() != first.atoms():
             result = self._match(question, self._likelier(problem, result.model))
         assert result.model is not None
         return result.model, result
+
+    def _first_guess(self, question: Question) -> tuple[Problem, Mixture]:
+        problem = Problem(self.moments, question, Supervisor(), 0)
+        if self.uses_likelihood:
+            return problem, _exact(problem, self._likeliest(problem, None))
+        self.session.report("matching the moments")
+        is_overdue = partial(self.session.is_overdue, perf_counter())
+        return problem, _exact(problem, nearest_mixture(problem, is_overdue))
+
+    def diagnosis(self) -> Diagnosis:
+        """Whether the moves differ between contexts. It looks at no reward."""
+        episodes, session = replace(self.episodes, rewards=()), self.session
+        is_overdue, alike = partial(session.is_overdue, perf_counter()), np.ones((len(episodes), 1))
+        found = diagnosed(episodes, Structure(True, False), alike, session.random, is_overdue)
+        return Diagnosis(also_differ_in="transitions" if found.too_few_contexts else None)
 
     def _match(self, question: Question, start: Mixture) -> Match:
         seconds, seed = (
@@ -117,14 +139,18 @@ class Chooser:
             text += f" ({result.assurance}: {result.reason})"
         else:
             text = f"no {question} was found inside the confidence box, though none was ruled out"
+        if (diagnosis := self.diagnosis()).also_differ_in:
+            return f"{diagnosis}, so use OMLE; {text}"
         for more in range(1, 1 + MORE_CONTEXTS * (not self.session.supervisor.stopped_by)):
             larger = replace(question, contexts=(question.contexts or 0) + more, weights=None)
-            problem = Problem(self.moments, larger, Supervisor(), 0)
-            if problem.is_met_by(_exact(problem, self._likeliest(problem, None))):
+            problem, model = self._first_guess(larger)
+            if problem.is_met_by(model):
                 text += f"; a {larger} does fit"
                 break
         else:
-            text += "; or else the contexts differ in more than their rewards"
+            text += (
+                "; or else the rewards depend on more than the state, the action and the context"
+            )
         return f"M = {question.contexts} looks too small: {text}"
 
 

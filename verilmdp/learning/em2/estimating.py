@@ -6,6 +6,7 @@ import numpy as np
 
 from verilmdp.learning.em2.counts import Counts, items_of
 from verilmdp.learning.em2.exploring import Explorer, HigherOrderMdp, Iotas
+from verilmdp.learning.em2.greedy import GreedyExplorer
 from verilmdp.learning.em2.sizes import highest_degree
 from verilmdp.learning.session import Session
 from verilmdp.model import limits
@@ -49,35 +50,40 @@ class Exploration:
         player = self.session.player
         return max(len(player.rewards), 1 if player.rewards_are_declared else 2)
 
+    def iotas(self) -> Iotas:
+        sizes = self.counts.states, self.counts.actions, self._outcomes, self.degree
+        return self._iotas or Iotas.usual(*sizes, self.session.budget, 1 - self.confidence)
+
     def mdp(self) -> HigherOrderMdp:
         counts, session = self.counts, self.session
-        sizes = counts.states, counts.actions, self._outcomes, self.degree, session.budget
-        iotas = self._iotas or Iotas.usual(*sizes, 1 - self.confidence)
-        return HigherOrderMdp(counts, self._seen, session.player.available(), iotas)
+        return HigherOrderMdp(
+            counts, self._seen, session.player.available(), self.iotas(), self.schedule == "paper"
+        )
 
     def run(self, epsilon: float | None) -> None:
         """Until the budget is spent, or the exploration bound has come down to `epsilon`."""
-        session, is_paper = self.session, self.schedule == "paper"
+        session = self.session
         while not (session.used and session.is_over()):
-            size, explorer = 1 if is_paper else self._batch_size(), None
-            if self.schedule != "uniform" or epsilon is not None:
-                mdp = self.mdp()
-                if is_paper or epsilon is not None:
-                    bound, tables = mdp.values(keep=is_paper)
-                    if session.used and epsilon is not None and bound <= epsilon:
-                        return
-                if self.schedule == "batched":
-                    # Capped values tie until the counts are large, and a batch needs them apart.
-                    explorer = Explorer(mdp, mdp.values(np.inf)[1], size, session.random)
-                elif is_paper:
-                    explorer = Explorer(mdp, tables, 1, None)
-            part, sample = (
-                session.play(explorer or uniform(session.setting, session.random), size),
-                None,
-            )
-            if is_paper and explorer is not None:
-                sample = explorer.is_recorded[0, : len(part.state)] & explorer.has_committed[0]
-            self._add(part, sample)
+            if session.used and epsilon is not None and self.mdp().bound() <= epsilon:
+                return
+            size = self._batch_size()
+            if self.schedule == "paper":
+                self._add(*self._play_greedily(size, epsilon))
+            elif self.schedule == "batched":
+                self._add(session.play(Explorer(self.mdp(), size, session.random), size), None)
+            else:
+                self._add(session.play(uniform(session.setting, session.random), size), None)
+
+    def _play_greedily(self, count: int, epsilon: float | None) -> tuple[Episodes, Flags]:
+        """These episodes are counted one by one. Also gives the steps that were committed."""
+        least, has_stopped = -1 if epsilon is None else epsilon, self.session.supervisor.has_stopped
+        explorer = GreedyExplorer(
+            self.mdp, self._seen, lambda bound: bound > least and not has_stopped()
+        )
+        part = self.session.play_serially(explorer, count)
+        is_recorded = np.zeros(len(part.state), bool)
+        is_recorded[explorer.recorded] = True
+        return part, is_recorded
 
     def _batch_size(self) -> int:
         """Batches grow faster where a plan is dear."""
@@ -87,10 +93,11 @@ class Exploration:
         return min(max(int(size), 1), self.session.left)
 
     def _add(self, part: Episodes, sample: Flags | None) -> None:
-        self.counts.add(part)
+        if sample is None:
+            self.counts.add(part)
         self._parts.append(part)
         self._samples.append(sample)
-        pending = len(self._parts) - 1
+        pending = len(self._parts) - (sample is None)
         if self._require_room():
             self._seen, pending = self._new_tally(1), 0
         for played, steps in zip(self._parts[pending:], self._samples[pending:], strict=True):
@@ -122,8 +129,11 @@ class Exploration:
         self._parts.clear()
         return joined
 
-    def moments(self, episodes: Episodes) -> Moments | None:
-        """Over the items that occurred; None if no episode committed one."""
+    def moments(self, episodes: Episodes, as_printed: bool) -> Moments | None:
+        """Over the items that occurred; None if no episode committed one.
+
+        As printed, a tolerance is the square root of iota over the number of episodes.
+        """
         outcomes, counted = (
             len(episodes.rewards),
             [steps for steps in self._samples if steps is not None],
@@ -137,7 +147,12 @@ class Exploration:
         number = np.append(((self.counts.visits > 0).cumsum() - 1).repeat(outcomes) * outcomes, -1)
         number[:-1] += np.arange(len(number) - 1) % outcomes
         found = found._replace(item_outcomes=number[found.item_outcomes])
-        return found.as_moments(self.labels(), outcome_labels(episodes.rewards), self.confidence)
+        widths = (
+            np.sqrt(self.iotas().moments / found.episodes)
+            if as_printed
+            else found.widths(self.confidence)
+        )
+        return found.within(widths, self.labels(), outcome_labels(episodes.rewards))
 
     def labels(self, items: Indices | None = None) -> Labels:
         """Of these items, or else of all that occurred."""

@@ -7,18 +7,23 @@ are alike, and share one.
 """
 
 import math
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
+from verilmdp.learning.em2 import loops
 from verilmdp.learning.em2.counts import Counts
+from verilmdp.learning.em2.loops import APPEND, SKIP
+from verilmdp.model.episodes import Episodes
 from verilmdp.model.indexing import Flags, Floats, Indices
+from verilmdp.model.labels import Labels
 from verilmdp.model.moments import NO_ITEM_OUTCOME
 from verilmdp.moments.kernels.tallies import ROOT
 from verilmdp.moments.tallies import Tally
-from verilmdp.simulation.playing import Turn
+from verilmdp.runtime.compilation import has_to_compile
+from verilmdp.simulation.playing import Setting, Turn
 
-SKIP, APPEND, COMMIT = range(3)
 SQUARINGS = 3
 """A batch takes each choice in proportion to its value, squared this many times."""
 
@@ -44,58 +49,50 @@ class Coverage(NamedTuple):
     episodes: int
 
 
-def _bonus(iota: float, counts: Floats) -> Floats:
-    return np.asarray(np.sqrt(iota / np.maximum(counts, iota)))
-
-
 class HigherOrderMdp:
-    """Rows are the tally's nodes, and a last one for "already committed"."""
+    """Rows are the tally's nodes, and a last one for "already committed". It follows the counts."""
 
-    def __init__(self, counts: Counts, seen: Tally, available: Flags, iotas: Iotas) -> None:
-        self.counts, self.available, self.iotas, self.degree = counts, available, iotas, seen.degree
-        self.buffers, nodes, self.samples = seen.extensions()
-        self.done = len(nodes)
+    def __init__(
+        self, counts: Counts, seen: Tally, available: Flags, iotas: Iotas, greedy: bool = False
+    ) -> None:
+        """With `greedy` it keeps each step's best choices."""
+        self.counts, self.available, self.degree = counts, available, seen.degree
+        self.buffers, nodes, self.cells = seen.extensions()
+        self.done, self.totals = len(nodes), seen.totals.reshape(-1)
         is_full = (self.buffers != NO_ITEM_OUTCOME).sum(axis=1, keepdims=True) == self.degree - 1
         is_full[0] = False
         self.appended = np.vstack([np.where(is_full, self.done, nodes), [self.done] * counts.items])
         """[row, item] the row after appending."""
-        self._pay = np.vstack([_bonus(iotas.moments, self.samples), np.zeros(counts.items)])
-        moves = counts.moves
-        tries = moves.sum(axis=1)
-        self._probabilities = (moves[:, :-1] / np.maximum(tries, 1)[:, None]).T
-        self._move_pay = _bonus(iotas.moves, tries), _bonus(iotas.moves, counts.visits)
-
-    def values(self, cap: float = 1.0, keep: bool = True) -> tuple[float, list[Floats]]:
-        """The exploration bound, and for each step the value of [kind of choice, row, item]."""
-        counts, items = self.counts, np.arange(self.counts.items)
-        later, tables = np.zeros((self.done + 1, counts.states)), list[Floats]()
-        appended, commits = (
-            self.appended * counts.items + items,
-            self._pay * (self.appended == self.done),
+        counts.tables.numbers[:3], rows = iotas, self.done + 1
+        self.tables = loops.Buffers(
+            self.appended.T.copy(),
+            self.cells.T.copy(),
+            self.totals,
+            available.reshape(counts.horizon, -1),
+            np.zeros((counts.items, rows)),
+            np.zeros((2, counts.states + 1, rows)),
+            np.empty((0, 3, counts.items, rows)),
+            np.zeros((counts.horizon if greedy else 1, counts.states, rows), np.int32),
         )
-        for layer in reversed(range(counts.horizon)):
-            by_pair = np.empty((3, *self.appended.shape))
-            np.add(
-                later @ self._probabilities,
-                self._move_pay[layer == counts.horizon - 1],
-                out=by_pair[SKIP],
-            )
-            np.add(by_pair[SKIP].take(appended), commits, out=by_pair[APPEND])
-            np.add(by_pair[SKIP, self.done], self._pay, out=by_pair[COMMIT])
-            np.minimum(by_pair, cap, out=by_pair)
-            by_pair *= self.available[layer].ravel()
-            best = by_pair.max(axis=0)
-            later = np.maximum.reduce([best[:, a :: counts.actions] for a in range(counts.actions)])
-            tables += [by_pair] * keep
-        played = counts.starts.sum()
-        if not played:
-            return 1.0, tables[::-1]
-        bound = math.sqrt(self.iotas.start / played) + counts.starts @ later[ROOT] / played
-        return float(bound), tables[::-1]
+
+    def bound(self) -> float:
+        """The left side of the stopping rule."""
+        return self._plan(self.tables, 1.0)
+
+    def options(self) -> Floats:
+        """[step, kind of choice, item, row] the values, with no cap."""
+        options = np.empty((self.counts.horizon, *self.tables.options.shape[1:]))
+        self._plan(self.tables._replace(options=options), np.inf)
+        return options
+
+    def _plan(self, tables: loops.Buffers, cap: float) -> float:
+        self.counts.tables.numbers[loops.CAP] = cap
+        return loops.plan(self.counts.tables, tables, np.zeros((3, 0), np.int64), 0)
 
     def least_covered(self, count: int) -> list[Coverage]:
         """Of the multisets that the moves seen so far can reach, those with the fewest episodes."""
-        counts, is_reachable = self.counts, np.zeros(self.samples.shape, bool)
+        counts, samples = self.counts, self.totals[self.cells]
+        is_reachable = np.zeros(samples.shape, bool)
         here = np.zeros((self.done, counts.states), bool)
         here[ROOT] = counts.starts > 0
         for layer in range(counts.horizon):
@@ -103,7 +100,7 @@ class HigherOrderMdp:
             is_reachable |= taken
             row, item = np.nonzero(taken & (self.appended[:-1] < self.done))
             taken[self.appended[row, item], item] = True
-            here = taken @ self._probabilities.T > 0
+            here = taken @ counts.moves[:, :-1] > 0
         row, item = np.nonzero(is_reachable[ROOT:])
         row += ROOT
         found = dict.fromkeys(
@@ -111,57 +108,54 @@ class HigherOrderMdp:
                 tuple(
                     sorted([int(item[at]), *(x for x in self.buffers[row[at]].tolist() if x >= 0)])
                 ),
-                round(self.samples[row[at], item[at]]),
+                round(samples[row[at], item[at]]),
             )
-            for at in np.argsort(self.samples[row, item], kind="stable")[: count * self.degree]
+            for at in np.argsort(samples[row, item], kind="stable")[: count * self.degree]
         )
         return list(found)[:count]
 
 
 class Explorer:
-    """Plays a batch. With no `random` it is greedy, and ties go to skipping, then to appending."""
+    """Plays a batch, and spreads it over the choices of high value."""
 
-    def __init__(
-        self,
-        mdp: HigherOrderMdp,
-        tables: list[Floats],
-        count: int,
-        random: np.random.Generator | None,
-    ) -> None:
-        self._mdp, self._tables, self._random = mdp, tables, random
+    def __init__(self, mdp: HigherOrderMdp, count: int, random: np.random.Generator) -> None:
+        # Capped values tie until the counts are large, and a batch needs them apart.
+        self._mdp, self._options, self._random = mdp, mdp.options(), random
         self._row = np.full(count, ROOT)
-        self.is_recorded = np.zeros((count, len(tables)), bool)
-        """[episode, step] whether the step went into the buffer."""
-
-    @property
-    def has_committed(self) -> Flags:
-        return np.asarray(self._row == self._mdp.done)
 
     def __call__(self, turn: Turn) -> Indices:
         mdp, row = self._mdp, self._row[turn.episode]
-        actions = mdp.counts.actions
-        first = row * mdp.counts.items + turn.state * actions
-        table = self._tables[turn.layer].reshape(3, -1)
+        actions, rows = mdp.counts.actions, mdp.done + 1
+        first, table = turn.state * actions * rows + row, self._options[turn.layer].reshape(3, -1)
         # [action and kind, episode]
         values = np.stack(
-            [each.take(first + action) for action in range(actions) for each in table]
+            [each.take(first + action * rows) for action in range(actions) for each in table]
         )
         if turn.offered is not None:
             values = (values + 1e-30) * turn.offered.T.repeat(3, axis=0)
         action, kind = np.divmod(self._choose(values), 3)
-        appended = mdp.appended.take(first + action)
-        self.is_recorded[turn.episode, turn.layer] = (kind != SKIP) & (row != mdp.done)
+        appended = mdp.tables.appended.take(first + action * rows)
         self._row[turn.episode] = np.where(
             kind == SKIP, row, np.where(kind == APPEND, appended, mdp.done)
         )
         return action
 
     def _choose(self, values: Floats) -> Indices:
-        if self._random is None:
-            return np.asarray(values.argmax(axis=0))
         values /= values.max(axis=0)
         for _ in range(SQUARINGS):
             values *= values
         for option in range(1, len(values)):
             values[option] += values[option - 1]
         return np.asarray((values <= self._random.random(len(values.T)) * values[-1]).sum(axis=0))
+
+
+def load() -> bool:
+    """Load the compiled loops, and say whether they had to be compiled first."""
+    one, step = Labels("state", [0]), np.zeros(1, np.int64)
+    counts = Counts(Setting(one, one, 1, Fraction(1), True))
+
+    def run() -> None:
+        counts.add(Episodes(one, one, (), np.arange(2), step, step, step, step))
+        HigherOrderMdp(counts, Tally(1, 1, 1), np.ones((1, 1, 1), bool), Iotas(1, 1, 1)).bound()
+
+    return has_to_compile(run, "the exploration")

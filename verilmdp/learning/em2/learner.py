@@ -17,16 +17,19 @@ import numpy as np
 from verilmdp.io.files import FilePath
 from verilmdp.io.logs.writer import write_log
 from verilmdp.io.outputs import Kind, require_writable
-from verilmdp.learning.em2.choosing import Chooser
+from verilmdp.learning.em2 import exploring
+from verilmdp.learning.em2.choosing import ESTIMATORS, Chooser
 from verilmdp.learning.em2.estimating import SCHEDULES, Exploration
 from verilmdp.learning.em2.exploring import Iotas
+from verilmdp.learning.fitting.diagnosis import Diagnosis
 from verilmdp.learning.fitting.mixture import load as load_fit
 from verilmdp.learning.models import exact_model
+from verilmdp.learning.presets import chosen, is_paper
 from verilmdp.learning.results import Learned
 from verilmdp.learning.session import RunOptions, Session
 from verilmdp.model import limits
 from verilmdp.model.episodes import Episodes
-from verilmdp.model.errors import InputError, UndecidedError, unknown
+from verilmdp.model.errors import InputError, UndecidedError
 from verilmdp.model.limits import require_amount
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.matching import Question, require_integer
@@ -55,6 +58,11 @@ class Em2Details(NamedTuple):
     """Reachable multisets of states and actions, and how many episodes had each."""
     match: Match
     """The estimated moments, and the checked claim that the model lies within their tolerances."""
+    estimator: str
+    schedule: str
+    departures: list[str]
+    """Where the run differs from Algorithms 1 and 2 as printed."""
+    diagnosis: Diagnosis
 
     @property
     def is_inside(self) -> bool:
@@ -70,7 +78,9 @@ def learn_em2(
     degree: int | None = None,
     weights: Sequence[Number] | None = None,
     grid: int | None = None,
-    schedule: str = "batched",
+    preset: str | None = None,
+    estimator: str | None = None,
+    schedule: str | None = None,
     epsilon: float | None = None,
     iotas: tuple[float, float, float] | None = None,
     confidence: float = 0.95,
@@ -85,18 +95,21 @@ def learn_em2(
         degree: of the moments; by default the one that suffices.
         weights: the contexts' weights, if they are known.
         grid: the rewards' probabilities are known to be multiples of 1 / grid.
-        schedule: "batched"; "paper" for one moment and one plan an episode; or "uniform".
+        preset: "paper" for Algorithms 1 and 2 as printed.
+        estimator: "likelihood" by default, or "moments" to use nothing else of the rewards.
+        schedule: "batched" by default; "paper" for a moment and a plan an episode; or "uniform".
         epsilon: stop exploring once the exploration bound is at most this.
         iotas: the bonuses' factors for moments, moves and the start.
         confidence: that the box holds all true moments.
         log: where to write the episodes that were played.
     """
-    environment, question = as_environment(environment), Question.of(contexts, grid, None, weights)
+    environment = as_environment(environment, options.get("horizon"))
+    question, as_printed = Question.of(contexts, grid, None, weights), is_paper(preset)
     require_integer("`degree`", degree, limits.DEGREE)
     require_amount("`epsilon`", epsilon)
     require_confidence(confidence)
-    if schedule not in SCHEDULES:
-        raise unknown("`schedule`", schedule, SCHEDULES)
+    schedule = chosen("schedule", schedule, SCHEDULES, "paper" if as_printed else None)
+    estimator = chosen("estimator", estimator, ESTIMATORS, "moments" if as_printed else None)
     if iotas is not None and not (len(iotas) == 3 and all(0 < iota < np.inf for iota in iotas)):
         raise InputError(f"`iotas` must be three positive numbers, found {iotas}")
     session, known = Session(environment, episodes, CLOSING_SHARE, **options), model_of(environment)
@@ -108,8 +121,8 @@ def learn_em2(
     # Degree 1 suffices for one context, but could never show that there are more.
     degree = degree or max(sufficient_degree(contexts, equal_weights=are_equal, grid=grid), 2)
     with session:
-        session.supervisor.load(tallies.load)
-        session.supervisor.load(load_fit)
+        for load in (tallies.load, exploring.load, load_fit):
+            session.supervisor.load(load)
         factors = None if iotas is None else Iotas(*iotas)
         exploration = Exploration(session, min(degree, horizon), schedule, factors, confidence)
         exploration.run(epsilon)
@@ -117,19 +130,23 @@ def learn_em2(
         if log is not None:
             write_log(played, log)
         session.report("estimating the moments")
-        moments = exploration.moments(played)
+        moments = exploration.moments(played, as_printed)
         if moments is None:
             raise UndecidedError(
                 f"none of the {session.used:,} episodes committed a moment, as the paper's schedule"
                 " learns the moves first; give more episodes or smaller `iotas`"
             )
         items = np.flatnonzero(exploration.counts.visits)
-        mixture, match = Chooser(session, played, items, moments).choose(question)
+        chooser = Chooser(session, played, items, moments, estimator)
+        (mixture, match), diagnosis = chooser.choose(question), chooser.diagnosis()
+        if diagnosis.also_differ_in:
+            logger.warning("%s, which EM² cannot use; OMLE can", diagnosis)
         if match.model is None:
             logger.warning("stopped before a model was found inside the confidence box")
         model = _model(exploration, played, mixture)
         session.report("planning")
-        return session.finish(session.plan(model).policy, model, _details(exploration, match))
+        details = _details(exploration, match, estimator, as_printed, diagnosis)
+        return session.finish(session.plan(model).policy, model, details)
 
 
 def _model(exploration: Exploration, episodes: Episodes, mixture: Mixture) -> LMDP:
@@ -152,10 +169,28 @@ def _model(exploration: Exploration, episodes: Episodes, mixture: Mixture) -> LM
     )
 
 
-def _details(exploration: Exploration, match: Match) -> Em2Details:
+def _details(
+    exploration: Exploration, match: Match, estimator: str, as_printed: bool, diagnosis: Diagnosis
+) -> Em2Details:
     mdp, labels = exploration.mdp(), exploration.labels(np.arange(exploration.counts.items))
     least = [
         (tuple(labels[item] for item in items), episodes)
         for items, episodes in mdp.least_covered(LEAST_COVERED)
     ]
-    return Em2Details(exploration.degree, mdp.values(keep=False)[0], least, match)
+    departures = {
+        "the model comes from the likelihood, and the moments only test it": estimator != "moments",
+        "it does not plan after each episode, and counts all sub-tuples": exploration.schedule
+        != "paper",
+        "the tolerances come from relative entropy": not as_printed,
+    }
+    made = [text for text, is_made in departures.items() if is_made]
+    return Em2Details(
+        exploration.degree,
+        mdp.bound(),
+        least,
+        match,
+        estimator,
+        exploration.schedule,
+        made,
+        diagnosis,
+    )

@@ -8,7 +8,7 @@ plus the number of free parameters times the logarithm of the number of episodes
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple, Unpack
@@ -23,6 +23,7 @@ from verilmdp.io.outputs import Kind, require_writable
 from verilmdp.io.tables.grids import Source, is_file
 from verilmdp.io.tables.sources import TableKeywords
 from verilmdp.learning.fitting import mixture
+from verilmdp.learning.fitting.diagnosis import Diagnosis, diagnosed
 from verilmdp.learning.fitting.fitted_model import ModelBuilder, Unseen
 from verilmdp.learning.fitting.search import Found, Search
 from verilmdp.learning.fitting.tallies import Structure, Tallies, draws, tally
@@ -78,6 +79,7 @@ class Fit:
     """Steps whose state the log lacks. Their rewards and their moves do not count."""
     counts_moves: bool
     """False for a questionnaire, whose likelihood covers the rewards alone."""
+    diagnosis: Diagnosis = field(default_factory=Diagnosis)
 
     @property
     def log_likelihood(self) -> float:
@@ -98,6 +100,7 @@ def fit(
     horizon: int | float | str | None = None,
     discount: Number | None = None,
     rewards: str | None = None,
+    diagnose: bool = True,
     seed: Seed = 0,
     time_limit: float | None = None,
     out: FilePath | None = None,
@@ -113,10 +116,10 @@ def fit(
         mixing: what differs between contexts: "rewards", "transitions" (with the start) or "both".
         starts: how many to run; by default more when they disagree.
         rewards_by_next_state: whether a reward's distribution also depends on the next state; by
-        default
-            only if the log shows that the next state fixes the reward.
+            default only if the log shows that the next state fixes the reward.
         horizon, discount, rewards: for the model; by default the longest episode, 1, and
             "observed" if rewards are mixed.
+        diagnose: also test one more context, and the other kinds of mixing.
         out: where to write the model.
         posteriors: where to write each episode's posterior, as CSV.
         progress: called as each number of contexts is done.
@@ -147,7 +150,7 @@ def fit(
             fewer = fits[number - 1][1] if number - 1 in fits else None
             search = Search(number, random, starts, stop=supervisor.has_stopped)
             least = min((score.bic for score, _ in fits.values()), default=math.inf)
-            wanted = (_penalty(tallies, number) - least) / 2 - tallies.shared_log_likelihood
+            wanted = (tallies.penalty(number) - least) / 2 - tallies.shared_log_likelihood
             fits[number] = _scored(
                 tallies, search.run(tallies.multisets, fewer=fewer, wanted=wanted)
             )
@@ -155,11 +158,15 @@ def fit(
                 progress(fits[number][0])
             if supervisor.stopped_by or (number != numbers[-1] and supervisor.has_stopped()):
                 break
-        stopped_by = supervisor.stopped_by
+        stopped_by, diagnosis = supervisor.stopped_by, Diagnosis()
+        best, parameters = min(fits.values(), key=lambda fitted: fitted[0].bic)
+        by_multiset = mixture.posteriors(tallies.multisets, parameters)[1]
+        by_episode = by_multiset[tallies.multiset]
+        if diagnose and not supervisor.has_stopped():
+            diagnosis = diagnosed(episodes, structure, by_episode, random, supervisor.has_stopped)
+        if best.contexts + 1 in fits:
+            diagnosis = diagnosis._replace(too_few_contexts=False)
 
-    best, parameters = min(fits.values(), key=lambda fitted: fitted[0].bic)
-    by_multiset = mixture.posteriors(tallies.multisets, parameters)[1]
-    by_episode = by_multiset[tallies.multiset]
     builder = ModelBuilder(episodes, tallies, structure, parameters, by_episode)
     seen = structure.mixes_rewards and bool(episodes.rewards)
     usual = Options(int(episodes.lengths.max()), rewards="observed" if seen else "hidden")
@@ -185,6 +192,7 @@ def fit(
         episodes.total,
         int((episodes.state == UNKNOWN).sum()),
         structure.counts_moves,
+        diagnosis,
     )
 
 
@@ -257,10 +265,6 @@ def _next_state_fixes_reward(episodes: Episodes) -> bool:
     return len(paid) > len(pairs) and bool(np.isin(others, pairs).all())
 
 
-def _penalty(tallies: Tallies, contexts: int) -> float:
-    return tallies.free_parameters(contexts) * math.log(tallies.multisets.episodes.sum())
-
-
 def _scored(tallies: Tallies, found: Found) -> tuple[Score, Floats]:
     parameters = found.local_optimum.parameters
     parameters = parameters[:, np.argsort(-parameters[-1], kind="stable")]
@@ -268,7 +272,7 @@ def _scored(tallies: Tallies, found: Found) -> tuple[Score, Floats]:
         mixture.posteriors(tallies.multisets, parameters)[0] + tallies.shared_log_likelihood
     )
     free = tallies.free_parameters(parameters.shape[1])
-    bic = _penalty(tallies, parameters.shape[1]) - 2 * likelihood
+    bic = tallies.penalty(parameters.shape[1]) - 2 * likelihood
     score = Score(
         parameters.shape[1], likelihood, free, bic, *found[1:], found.local_optimum.converged
     )

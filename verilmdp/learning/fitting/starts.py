@@ -6,7 +6,8 @@ import numpy as np
 
 from verilmdp.learning.fitting.loops import reassign
 from verilmdp.learning.fitting.mixture import counts, normalized, posteriors, times
-from verilmdp.learning.fitting.tallies import Multisets, spread_sums
+from verilmdp.learning.fitting.tallies import Multisets, Tallies, spread_sums
+from verilmdp.model.episodes import Episodes
 from verilmdp.model.indexing import Floats
 
 POWER_ROUNDS = 4
@@ -115,3 +116,17 @@ class Starts:
     def rearranged(self, parameters: Floats) -> Floats:
         """Drop one context and split another, a move that EM cannot make."""
         return self.split(np.delete(parameters, self.random.integers(self.contexts), axis=1))
+
+
+def start_from(
+    tallies: Tallies, episodes: Episodes, posteriors: Floats, random: np.random.Generator
+) -> Floats:
+    """From the [episode, context] posteriors of the first episodes, under any earlier fit."""
+    multisets, count = tallies.multisets, len(posteriors)
+    weighted = posteriors.T * episodes.episode_counts()[:count]
+    shares = [
+        np.bincount(tallies.multiset[:count], each, len(multisets.episodes)) for each in weighted
+    ]
+    return Starts(multisets, len(shares), random).smoothed(
+        np.transpose(shares) / multisets.episodes[:, None]
+    )

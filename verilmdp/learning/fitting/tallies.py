@@ -123,6 +123,10 @@ class Tallies:
         once = sum(len(each.key) - (len(each.first) - 1) for each in self._counted)
         return once + (contexts - 1) * self.parameters_by_context
 
+    def penalty(self, contexts: int) -> float:
+        """What BIC adds to -2 times the log-likelihood."""
+        return self.free_parameters(contexts) * float(np.log(self.multisets.episodes.sum()))
+
 
 Draws = tuple[tuple[int, ...], Indices, NDArray[np.bool_] | slice]
 """A family's shape, the keys that were drawn, and the steps that drew them."""

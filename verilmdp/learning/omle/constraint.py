@@ -89,6 +89,19 @@ class Constraint:
         policy = mixture([(share, bold.policy), (PARTS - share, safe.policy)])
         return Plan(policy, safe.value + share / PARTS * (bold.value - safe.value))
 
+    def window_for(self, models: Sequence[LMDP], effort: Effort) -> int:
+        """The least window from this one on at which each model has a policy, or the horizon."""
+        window, horizon = self.window, self.session.setting.horizon
+        for model in models if self.max_error < 1 else ():
+
+            def is_met(tried: int, model: LMDP = model) -> bool:
+                least = _Guessing(self.session, model, tried, effort).corner(None).error
+                return least <= self.max_error + ROUNDING
+
+            if window < horizon and not is_met(window):
+                window = bisect_left(range(horizon), True, window + 1, key=is_met)
+        return window
+
     def remedy(self, models: Sequence[LMDP], effort: Effort) -> tuple[int | None, str]:
         """The least window found at which one of the models has a policy, and advice."""
 

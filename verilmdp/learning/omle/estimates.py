@@ -11,8 +11,9 @@ from math import lgamma, prod
 import numpy as np
 
 from verilmdp.learning.fitting import mixture
+from verilmdp.learning.fitting.diagnosis import Diagnosis, diagnosed
 from verilmdp.learning.fitting.search import ROUGH, Search
-from verilmdp.learning.fitting.starts import Starts
+from verilmdp.learning.fitting.starts import start_from
 from verilmdp.learning.fitting.tallies import Structure, draws, tally
 from verilmdp.learning.models import exact_model
 from verilmdp.model.episodes import Episodes
@@ -89,8 +90,7 @@ class Estimator:
 
     def estimate(self, is_last: bool = False) -> Estimate:
         """The last one gets more starts, and a finer tolerance."""
-        episodes = self._parts[0].with_rewards(self.player.rewards)
-        episodes = episodes.padded(self.player.setting.horizon)
+        episodes = self._episodes()
         if len(episodes.states) > self._states:
             self._states, self._structure = len(episodes.states), Structure(True, True)
         for tries_left in (1, 0):
@@ -109,18 +109,22 @@ class Estimator:
         )
         return Estimate(counts, likelihood, distributions, free)
 
+    def diagnosis(self) -> Diagnosis:
+        """Of the last estimate."""
+        assert self._shares is not None
+        return diagnosed(
+            self._episodes(), self._structure, self._shares, self.player.random, self.stop
+        )
+
+    def _episodes(self) -> Episodes:
+        return self._parts[0].with_rewards(self.player.rewards).padded(self.player.setting.horizon)
+
     def _fit(self, episodes: Episodes, is_last: bool) -> tuple[Floats, float, int, int]:
         tallies, random = tally(episodes, self._structure), self.player.random
         multisets, given = tallies.multisets, []
         if self._shares is not None and len(multisets.row):
             # Cells come and go, so what carries over is each earlier episode's posterior.
-            earlier, size = tallies.multiset[: len(self._shares)], len(multisets.episodes)
-            sums = np.transpose([np.bincount(earlier, each, size) for each in self._shares.T])
-            given.append(
-                Starts(multisets, self.contexts, random).smoothed(
-                    sums / multisets.episodes[:, None]
-                )
-            )
+            given.append(start_from(tallies, episodes, self._shares, random))
         restarts, fine = (LAST_RESTARTS, ROUGH) if is_last else (RESTARTS, ROUND_TOLERANCE)
         search = Search(self.contexts, random, restarts, stop=self.stop, rough=fine, fine=fine)
         likelihood, shares = mixture.posteriors(

@@ -1,6 +1,5 @@
 """How likely episodes are in given models. The policy's own probabilities are the same in all."""
 
-from bisect import bisect_left
 from collections.abc import Sequence
 from fractions import Fraction
 
@@ -9,6 +8,8 @@ import numpy as np
 from verilmdp.model.episodes import Episodes
 from verilmdp.model.indexing import Floats, entries_of, sums
 from verilmdp.model.lmdp import LMDP
+from verilmdp.model.numbers import matching_reward
+from verilmdp.simulation.batches import SINGLE_PRECISION
 from verilmdp.simulation.simulator import Simulator
 
 NUMBERS_AT_ONCE = 1 << 22
@@ -66,8 +67,11 @@ class Likelihoods:
         probabilities = np.zeros(self._first[-1])
         for simulator, begin in zip(self.simulators, self._first.tolist(), strict=False):
             rows = simulator.row[simulator.choice_at[simulator.stage(layer), state, action]]
-            outcomes, at = simulator.outcomes, bisect_left(simulator.rewards, paid)
-            if simulator.rewards[at : at + 1] == (paid,):
+            outcomes, at = (
+                simulator.outcomes,
+                matching_reward(simulator.rewards, paid, SINGLE_PRECISION),
+            )
+            if at is not None:
                 context, entry = entries_of(outcomes.first, rows)
                 fits = (outcomes.next_state[entry] == after) & (outcomes.reward[entry] == at)
                 probabilities[begin : begin + len(rows)] = sums(

@@ -3,15 +3,17 @@
 By the inequality behind EM, a model loses at most the sum over its distributions of (expected
 draws) times (divergence from the fitted distribution). So each distribution gets an equal part of
 beta, and spends it on the outcomes that are worth most to an agent that knows the context. A
-distribution never drawn from is free.
+distribution never drawn from is free. The outcomes include an end of the episode, and rewards that
+have not occurred.
 """
 
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 
-from verilmdp.learning.omle.estimates import Estimate, Tables
-from verilmdp.model.indexing import Floats
+from verilmdp.learning.omle.estimates import NEXT_STATE, STEP, Estimate, Tables
+from verilmdp.model.indexing import Flags, Floats
 from verilmdp.simulation.playing import Player
 
 ITERATIONS = 3
@@ -31,14 +33,11 @@ def practical_radius(estimate: Estimate, failure: float) -> float:
 
 
 def optimistic(estimate: Estimate, beta: float, player: Player) -> Tables:
-    counts, setting, budget = estimate.counts, player.setting, beta / estimate.distributions
+    setting, budget = player.setting, beta / estimate.distributions
     real = len(setting.states)
-    if len(counts.rewards) == 1 and not player.rewards_are_declared:
-        # Hope for something better than the one reward seen.
-        pays = np.concatenate([counts.pays, np.zeros_like(counts.pays)], axis=-1)
-        counts = replace(counts, pays=pays, rewards=(*counts.rewards, counts.rewards[0] + 1))
+    counts, is_hoped = _with_unseen_rewards(_with_end(estimate.counts, real), player)
     values = np.array(counts.rewards, np.float64)
-    pays = tilted(counts.pays, values, budget)
+    pays = tilted(counts.pays, np.where(is_hoped, values, values.min() - 1), budget)
     # Nothing is unknown about an episode that has ended.
     pays[:, :, real:] = values == 0
     paid, moves = pays @ values, _probabilities(counts.moves)
@@ -50,6 +49,47 @@ def optimistic(estimate: Estimate, beta: float, player: Player) -> Tables:
         moves = tilted(counts.moves, worth, budget)
         moves[:, :, real:] = np.arange(moves.shape[-1]) == real
     return replace(counts, start=_probabilities(counts.start), moves=moves, pays=pays)
+
+
+def _with_end(counts: Tables, states: int) -> Tables:
+    """Any action may end the episode, even if none has yet."""
+    if counts.start.shape[1] > states:
+        return counts
+    by_next_state = counts.pays.shape[NEXT_STATE] > 1
+
+    def padded(table: Floats, *axes: int) -> Floats:
+        return np.pad(table, [(0, int(axis in axes)) for axis in range(table.ndim)])
+
+    pays = padded(counts.pays, 2)
+    if by_next_state:
+        pays = np.concatenate([pays, pays.sum(axis=NEXT_STATE, keepdims=True)], NEXT_STATE)
+    ended = replace(
+        counts, start=padded(counts.start, 1), moves=padded(counts.moves, 2, 4), pays=pays
+    )
+    return _with_rewards(ended, [Fraction(0)])
+
+
+def _with_unseen_rewards(counts: Tables, player: Player) -> tuple[Tables, Flags]:
+    """Also which rewards each distribution may hope for, in the shape of `pays`.
+
+    With no declared range, what was never tried may pay more than any episode could so far.
+    """
+    least, most = player.rewards[0], player.rewards[-1]
+    if player.reward_range:
+        usual = untried = player.reward_range[1]
+    else:
+        span = max(most, Fraction(0)) - min(least, Fraction(0)) or Fraction(1)
+        usual, untried = most + span, most + 2 * player.setting.horizon * span
+    counts = _with_rewards(counts, [usual, untried])
+    is_tried = counts.pays.any(axis=(0, STEP, NEXT_STATE, -1), keepdims=True)
+    is_hoped = np.array([reward <= usual for reward in counts.rewards]) | ~is_tried
+    return counts, is_hoped
+
+
+def _with_rewards(counts: Tables, more: list[Fraction]) -> Tables:
+    new = [reward for reward in dict.fromkeys(more) if reward not in counts.rewards]
+    pays = np.pad(counts.pays, [(0, 0)] * (counts.pays.ndim - 1) + [(0, len(new))])
+    return replace(counts, pays=pays, rewards=(*counts.rewards, *new))
 
 
 def _probabilities(counts: Floats) -> Floats:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from verilmdp.learning.fitting.diagnosis import Diagnosis
 from verilmdp.learning.models import within
 from verilmdp.learning.omle.constraint import Plan
 from verilmdp.learning.omle.exploring import Explorer, mixture
@@ -33,6 +34,7 @@ class Outcome(NamedTuple):
     candidate: str | None = None
     confidence_set: tuple[str, ...] | None = None
     excluded: dict[str, int] | None = None
+    diagnosis: Diagnosis | None = None
 
 
 @dataclass

@@ -1,12 +1,13 @@
 """OMLE over all models with M contexts, replanning in growing batches."""
 
 import logging
+from collections.abc import Callable
 from time import perf_counter
 
 from verilmdp.learning.fitting import mixture
 from verilmdp.learning.omle.constraint import Constraint, Effort, best_plan
-from verilmdp.learning.omle.estimates import Estimator
-from verilmdp.learning.omle.optimism import optimistic, practical_radius
+from verilmdp.learning.omle.estimates import Estimate, Estimator
+from verilmdp.learning.omle.optimism import optimistic
 from verilmdp.learning.omle.rounds import Outcome, Rounds
 from verilmdp.learning.session import Session
 from verilmdp.model import limits
@@ -32,7 +33,7 @@ def require_room(session: Session, contexts: int) -> None:
 
 
 def run_tabular(
-    rounds: Rounds, contexts: int, constraint: Constraint, beta: float | None, failure: float
+    rounds: Rounds, contexts: int, constraint: Constraint, beta: Callable[[Estimate], float]
 ) -> Outcome:
     session, player = rounds.session, rounds.session.player
     session.supervisor.load(mixture.load)
@@ -45,7 +46,7 @@ def run_tabular(
         estimate = estimator.estimate()
         if session.is_over():
             break
-        radius = practical_radius(estimate, failure) if beta is None else beta
+        radius = beta(estimate)
         # The likeliest model is in the set too, should the optimistic one be hard to decode.
         for tables in (optimistic(estimate, radius, player), estimate.counts.smoothed()):
             model = tables.as_model(player)
@@ -75,5 +76,8 @@ def run_tabular(
             f" in the likeliest model: {advice}"
         )
         log.warning("%s", infeasible)
-    radius = practical_radius(estimate, failure) if beta is None else beta
-    return Outcome(model, free.policy, radius, estimate.log_likelihood, window, infeasible)
+    radius = beta(estimate)
+    if (diagnosis := estimator.diagnosis()).too_few_contexts:
+        log.warning("%s", diagnosis)
+    found = model, free.policy, radius, estimate.log_likelihood, window, infeasible
+    return Outcome(*found, diagnosis=diagnosis)

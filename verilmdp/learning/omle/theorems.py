@@ -33,6 +33,24 @@ def confidence_radius(log_models: float, failure: float = FAILURE) -> float:
     return 2 * log_models + 2 * log(1 / failure) + 2
 
 
+def tabular_log_cover(
+    contexts: int, states: int, actions: int, outcomes: int, horizon: int, episodes: int
+) -> float:
+    """log N(1 / K) of Definition A.1, for all models of this size with one rule for all steps.
+
+    Round each probability up to a multiple of 1 / g. An episode has 2H + 2 draws, each from at most
+    n outcomes, so the likelihoods then sum to at most (1 + n / g)^(2H + 2). That is within 1 / K^2
+    of 1 for g = 2 n (2H + 2) K^2.
+    """
+    fineness = 2 * max(contexts, states, outcomes) * (2 * horizon + 2) * episodes**2
+    return contexts * (1 + states + states * actions * (states + outcomes)) * log(fineness + 1)
+
+
+def decoding_error_for(beta: float, actions: int, episodes: int) -> float:
+    """The epsilon_s of Theorem 4.3 for this budget. Its constant and its epsilon cancel."""
+    return min(1.0, actions * beta / episodes)
+
+
 def strongly_separated(delta: float) -> Steps:
     """Proposition 2.4: h steps put contexts delta^2 (h - 1) / 2 apart."""
     require_share("delta", delta)

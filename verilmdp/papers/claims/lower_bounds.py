@@ -18,7 +18,13 @@ from verilmdp.papers.claims.claim import (
 )
 from verilmdp.papers.constructions.augmenting import augment, with_prefix
 from verilmdp.papers.constructions.codes import hadamard_codes, random_codes
-from verilmdp.papers.constructions.families import Family, null_vector_family, parity_family, tilted
+from verilmdp.papers.constructions.families import (
+    Family,
+    coded_family,
+    null_vector_family,
+    parity_family,
+    tilted,
+)
 from verilmdp.papers.constructions.locks import (
     combination_lock,
     decodable_lock,
@@ -128,6 +134,11 @@ def codes() -> Iterator[Claim]:
 
 
 def families() -> Iterator[Claim]:
+    coded, where = coded_family(61, Fraction(1, 32)), "d=61, r=1, H=2, delta=1/32"
+    yield claim(
+        "F.6: the members are delta apart", where, coded.separation(), ">=", Fraction(1, 32)
+    )
+    yield claim("F.6: gamma <= r 2^(-(K-1)/2)", where, coded.distance(2), "<=", 2**-0.5)
     for draws in (1, 2, 3, 4):
         family, where = parity_family(draws + 1), f"parity family, H={draws}"
         yield claim("D.7: delta = 1/(H+1)", where, family.separation(), "=", Fraction(1, draws + 1))

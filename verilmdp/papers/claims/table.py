@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from verilmdp.papers.claims import lower_bounds, planning, reward_mixing
+from verilmdp.papers.claims import information, lower_bounds, planning, reward_mixing
 from verilmdp.papers.claims.claim import Claim
 
 _PAPERS: dict[str, tuple[Callable[[], Iterator[Claim]], ...]] = {
@@ -18,9 +18,11 @@ _PAPERS: dict[str, tuple[Callable[[], Iterator[Claim]], ...]] = {
         planning.short_memory,
     ),
     "reward-mixing": (
+        information.discrepancy,
         reward_mixing.moments,
         reward_mixing.grid_degrees,
         reward_mixing.lower_bound,
+        information.information,
         reward_mixing.estimates,
     ),
 }

@@ -61,11 +61,12 @@ def model_with_goal[State: Hashable](
     move: Callable[[int, State, int], Mapping[State, Probability]],
     goal: State,
     paying_step: int | None = None,
+    hides_last_state: bool = False,
 ) -> LMDP:
     """Equally likely contexts that start in the first state, and pay 1 in `goal` at one step.
 
     That is the last, unless `paying_step` is given. `move` takes the context's position, the
-    state and the action's position.
+    state and the action's position. To hide the last state, the last action stays where it is.
     """
     position = {state: number for number, state in enumerate(states)}
 
@@ -74,22 +75,29 @@ def model_with_goal[State: Hashable](
         return distribution({(position[to], reward): probability for to, probability in moves})
 
     def rules(
-        acting: Sequence[State], reward: Ratio
+        acting: Sequence[State], reward: Ratio, stays: bool = False
     ) -> dict[tuple[int, int], tuple[Distribution, ...]]:
         return {
             (position[state], action): tuple(
-                shared(tuple(move(context, state, action).items()), reward)
+                shared(
+                    ((state, 1),) if stays else tuple(move(context, state, action).items()), reward
+                )
                 for context in range(len(contexts))
             )
             for state in acting
             for action in range(len(actions))
         }
 
+    by_step = {paying_step or horizon: rules([goal], ONE)}
+    if hides_last_state:
+        by_step[horizon] = rules(states, ZERO, True) | rules(
+            [goal] * (horizon in by_step), ONE, True
+        )
     return assemble(
         Labels("state", states),
         Labels("action", actions),
         Labels("context", contexts),
         initial=[{0: Fraction(1)}] * len(contexts),
-        rules=Rules.of(rules(states, ZERO), {paying_step or horizon: rules([goal], ONE)}),
+        rules=Rules.of(rules(states, ZERO), by_step),
         settings=parse_options(horizon, rewards="hidden"),
     )

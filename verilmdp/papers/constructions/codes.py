@@ -19,11 +19,12 @@ def hadamard_codes(count: int, *, zero_sum: bool = False) -> list[Code]:
     return [tuple((-1) ** (row & place).bit_count() for place in range(length)) for row in rows]
 
 
-def random_codes(count: int, seed: int = 0) -> list[Code]:
-    """Of length d = ceil(11 ln 2N), each two differing in d/4 to 3d/4 places."""
+def random_codes(count: int, seed: int = 0, length: int | None = None) -> list[Code]:
+    """Each two differ in d/4 to 3d/4 places. The length d is ceil(11 ln 2N), or one that is given
+    and at least 11 ln N."""
     require_between("the number of codes", count, 1)
     require_between("the seed", seed, 0)
-    length, random = ceil(11 * log(2 * count)), np.random.default_rng(seed)
+    length, random = length or ceil(11 * log(2 * count)), np.random.default_rng(seed)
     require_room(count * length)
     kept, found = np.empty((count, length)), 0
     while found < count:

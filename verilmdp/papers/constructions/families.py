@@ -12,6 +12,8 @@ import flint
 from verilmdp.model.errors import InputError
 from verilmdp.model.numbers import Number, common_denominator
 from verilmdp.papers.constructions.building import exact, require_between, require_room
+from verilmdp.papers.constructions.codes import random_codes
+from verilmdp.runtime.seeds import Seed, as_seed
 
 Distribution = tuple[Fraction, ...]
 
@@ -169,6 +171,21 @@ def grid_family(dimension: int, degree: int) -> Family:
     side = next(side for side in range(2, count + 1) if side**dimension >= count)
     grid = product([Fraction(2 * i, side - 1) - 1 for i in range(side)], repeat=dimension)
     return null_vector_family([point for _, point in zip(range(count), grid, strict=False)], degree)
+
+
+def coded_family(dimension: int, delta: Number, power: int = 1, seed: Seed = 0) -> Family:
+    """Lemma F.6: 2^power mixtures of delta-separated distributions over (2d)^power symbols.
+
+    Codes of length d, scaled by 4 delta, get mixtures whose moments below ceil(d / 60) agree.
+    """
+    require_between("the dimension", dimension, 8, 1000)
+    if not 0 < (tilt := 4 * exact("delta", delta)) <= 1:
+        raise InputError(f"delta must be above 0 and at most 1/4, found {delta}")
+    degree = -(-dimension // 60)
+    count = comb(degree + dimension - 1, dimension) + 1
+    require_room(count**3 // 8)
+    codes = random_codes(count, as_seed(seed), dimension)
+    return null_vector_family([[tilt * x for x in code] for code in codes], degree).power(power)
 
 
 def family_for(mixtures: int, degree: int) -> Family:

@@ -6,6 +6,7 @@ Only the whole key earns the reward, and any other actions look just like the re
 from collections.abc import Sequence
 from fractions import Fraction
 
+from verilmdp.model import limits
 from verilmdp.model.errors import InputError
 from verilmdp.model.lmdp import LMDP
 from verilmdp.papers.constructions.building import (
@@ -85,8 +86,12 @@ def decodable_lock_as_printed(
     key: Sequence[int] | None = None,
     *,
     reference: bool = False,
+    horizon: int | None = None,
 ) -> LMDP:
-    """Also takes the delay 0 that Theorem 3.4 allows, at which the reward is out of reach."""
+    """Also takes the delay 0 that Theorem 3.4 allows, at which the reward is out of reach.
+
+    With a `horizon`, an episode shows just so many states, as in the paper.
+    """
     require_between("the length", length, 2)
     require_between("the number of actions", actions, 2)
     steps = length + delay
@@ -109,7 +114,31 @@ def decodable_lock_as_printed(
 
     states = [f"P{at}" for at in range(1 - delay, steps + 1)]
     states += [f"D{at}" for at in range(2, steps + 1)] + [f"T{at}" for at in range(1, length + 1)]
-    horizon, goal = length + 2 * delay, f"P{length}"
     return model_with_goal(
-        states, range(actions), range(1, length + 1), horizon, move, goal, steps + 1
+        states,
+        range(actions),
+        range(1, length + 1),
+        horizon or length + 2 * delay,
+        move,
+        f"P{length}",
+        steps + 1,
+        hides_last_state=horizon is not None,
     )
+
+
+def threshold_length(decodable_in: int, horizon: int) -> int:
+    """The n of `threshold_lock`."""
+    require_between("the steps to decode", decodable_in, 3)
+    require_between("the horizon", horizon, decodable_in + 1, limits.HORIZON)
+    return max(2 * decodable_in - horizon, 2)
+
+
+def threshold_lock(
+    decodable_in: int, horizon: int, actions: int = 2, key: Sequence[int] | None = None
+) -> LMDP:
+    """Theorem 3.4's N-step decodable lock for this horizon H, which has n = 2N - H contexts.
+
+    From H = 2N - 2 on it is the last of them, with n = 2, and further steps that pay nothing.
+    """
+    length = threshold_length(decodable_in, horizon)
+    return decodable_lock_as_printed(length, decodable_in - length, actions, key, horizon=horizon)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
+from itertools import product
 from math import comb, factorial
 from typing import NamedTuple
 
@@ -139,4 +140,22 @@ def lower_bound_instance(
         degree,
         lambda state, _: {min(state + 1, degree - 1): 1},
         lambda m, state, action: means[m][state] if action == chosen[state] else Fraction(1, 2),
+    )
+
+
+def parity_model(bits: int) -> LMDP:
+    """Rewards whose moments below degree `bits` are those of fair coins.
+
+    Each step pays one bit of the context, and the bits have an even sum. At the last step, action 1
+    pays the opposite bit. So the optimum is (bits + 1) / 2, and the mean model earns bits / 2.
+    """
+    require_between("the number of bits", bits, 2, 14)
+    even = [each for each in product((0, 1), repeat=bits) if sum(each) % 2 == 0]
+    return reward_mixing_model(
+        [Fraction(1, len(even))] * len(even),
+        bits,
+        2,
+        bits,
+        lambda state, _: {min(state + 1, bits - 1): 1},
+        lambda m, state, action: Fraction(even[m][state] ^ (action * (state == bits - 1))),
     )

@@ -10,12 +10,12 @@ from time import perf_counter
 from typing import Literal
 
 from verilmdp.checking import check_formula
-from verilmdp.io.certificates.verdicts import write_formula_certificate
+from verilmdp.io.certificates.verdicts import write_drat, write_formula_certificate
 from verilmdp.io.dimacs import as_formula
 from verilmdp.io.files import FilePath
 from verilmdp.io.outputs import Kind, require_writable
 from verilmdp.model.errors import InputError, UndecidedError, unknown
-from verilmdp.model.formula import Formula, FormulaCertificate
+from verilmdp.model.formula import Formula, FormulaCertificate, Lemma
 from verilmdp.model.limits import require_amount
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import Number
@@ -28,6 +28,8 @@ from verilmdp.runtime.seeds import Seed, as_seed
 from verilmdp.runtime.supervisor import Supervisor
 
 ROUTES = ("formula", "encoding", "planner")
+FEW_LINES = 3000
+"""So short a proof is checked sooner than the loops that find hints are loaded."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,7 @@ def round_trip(
     time_limit: float | None = None,
     seed: Seed = 0,
     out: FilePath | None = None,
+    drat: FilePath | None = None,
 ) -> RoundTrip:
     """See docs/satisfiability.md.
 
@@ -91,6 +94,7 @@ def round_trip(
         routes: any of "formula", "encoding" and "planner".
         planner_seconds: for each call of the planner, which then gives bounds only.
         out: where to write the certificate: an assignment, and a DRUP proof if unsatisfiable.
+        drat: where to write the solver's own proof, if there is one, for drat-trim.
     """
     formula = as_formula(formula)
     seed = as_seed(seed)
@@ -99,10 +103,11 @@ def round_trip(
             raise unknown("route", name, ROUTES)
     choosing_steps(formula, width)
     require_amount("`planner_seconds`", planner_seconds)
-    if out is not None:
-        require_writable(out, Kind.SAT)
-        if "formula" not in routes:
-            raise InputError("`out` needs the formula route, which makes the certificate")
+    for name, path, kind in (("out", out, Kind.SAT), ("drat", drat, Kind.DRAT)):
+        if path is not None:
+            require_writable(path, kind)
+            if "formula" not in routes:
+                raise InputError(f"`{name}` needs the formula route, which makes the proof")
     with Supervisor(time_limit) as supervisor:
         trip = _Trip(formula, width, planner_seconds, supervisor)
         version = (
@@ -118,10 +123,14 @@ def round_trip(
         )
         if out is not None and result.certificate is not None:
             write_formula_certificate(result.certificate, out)
+        if drat is not None and trip.solver_proof is not None:
+            write_drat(trip.solver_proof, drat)
         if version is None or result.value is None or supervisor.has_stopped():
             return result
         best = max(result.routes.values(), key=lambda route: route.satisfied or 0).true_variables
-        found = judge(version, formula, width, best, trip.planner_time())
+        found = judge(
+            version, formula, width, best, result.certificate, supervisor, planner_seconds
+        )
     failed = [f"{found.statement} fails on the separated model"] * (found.verdict == "fails")
     return replace(result, separated=found, disagreements=failed)
 
@@ -138,6 +147,7 @@ class _Trip:
         )
         self.model: Callable[[], LMDP] = cache(lambda: formula_model(formula, width))
         self.certificate: FormulaCertificate | None = None
+        self.solver_proof: tuple[Lemma, ...] | None = None
 
     def planner_time(self) -> float:
         return min(self.planner_seconds, self.supervisor.seconds_left())
@@ -165,6 +175,11 @@ class _Trip:
 
     def _formula(self) -> Route:
         certificate = decide(self.formula, self.supervisor, with_proof=True)
+        self.solver_proof = certificate.refutation
+        if len(certificate.refutation or ()) > FEW_LINES:
+            from verilmdp.papers.satisfiability.hinting import with_hints
+
+            certificate = with_hints(self.formula, certificate.refutation or (), self.supervisor)
         satisfiable, lower, upper = check_formula(
             self.formula, certificate, self.supervisor.has_stopped
         )

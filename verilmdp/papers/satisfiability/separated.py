@@ -1,14 +1,17 @@
 """The separated versions of a formula's model, and their values against the papers' claims."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from fractions import Fraction
+from math import nextafter
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from verilmdp.checking import Reduction, check_reduction
 from verilmdp.diagnostics.separation import separation
-from verilmdp.model.errors import InputError
-from verilmdp.model.formula import Formula
+from verilmdp.model.errors import InputError, UndecidedError
+from verilmdp.model.formula import Formula, FormulaCertificate
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import Number
 from verilmdp.papers.constructions.augmenting import augment
@@ -21,6 +24,7 @@ from verilmdp.papers.constructions.formulas import (
     unsatisfiable_bound,
 )
 from verilmdp.planning.solve import solve
+from verilmdp.runtime.supervisor import Supervisor
 
 REPLAY_ERROR = Fraction(1, 10**9)
 
@@ -45,6 +49,15 @@ class SeparatedResult(NamedTuple):
     replayed: float
     """What the best assignment earns there, in floats."""
     verdict: Literal["holds", "fails", "undecided"]
+    upper_by: Literal["planner", "proof"]
+    """Whether `upper` is from the planner's certificate, or from the formula's."""
+
+
+def reduction_of(model: LMDP, formula: Formula, width: int) -> Reduction:
+    """For `separated_formula_model`, whose states are by step and symbol."""
+    steps = choosing_steps(formula, width)
+    states = np.arange(len(model.states)).reshape(steps + 1, -1)
+    return Reduction(np.arange(len(model.contexts)) // 2, states[[*range(steps), steps - 1]], width)
 
 
 def separated_version(
@@ -61,10 +74,23 @@ def separated_version(
 
 
 def judge(
-    version: SeparatedVersion, formula: Formula, width: int, best: Collection[int], seconds: float
+    version: SeparatedVersion,
+    formula: Formula,
+    width: int,
+    best: Collection[int],
+    certificate: FormulaCertificate | None,
+    supervisor: Supervisor,
+    seconds: float,
 ) -> SeparatedResult:
-    """Test the separation exactly and the optimum by the planner, given a best assignment."""
-    model, asked, leak = version
+    """Test the separation exactly, and the optimum by the formula's proof and by the planner."""
+    (model, asked, leak), by_proof = version, Fraction(1)
+    if certificate is not None and leak is None:
+        with suppress(UndecidedError):
+            reduction = reduction_of(model, formula, width)
+            by_proof = check_reduction(
+                model, formula, certificate, reduction, supervisor.has_stopped
+            )
+    seconds = min(seconds, supervisor.seconds_left())
     value, replayed = formula.share_satisfied(best), _replayed(model, width, best)
     if leak is not None:
         statement, at_most = "Theorem 5.5", min(Fraction(1), value + leak)
@@ -80,14 +106,22 @@ def judge(
         plan = solve(model, gap=0, time_limit=seconds)
     lower, upper = (plan.lower, plan.upper) if plan.exact is None else (plan.exact, plan.exact)
     delta = separation(model).delta
-    fails = delta < asked or replayed < value - REPLAY_ERROR or lower > at_most
-    # No episode pays more than 1.
-    holds = min(upper, 1) <= at_most
+    fails = delta < asked or replayed < value - REPLAY_ERROR or lower > min(at_most, by_proof)
+    holds, by_planner = min(upper, by_proof) <= at_most, upper <= by_proof
+    least = plan.upper if by_planner else min(nextafter(float(by_proof), 2), 1)
     verdict: Literal["holds", "fails", "undecided"] = (
         "fails" if fails else "holds" if holds else "undecided"
     )
     return SeparatedResult(
-        statement, delta, value, at_most, plan.lower, plan.upper, replayed, verdict
+        statement,
+        delta,
+        value,
+        at_most,
+        plan.lower,
+        least,
+        replayed,
+        verdict,
+        "planner" if by_planner else "proof",
     )
 
 
