@@ -1,19 +1,22 @@
-"""Time EM² on fresh models, and compare its exploration with uniform play under the same fit."""
+"""Time EM² on fresh models, with each estimator and as printed."""
 
 import argparse
 import resource
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from statistics import geometric_mean, median
+from statistics import median
 
-from benchmarks.inputs.reward_mixing_kinds import corridor, episodes_needed
 from verilmdp import learn_em2, random_reward_mixing, read_model
 
 BENCH = Path(__file__).parent.parent / "instances" / "bench"
-MOST = 200_000
 
 
-def small(seeds: range) -> None:
-    runs = [learn_em2(random_reward_mixing(3, 3, 3, 8, seed=s), 3, 200_000, seed=s) for s in seeds]
+def small(seeds: range, estimator: str) -> None:
+    runs = [
+        learn_em2(random_reward_mixing(3, 3, 3, 8, seed=s), 3, 200_000, estimator=estimator, seed=s)
+        for s in seeds
+    ]
     shares = [won for run in runs if run.truth and (won := run.truth.share_won) is not None]
     seconds = [run.seconds for run in runs]
     print(
@@ -23,18 +26,12 @@ def small(seeds: range) -> None:
     )
 
 
-def exploring(seeds: range) -> None:
-    for length in (4, 6):
-        ours, uniform = (
-            [episodes_needed(corridor(s, length), s, 0.9, MOST, schedule=schedule) for s in seeds]
-            for schedule in ("batched", "uniform")
-        )
-        ratio = geometric_mean(a / b for a, b in zip(ours, uniform, strict=True))
-        print(
-            f"corridor of {length}, episodes to win 90% of the gap: median {median(ours):,.0f},"
-            f" uniform {median(uniform):,.0f}; ratio {ratio:.3f} in geometric mean",
-            flush=True,
-        )
+def as_printed(seeds: range) -> None:
+    for sizes in ((2, 2, 2, 4), (2, 3, 2, 6), (3, 3, 3, 8)):
+        model = random_reward_mixing(*sizes, seed=seeds[0])
+        run = learn_em2(model, sizes[0], 200_000, preset="paper")
+        won = run.truth and run.truth.share_won
+        print(f"{model!r}: {5 * run.seconds:.0f} microseconds an episode; wins {won:.2%}")
 
 
 def large(seeds: range) -> None:
@@ -47,7 +44,11 @@ def large(seeds: range) -> None:
 
 
 def main() -> None:
-    parts = {"small": small, "exploring": exploring, "large": large}
+    parts: dict[str, Callable[[range], None]] = {
+        **{name: partial(small, estimator=name) for name in ("likelihood", "moments")},
+        "paper": as_printed,
+        "large": large,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)
     parser.add_argument("--seed", type=int, default=101)

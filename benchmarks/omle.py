@@ -1,11 +1,10 @@
-"""OMLE over fresh seeds: the share of the gap that it wins, and its episodes beside uniform play.
+"""OMLE over fresh seeds: the share of the gap that it wins.
 
 The gap runs from the mean-model policy's value to the optimum.
 """
 
 import argparse
 from collections.abc import Callable
-from statistics import median
 from time import process_time
 
 import numpy as np
@@ -14,9 +13,7 @@ from verilmdp import (
     LMDP,
     ModelVectorEnv,
     Policy,
-    evaluate,
     from_arrays,
-    judge,
     learn_omle,
     random_lmdp,
     random_reward_mixing,
@@ -26,9 +23,6 @@ from verilmdp import (
 from verilmdp.learning.omle.estimates import Estimator
 from verilmdp.simulation.actors import uniform
 from verilmdp.simulation.playing import Player
-
-TARGET = 0.95
-BUDGETS = [25 << step for step in range(10)]
 
 RANDOM: dict[str, Callable[[int], LMDP]] = {
     "random transitions": lambda seed: random_lmdp(3, 4, 3, 16, seed=seed),
@@ -56,47 +50,14 @@ def river(seed: int, states: int = 7) -> LMDP:
     return from_arrays(moves, rewards, np.eye(states)[0], horizon=20)
 
 
-def far_bandit(seed: int, states: int = 6) -> LMDP:
-    """A corridor that one action in three goes along, to arms whose odds depend on the context."""
-    random, moves = np.random.default_rng(seed), np.zeros((states, 3, states))
-    moves[:-1, :, 0], moves[-1, :, -1] = 1, 1
-    for state in range(states - 1):
-        moves[state, random.integers(3)] = 0.9 * np.eye(states)[state + 1] + 0.1 * np.eye(states)[0]
-    wins = np.full((3, states, 3), 0.1)
-    wins[:, -1] = np.round(0.6 * np.eye(3) + random.uniform(0.1, 0.3, (3, 3)), 2)
-    rewards = np.stack([1 - wins, wins], axis=-1).round(2)
-    return from_arrays(
-        moves, rewards, np.eye(states)[0], horizon=16, reward_values=[0, 1], rewards_observed=True
-    )
-
-
-def by_omle(model: LMDP, episodes: int, seed: int) -> Policy:
-    contexts = len(model.contexts)
-    return learn_omle(model, contexts, episodes=episodes, seed=seed, judge=False).policy
-
-
 def by_uniform_play(model: LMDP, episodes: int, seed: int) -> Policy:
     """With OMLE's own fit."""
-    player = Player(model, seed=seed)
+    player = Player(model, seed=seed, for_learner=True)
     estimator = Estimator(player, len(model.contexts))
     estimator.add(player.play(uniform(player.setting, player.random), episodes))
     return solve(
         estimator.estimate(is_last=True).counts.smoothed().as_model(player), time_limit=1
     ).policy
-
-
-def episodes_needed(learn: Callable[[LMDP, int, int], Policy], model: LMDP, seed: int) -> int:
-    """The first budget that wins TARGET of the gap, as the next does too; or else the last."""
-    truth, passed = judge(model, solve(model, gap=0.01).policy, time_limit=0.5), None
-    for budget in BUDGETS:
-        won = truth._replace(value=evaluate(model, learn(model, budget, seed)).value).share_won
-        if won is not None and won < TARGET:
-            passed = None
-        elif passed:
-            return passed
-        else:
-            passed = budget
-    return BUDGETS[-1]
 
 
 def simulator_speed(seed: int) -> None:
@@ -134,21 +95,6 @@ def main() -> None:
             won = (run.truth and run.truth.share_won for run in runs)
             shares = ", ".join("no gap" if own is None else f"{own:.1%}" for own in won)
             print(f"| {name} | {shares} | {max(run.seconds for run in runs):.1f} |", flush=True)
-
-    print(f"\n| episodes to win {TARGET:.0%} | OMLE | uniform play | median ratio |")
-    print("|---|---|---|---|")
-    for name, make in (("river", river), ("far bandit", far_bandit)):
-        if options.only in name:
-            ours, theirs = (
-                [episodes_needed(learn, make(seed), seed) for seed in seeds]
-                for learn in (by_omle, by_uniform_play)
-            )
-            ratio = median(a / b for a, b in zip(ours, theirs, strict=True))
-            cells = (
-                ", ".join(f"{own:,}" + " or more" * (own == BUDGETS[-1]) for own in counts)
-                for counts in (ours, theirs)
-            )
-            print(f"| {name} | {' | '.join(cells)} | {ratio:.2f} |", flush=True)
 
 
 if __name__ == "__main__":

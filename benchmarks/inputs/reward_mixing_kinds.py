@@ -1,12 +1,11 @@
-"""Seeded reward-mixing MDPs for EM², and how many episodes it needs on one."""
+"""Seeded reward-mixing MDPs for EM²."""
 
 from fractions import Fraction
 from itertools import product
-from typing import Any
 
 import numpy as np
 
-from verilmdp import LMDP, TooFewContextsError, evaluate, judge, learn_em2
+from verilmdp import LMDP
 from verilmdp.papers.constructions.reward_mixing import reward_mixing_model
 
 HALF = Fraction(1, 2)
@@ -51,28 +50,3 @@ def parity_lock(seed: int, degree: int, actions: int) -> LMDP:
         lambda state, _: {min(state + 1, degree - 1): 1},
         lambda m, state, action: Fraction(means[m][state]) if action == key[state] else HALF,
     )
-
-
-def episodes_needed(model: LMDP, seed: int, share: float, most: int, **options: Any) -> int:
-    """The first budget, growing by half, at which EM² wins this share of the gap twice running."""
-    budget, first, truth = 4, None, None
-    while budget <= most:
-        try:
-            policy = learn_em2(
-                model,
-                len(model.contexts),
-                budget,
-                seed=seed,
-                judge=False,
-                test_episodes=2,
-                **options,
-            ).policy
-        except TooFewContextsError:
-            has_won = False
-        else:
-            truth = truth or judge(model, policy)
-            has_won = (truth._replace(value=evaluate(model, policy).value).share_won or 0) >= share
-        if has_won and first:
-            return first
-        first, budget = budget if has_won else None, budget * 3 // 2
-    return first or most

@@ -30,10 +30,24 @@ def test_match_then_check(tmp_path):
     assert answer("check", other, out, status=1)["valid"] is False
 
 
+def test_an_algebraic_answer_has_decimals_and_a_certificate(tmp_path):
+    verilmdp.write_moments(ones({"x": "1/2", "xx": "1/3", "xxx": "1/4"}), tmp_path / "m.json")
+    found = answer("match", tmp_path / "m.json", "--contexts", 2, "--out", tmp_path / "proof.json")
+    assert (found["exact_kind"], found["engine"], found["weights"]) == (
+        "algebraic",
+        "search",
+        [0.5] * 2,
+    )
+    assert sorted(law["x"]["1"] for law in found["laws"]) == pytest.approx(
+        [0.5 - 12**-0.5, 0.5 + 12**-0.5], abs=1e-14
+    )
+    assert answer("check", tmp_path / "m.json", tmp_path / "proof.json")["valid"]
+
+
 def test_unknown_exits_3_and_writes_nothing(tmp_path):
-    verilmdp.write_moments(ones({"x": "1/2", "xx": "3/10", "xxx": "1/5"}), tmp_path / "m.json")
+    verilmdp.write_moments(ones({"x": "1/2", "yy": "3/10", "xyz": "1/5"}), tmp_path / "m.json")
     given = "match", tmp_path / "m.json", "--contexts", 2, "--out", tmp_path / "proof.json"
-    assert answer(*given, status=3)["suggested_tolerance"] == "1/1000000000000"
+    assert answer(*given, "--engine", "milp", "--time-limit", 0, status=3)["engine"] is None
     assert not (tmp_path / "proof.json").exists()
 
 

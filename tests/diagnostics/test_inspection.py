@@ -123,7 +123,7 @@ def test_what_the_theorems_ask_for():
     )
     assert found.window_needed == 1 + math.ceil(math.log(20) / rate)
     assert found.horizon_needed == found.window_needed + 1 + math.ceil(math.log(4) / rate)
-    assert "which this model has" in found.conclusions[-1]
+    assert "which this model has" in found.conclusions[3]
 
 
 def test_rank_is_exact():

@@ -128,7 +128,9 @@ def test_patterns_count_from_the_spec_and_skip_the_files_beside_a_table(saved):
 
 def test_every_family_of_make_is_offered_with_its_options():
     commands = {own.callback.__name__: own.callback for own in make.registered_commands}
-    assert {name.replace("_", "-") for name in commands} - {"codes", "family"} == {*FAMILIES}
+    assert {name.replace("_", "-") for name in commands} - {"codes", "family", "coded-family"} == {
+        *FAMILIES
+    }
     renamed = {"model_file": "file", "family": "with_family", "columns": "column"}
     for name, (required, optional) in FAMILIES.items():
         parameters = inspect.signature(commands[name.replace("-", "_")]).parameters

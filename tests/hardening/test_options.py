@@ -36,6 +36,9 @@ COMMANDS = {
     "make random": "--out o.json --contexts 2 --states 2 --actions 2 --horizon 2",
     "make reward-mixing": "--out o.json --contexts 2 --states 2 --actions 2 --horizon 2",
     "make bandit": "--out o.json --contexts 2 --arms 2 --horizon 2",
+    "make threshold": "--out o.json --decodable-in 3 --horizon 4",
+    "make parity": "--out o.json --bits 2",
+    "make coded-family": "--dimension 8 --delta 0.1",
     "make codes": "--count 3",
     "make family": "--degree 2",
     "learn em2": "pair-1.json --contexts 2 --episodes 50",
@@ -46,7 +49,7 @@ WORDS = (
     *("--schedule", "--output", "--routes", "--scheduler", "--initial", "--out", "--table"),
     *("--dot", "--plot", "--history", "--policy", "--log", "--export", "--posteriors"),
     *("--model-out", "--candidates", "--separating", "--against", "--baselines"),
-    *("--sheet", "--column", "--ignore", "--weights-table"),
+    *("--sheet", "--column", "--ignore", "--weights-table", "--preset", "--estimator", "--drat"),
 )
 # These only allow something, or are not used by this command line.
 HARMLESS = {

@@ -268,4 +268,4 @@ def test_the_command(tmp_path):
         True,
     )
     assert answer["value"] == verilmdp.evaluate(SMALL, verilmdp.read_policy(policy)).value
-    assert "within all their tolerances, checked" in CliRunner().invoke(app, given).stdout
+    assert "lies inside their confidence box" in CliRunner().invoke(app, given).stdout

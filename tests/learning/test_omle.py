@@ -223,7 +223,7 @@ def test_the_optimistic_model_is_in_the_set_and_worth_more(count):
     estimator.add(episodes)
     estimate = estimator.estimate(is_last=True)
     models = [estimate.counts.as_model(player), optimistic(estimate, 20, player).as_model(player)]
-    likeliest, hopeful = Likelihoods(models).by_episode(episodes).sum(axis=0)
+    likeliest, hopeful = (Likelihoods([each]).by_episode(episodes).sum() for each in models)
     assert likeliest == pytest.approx(estimate.log_likelihood, abs=0.01)
     assert likeliest - 20.01 <= hopeful < likeliest - 5
     assert solve(models[1]).lower > solve(models[0]).upper

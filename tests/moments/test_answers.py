@@ -23,15 +23,12 @@ from verilmdp import (
 IRRATIONAL = ones({"x": "1/2", "xx": "3/10", "xxx": "1/5"})
 
 
-def test_an_irrational_solution_is_not_found_and_a_tolerance_is_offered():
+def test_an_irrational_solution_is_proved_and_a_rational_one_preferred():
     result = match(IRRATIONAL, 2)
-    assert (result.status, result.model, result.stopped_by) == ("unknown", None, None)
-    assert "irrational" in result.reason
-    assert "`tolerance=0.000000000001`" in result.reason
-    near = match(IRRATIONAL, 2, tolerance=result.suggested_tolerance).model
-    assert max(law["x"]["1"] for law in near.laws) == pytest.approx(0.5 + 0.05**0.5)
+    assert (result.status, result.assurance, result.exact_kind) == ("found", "checked", "algebraic")
+    assert max(law["x"]["1"] for law in result.model.laws) == pytest.approx(0.5 + 0.05**0.5)
     assert match(IRRATIONAL, 2, tolerance="1e-40").status == "found"
-    assert match(IRRATIONAL, 3).status == "found"
+    assert match(IRRATIONAL, 3).exact_kind == "rational"
 
 
 @pytest.mark.parametrize("off", [Fraction(1, 10**9), Fraction(1, 10**30)])

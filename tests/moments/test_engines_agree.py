@@ -33,7 +33,8 @@ from verilmdp.runtime.supervisor import Supervisor
 def word_of(engine, moments, question):
     """The solver's own word, with no search to prove it."""
     with Supervisor() as supervisor:
-        return engines.ask(Problem(moments, question, supervisor, 0), engine)
+        word = engines.ask(Problem(moments, question, supervisor, 0), engine)
+    return getattr(word, "model", word)
 
 
 @settings(max_examples=40)

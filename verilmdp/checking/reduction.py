@@ -19,7 +19,7 @@ import numpy as np
 
 from verilmdp.checking.drup import check_formula
 from verilmdp.model.distributions import Distribution
-from verilmdp.model.errors import CertificateError, UndecidedError
+from verilmdp.model.errors import CertificateError, InputError, UndecidedError
 from verilmdp.model.formula import Clause, Formula, FormulaCertificate
 from verilmdp.model.indexing import Indices, require_indices
 from verilmdp.model.lmdp import LMDP
@@ -50,8 +50,11 @@ def check_reduction(
 ) -> Fraction:
     """An upper bound on the model's optimum. Raises CertificateError if it is no such model."""
     clause_of, states, width = reduction
-    require_indices("reduction", "clause", clause_of, len(model.contexts), len(formula.clauses))
-    require_indices("reduction", "states", states.ravel(), None, len(model.states))
+    try:
+        require_indices("reduction", "clause", clause_of, len(model.contexts), len(formula.clauses))
+        require_indices("reduction", "states", states.ravel(), None, len(model.states))
+    except InputError as error:
+        raise CertificateError(str(error)) from None
     if len(states) != model.criterion.horizon or not np.diff(np.sort(states)).all():
         raise CertificateError("each step needs a state of its own for each symbol")
     _require_at_most_one(model)

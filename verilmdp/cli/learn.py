@@ -61,6 +61,11 @@ def print_learned(
         print_lines([*_as_lines(learned, lines), *written(*files)])
 
 
+def estimate_fields(found: Estimate) -> dict[str, float | None]:
+    """JSON has no infinity, which is what an unknown range of rewards gives."""
+    return {name: each if math.isfinite(each) else None for name, each in found._asdict().items()}
+
+
 def estimate_text(found: Estimate) -> str:
     interval = f"; {found.lower:.6g} .. {found.upper:.6g} with 95% confidence"
     return (
@@ -74,7 +79,7 @@ def _as_json(learned: Learned[Any]) -> dict[str, object]:
     return {
         "value": truth and truth.value,
         "episodes": learned.episodes,
-        "estimate": learned.estimate._asdict(),
+        "estimate": estimate_fields(learned.estimate),
         "optimum": truth and {"lower": truth.optimum_lower, "upper": truth.optimum_upper},
         "gap": truth and truth.gap,
         "mean_model_value": truth and truth.mean_model_value,

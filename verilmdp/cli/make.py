@@ -137,7 +137,7 @@ def formula(
     """A DIMACS formula as a latent MDP."""
     from verilmdp.papers.constructions.formulas import formula_version
 
-    model = formula_version(verilmdp.read_dimacs(file), width, delta, family, seed)
+    model = formula_version(verilmdp.read_dimacs(file), width, delta, family, seed, for_file=True)
     return replace(model, sources=(file.resolve(),))
 
 

@@ -8,7 +8,7 @@ import typer
 
 import verilmdp
 from verilmdp.cli import inputs, options
-from verilmdp.cli.learn import estimate_text
+from verilmdp.cli.learn import estimate_fields, estimate_text
 from verilmdp.cli.output import model_line, print_json, print_lines, written
 
 
@@ -54,7 +54,7 @@ def simulate(
     )
     if as_json:
         ending = {"steps": played.steps, "cut_at": cut_at, "stopped_by": played.stopped_by}
-        print_json({**found._asdict(), **ending, "assurance": "statistical"})
+        print_json({**estimate_fields(found), **ending, "assurance": "statistical"})
         return
     count = f"{found.episodes:,} with {played.steps:,} steps"
     count += f", each cut after step {cut_at}" * bool(cut_at)

@@ -14,7 +14,6 @@ from typing import NamedTuple
 import numpy as np
 
 from verilmdp.diagnostics.separation import as_curve, overlap_curve
-from verilmdp.model.immutable import FrozenDict
 from verilmdp.model.indexing import entries_of, offsets
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
@@ -80,7 +79,7 @@ def _from_every_state(model: LMDP, policy: Policy) -> Completed | None:
         return None
     states = np.union1d(np.flatnonzero(is_acting), edges.opening)
     start, initial = (
-        FrozenDict.fromkeys(states.tolist(), Fraction(1, len(states))),
+        dict.fromkeys(states.tolist(), Fraction(1, len(states))),
         np.zeros_like(edges.initial),
     )
     initial[:, states] = 1 / len(states)

@@ -34,7 +34,7 @@ def by_quadrature(problem: Problem) -> Claim | None:
     closure = Closure(problem)
     for outcome in (1, 0):
         nodes = closure.nodes_of(closure.codes[[outcome] * moments.degree].cumsum())
-        if not closure.is_broken and (nodes != ABSENT).all():
+        if (nodes != ABSENT).all():
             return _Quadrature(closure, outcome, nodes.tolist()).claim()
     return None
 

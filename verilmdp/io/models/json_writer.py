@@ -8,6 +8,7 @@ import numpy as np
 
 from verilmdp.io.models.json_reader import FORMAT
 from verilmdp.io.text import Texts, by_row, joined, spelled_exactly, texts
+from verilmdp.model import limits
 from verilmdp.model.dynamics import Dynamics
 from verilmdp.model.edges import ByState
 from verilmdp.model.indexing import Flags, Indices, entries_of, offsets
@@ -78,6 +79,8 @@ class _Writer:
     def transitions(self) -> str:
         row = self.dynamics.transition[self.choice]
         at, context, start = self._by_context((row == row[:, :1]).all(axis=1))
+        size = int(self.dynamics.transitions.sizes[row[at, context]].sum())
+        limits.require_size("outcomes to spell out in JSON", size, limits.SPELLED_OUT)
         moves = _objects(self.dynamics.transitions, self.states)[row[at, context]]
         return joined(start, self.selectors[at], '"next": {', moves, "}},\n")
 

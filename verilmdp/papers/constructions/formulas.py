@@ -118,10 +118,14 @@ def formula_version(
     delta: Number | None = None,
     with_family: bool = False,
     seed: int = 0,
+    for_file: bool = False,
 ) -> LMDP:
     """The plain model, the delta-separated one, or that of Theorem 5.5."""
     if with_family:
-        return augment(formula_model(formula, width), formula_family(formula, width, delta))
+        family, states = formula_family(formula, width, delta), choosing_steps(formula, width) + 1
+        # A file repeats each distribution for each symbol of a state.
+        require_room(for_file * (len(family.members) * states * family.symbols**2 << width) // 2)
+        return augment(formula_model(formula, width), family)
     if delta is None:
         return formula_model(formula, width)
     return separated_formula_model(formula, delta, width, seed)

@@ -61,7 +61,8 @@ def _propagate(tables: Tables) -> int:
                 for at in range(
                     tables.first[clause] + 2, 0 if is_true[other] else tables.first[clause + 1]
                 ):
-                    if not is_true[(new := literals[at]) ^ 1]:
+                    new = literals[at]
+                    if not is_true[new ^ 1]:
                         literals[own], literals[at], stays = new, false, False
                         tables.next_watch[watch], tables.watch[new] = tables.watch[new], watch
                         break
@@ -110,7 +111,8 @@ def _add_lemma(tables: Tables, lemma: int, last: int, but: int, assumed: int, gi
         clause = last if place == begin else -1 - tables.hints[place]
         tables.hints[place] = tables.number[clause]
         for at in range(tables.first[clause], tables.first[clause + 1]):
-            if tables.is_needed[variable := tables.literals[at] >> 1]:
+            variable = tables.literals[at] >> 1
+            if tables.is_needed[variable]:
                 tables.is_needed[variable] = False
                 _hint(tables, tables.unit[variable])
     for place in range((counts[HINTS] - begin) // 2):
@@ -127,11 +129,14 @@ def _derive(tables: Tables, clause: int, given: int) -> int:
     """Give the clause its number if it follows. One that is already true is never needed."""
     counts, conflict, level = tables.counts, NONE, tables.counts[ASSIGNED]
     for at in range(tables.first[clause], tables.first[clause + 1]):
-        if tables.is_true[literal := tables.literals[at]]:
+        literal = tables.literals[at]
+        if tables.is_true[literal]:
             tables.is_deleted[clause] = True
         elif not tables.is_true[literal ^ 1]:
             _assign(tables, literal ^ 1, NONE)
-    if not tables.is_deleted[clause] and (conflict := _propagate(tables)) != NONE:
+    if not tables.is_deleted[clause]:
+        conflict = _propagate(tables)
+    if conflict != NONE:
         tables.number[clause] = _add_lemma(tables, clause, conflict, NONE, level, given)
     for at in range(level, counts[ASSIGNED]):
         tables.is_true[tables.trail[at]] = False
