@@ -1,14 +1,12 @@
-"""Plot the episodes that OMLE needs on either side of the separation paper's horizon threshold.
+"""Plot the episodes that OMLE needs for separated locks, against the horizon.
 
 The class is all keys of a combination lock, and the true key is the last that OMLE would try. A
 run has succeeded from the episode on which its optimistic choice is the true lock for good.
 Horizons here count states, as the paper's do: one more than the actions, as a learner also sees
 where the last action led.
 
-- Decodable locks (Theorem 3.4, Corollary 4.5) are N-step decodable. They are hard at horizon
-  2N - n, with n contexts, and easy from 2N on.
-- Separated locks (Theorem 3.1, Corollary 4.4) show symbols that put contexts delta apart, yet look
-  alike for 1 / delta - 1 steps. The guarantee needs a horizon of over 10 log(L) / delta^2.
+The locks (Theorem 3.1, Corollary 4.4) show symbols that put contexts delta apart, yet look alike
+for 1 / delta - 1 steps. The guarantee needs a horizon of over 10 log(L) / delta^2.
 """
 
 import argparse
@@ -16,7 +14,6 @@ from collections.abc import Callable, Iterable
 from itertools import product
 from pathlib import Path
 from statistics import median
-from tempfile import TemporaryDirectory
 
 from matplotlib.figure import Figure
 
@@ -24,24 +21,14 @@ from verilmdp import (
     LMDP,
     augment,
     combination_lock,
-    decodable_lock,
     family_for,
     learn_omle,
-    read_model,
-    write_model,
 )
 
-DELAY = 2
 FIRST_BUDGET = 100
 
 Maker = Callable[[int, tuple[int, ...], int], LMDP]
 """From the number of actions, a key and a horizon."""
-
-
-def decodable(actions: int, key: tuple[int, ...], horizon: int) -> LMDP:
-    with TemporaryDirectory() as folder:
-        write_model(decodable_lock(len(key) + 1, DELAY, actions, key), Path(folder) / "lock.json")
-        return read_model(Path(folder) / "lock.json", horizon=horizon - 1)
 
 
 def separated(actions: int, key: tuple[int, ...], horizon: int) -> LMDP:
@@ -82,25 +69,14 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=5)
     options = parser.parse_args()
     seeds = range(options.seed, options.seed + options.seeds)
-    figure = Figure(figsize=(10, 4), layout="constrained")
-    left, right = figure.subplots(1, 2, sharey=True)
-
-    for length in (3, 4, 5, 6, 7):
-        threshold = 2 * (length + DELAY)
-        horizons = (threshold - length, threshold - length + 1, threshold, threshold + 3)
-        needed = curve(decodable, length, 2, horizons, seeds)
-        beyond = [horizon - threshold for horizon in needed]
-        left.plot(beyond, list(needed.values()), "o-", label=f"n = {length}")
-    left.axvline(0, color="grey", linestyle="--")
-    left.set(title="Decodable locks", xlabel="horizon - 2N", ylabel="episodes", yscale="log")
-
+    figure = Figure(figsize=(6, 4), layout="constrained")
+    axes = figure.subplots()
     for length, actions in ((3, 4), (4, 2)):
         needed = curve(separated, length, actions, (length + 2, 20, 60, 180, 540), seeds)
         scaled = [horizon / (length + 3) ** 2 for horizon in needed]
-        right.plot(scaled, list(needed.values()), "o-", label=f"n = {length}, {actions} actions")
-    right.set(title="Separated locks", xlabel="horizon times delta squared", xscale="log")
-    for axes in (left, right):
-        axes.legend()
+        axes.plot(scaled, list(needed.values()), "o-", label=f"n = {length}, {actions} actions")
+    axes.set(xlabel="horizon times delta squared", xscale="log", ylabel="episodes", yscale="log")
+    axes.legend()
     figure.savefig(options.out, dpi=120)
 
 

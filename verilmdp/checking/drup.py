@@ -37,7 +37,7 @@ def check_formula(
         if share < 1:
             raise CertificateError(f"its assignment satisfies only {share} of the clauses")
         return Verdict(True, share, share)
-    refuted = Verdict(False, share, 1 - Fraction(1, max(len(formula.clauses), 1)))
+    refuted = Verdict(False, share, 1 - Fraction(1, len(formula.clauses) or 1))
     if certificate.hints is not None:
         given, claimed = formula.clauses, [clause for clause, _ in proof]
         require_refutation(

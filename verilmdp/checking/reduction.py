@@ -81,10 +81,8 @@ def check_reduction(
 def _require_at_most_one(model: LMDP) -> None:
     last = len(model.schedule) - 1
     for layers, most in ((slice(last), 0), (slice(last, None), 1)):
-        menu = model.menu[np.unique(model.schedule[layers])]
-        distributions = {
-            id(d): d for c in np.unique(menu[menu >= 0]).tolist() for d in model.choices[c]
-        }
+        choices = set(model.menu[np.unique(model.schedule[layers])].ravel().tolist()) - {-1}
+        distributions = {id(d): d for c in choices for d in model.choices[c]}
         paid = {reward for each in distributions.values() for reward in each.rewards}
         if any(above > most * below for above, below in paid) or any(model.terminal):
             raise CertificateError("only the last step may pay, and at most 1")

@@ -70,6 +70,11 @@ def test_hints_with_long_lemmas_repeats_and_far_variables():
     assert (
         check_formula(SQUARE, proof(((1,), (0, 1)), ((), (4, 2, 3))))[1:] == (Fraction(3, 4),) * 2
     )
+    assert is_valid(far, proof(((7,), (0, 1)), lines[0], ((), (4, 2, 3))))
+    assert check_formula(Formula(0, ((),)), proof(((), (0,)))).upper == 0
+    assert not is_valid(Formula(0, ()), proof())
+    with pytest.raises(CertificateError, match="out of range"):
+        check_formula(SQUARE, proof(((), (-3,))))
 
 
 def test_the_wrong_line_is_named():
@@ -189,7 +194,9 @@ def setting(name, place, value):
         setting("transitions", (7, 1, 2, 1), [0, 0, 0, 0, 0.24, 0.76, 0, 0]),
         setting("transitions", (0, 1, 3, 0), [0, 0, 0, 0, 0.75, 0, 0, 0.25]),
         setting("initial", 7, [0.25, 0.5, 0, 0, 0, 0, 0.25, 0]),
+        setting("rewards", (7, slice(None), 0, 0), 1),
         lambda arrays: arrays.update(terminal=np.eye(8)[4]),
+        lambda arrays: arrays.update(terminal=np.diag([0] * 7 + [1])),
     ],
 )
 def test_a_model_that_leaks_or_pays_is_refused(change):
@@ -201,6 +208,7 @@ def test_what_does_not_matter_may_change():
     assert bound(separated(change=setting("transitions", (7, 2, 4), np.eye(8)[7]))) == Fraction(
         13, 16
     )
+    assert bound(separated(change=setting("rewards", (7, 2, 6), 0.75))) == Fraction(13, 16)
     available = np.ones((8, 2), bool)
     available[2, 0] = False
     assert bound(separated(change=lambda arrays: arrays.update(available=available))) == Fraction(
@@ -230,6 +238,27 @@ def test_a_symbol_cannot_count_twice_nor_a_clause_be_left_out():
     assert bound(fair) == Fraction(3, 4)
     assert bound(fair, open_states=np.array([[0, 1], [2, 2], [4, 5]])) is None
     assert bound(separated(Formula(2, SQUARE.clauses[:3]))) is None
+
+
+def test_the_last_action_sets_no_variable():
+    def pays_for_a_guess(arrays):
+        arrays["rewards"][:2, 2, 4:6, 1] = arrays["rewards"][2:, 2, 4:6, 0] = 1
+
+    formula = Formula(2, ((3,), (-3,)))
+    assert bound(separated(formula), formula) == Fraction(5, 8)
+    assert bound(separated(formula, change=pays_for_a_guess), formula) is None
+
+
+@pytest.mark.parametrize("state", [-4, 8])
+def test_open_states_must_be_states(state):
+    model, layout = separated()
+    with pytest.raises(CertificateError, match="out of range"):
+        check_reduction(
+            model,
+            SQUARE,
+            REFUTED,
+            layout._replace(open_states=np.array([[0, 1], [2, 3], [state, 5]])),
+        )
 
 
 def test_a_reduction_can_be_stopped_or_too_varied():

@@ -77,7 +77,10 @@ def test_four_nodes_need_all_of_newtons_identities():
 
 def test_two_items_with_three_outcomes():
     context = [[0, 1], ["1/2", "-1/2"], ["1/2", "-1/2"], [1, -1], [0, 0], [0, 1], ["1/2", 0]]
-    moments = Moments.of([([("x", 0), ("y", 2)], "1/3"), ([("y", 1)], 0)], outcomes=range(3))
+    moments = Moments.of(
+        [([("x", 0), ("y", 2)], "1/3"), ([("x", 0), ("y", 0)], "1/6"), ([("y", 1)], 0)],
+        outcomes=range(3),
+    )
     check_claim(moments, Claim(Question(2), Algebraic([field(GAUSS.polynomial, NODES, context)])))
     for entry in (1, 3):
         wrong = [*context[:entry], ["1/2", "-1/4"], *context[entry + 1 :]]
@@ -153,6 +156,8 @@ def test_each_entry_is_pinned_down(width, is_pinned):
         {"polynomial": [F(1, 6), -1, F(1)]},
         {"polynomial": [F(1)], "roots": [], "contexts": [[[], [], []]]},
         {"contexts": []},
+        {"contexts": [GAUSS.contexts[0], [[F(1), F(0)], [F(0), F(0)]]]},
+        {"polynomial": [F(1, 12), -HALF, HALF]},
         {"contexts": [GAUSS.contexts[0][:2]]},
         {"contexts": [[*GAUSS.contexts[0], [HALF, F(0)]]]},
         {"contexts": [[*GAUSS.contexts[0][:2], [HALF]]]},
@@ -297,3 +302,46 @@ def test_the_box_holds_only_distributions():
     for chance in (radius, 1 - radius):
         assert encloses(box(chance, radius, 1), ones(chance))
         assert not encloses(box(chance, radius + TINY, 1), ones(chance))
+
+
+def test_every_pair_of_entries_as_a_direction():
+    law = {item: {0: "1/2", 1: "1/2"} for item in "xyz"}
+    moments = Moments.of([([("x", 1)], "1/2"), ([("y", 1)], "1/2"), ([("z", 1)], "1/2", 1)])
+    centre, inverse = Mixture.of([0.5, 0.5], [law, law]), np.zeros((2, 2), object)
+
+    def complaint(one, other, question=None):
+        enclosure = Enclosure(centre, TINY, np.array([2, one]), np.array([0, other]), inverse)
+        with pytest.raises(CertificateError) as refusal:
+            check_claim(moments, Claim(question or Question(2), enclosure))
+        return str(refusal.value)
+
+    for one, other in np.ndindex(14, 14):
+        is_same = one // 4 == other // 4 and (one % 2 == other % 2 or one >= 12)
+        assert ("not shown" if is_same else "one distribution") in complaint(one, other)
+    assert "holds more" in complaint(12, 13, Question.of(2, weights=[0.5, 0.5]))
+    assert "out of range" in complaint(14, 13)
+    assert "out of range" in complaint(13, 14)
+    inverse = np.zeros((1, 2), object)
+    assert "an inverse" in complaint(6, 4)
+
+
+def test_the_entry_that_makes_up_for_a_direction_falls():
+    assert encloses(box(1 - NEAR_ROOT, slope=-(2**0.5)), [([("x", 0)] * 2, "1/2")])
+
+
+@pytest.mark.parametrize(("first_row", "radius"), [((4, 6), TINY), ((10, 5), F(1, 80))])
+def test_the_image_is_bounded_row_by_row(first_row, radius):
+    moments = Moments.of([([("x", 1)], "1/4"), ([("x", 2)], "1/4")], outcomes=range(3))
+    centre = Mixture.of([1], [{"x": {0: "1/2", 1: "1/4", 2: "1/4"}}])
+    inverse = np.array([first_row, (0, 10)], object) * INVERSE_UNIT // 10
+    enclosure = Enclosure(centre, radius, np.array([1, 2]), np.array([0, 0]), inverse)
+    with pytest.raises(CertificateError, match="not shown"):
+        check_claim(moments, Claim(Question(1), enclosure))
+
+
+def test_an_item_with_one_outcome_has_it_for_certain():
+    moments = Moments.of([([("x", 0)], 1, 1)], outcomes=[0])
+    with pytest.raises(CertificateError, match="sum to 1"):
+        check_claim(
+            moments, Claim(Question(1), Algebraic([field([0, 1], [(F(0), F(0))], [["1/2"], [1]])]))
+        )

@@ -42,8 +42,8 @@ def require_enclosed_fit(moments: Moments, question: Question, box: Enclosure) -
         raise CertificateError(f"the box holds more than each {question}")
     step = int(radius * unit)
     moves = _integer(np.bincount(np.append(box.raised, box.lowered), minlength=entries.size))
-    if step <= 0 or (entries.ravel() < moves * step).any():
-        raise CertificateError("the box must have a size, and hold only distributions")
+    if (entries.ravel() < moves * step).any():
+        raise CertificateError("the box must hold only distributions")
 
     def attained(table: Integers) -> Integers:
         return mixed(table[-1], table[:-1], unit, moments.letters)

@@ -52,12 +52,10 @@ def _hinted(
     count, variables = len(clauses), len(names)
     tables = Tables(
         offsets(list(map(len, clauses))),
-        2 * variable + (signed < 0),
+        (2 * variable + (signed < 0)).astype(np.int32),
         np.arange(count),
         np.zeros(count, bool),
-        np.full(2 * variables, NONE),
-        np.empty(2 * count, np.int64),
-        np.empty(2 * count, np.int64),
+        np.full(2 * (count + variables), NONE, propagation.WATCH),
         np.zeros(2 * variables, bool),
         np.empty(variables, np.int64),
         np.empty(variables, np.int64),

@@ -4,7 +4,7 @@ A literal is 2 * variable, plus 1 if it is negated. What holds with no assumptio
 its own, so that later lemmas need one hint for it.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,16 +16,16 @@ NONE = -1
 # Positions in `counts`.
 ASSIGNED, PROPAGATED, LEMMAS, HINTS, STEPS = range(5)
 GOES_ON, REFUTED, FAILED = range(3)
+WATCH = np.dtype([("next", np.int32), ("blocker", np.int32)])
+"""If its blocker is true, the clause is satisfied."""
 
 
 class Tables(NamedTuple):
     first: Indices  # [clause]
-    literals: Indices  # the first two of a clause are watched
+    literals: NDArray[np.int32]  # the first two of a clause are watched
     number: Indices  # [clause] in the new proof
     is_deleted: Flags  # [clause]
-    watch: Indices  # [literal] its first watch, which is 2 * clause + 0 or 1
-    next_watch: Indices  # [watch]
-    blocker: Indices  # [watch] a literal that satisfies the clause if it is true
+    watches: NDArray[Any]  # [2 * clause + 0 or 1] linked lists
     is_true: Flags  # [literal]
     reason: Indices  # [variable] a clause, or NONE if it is assumed
     unit: Indices  # [variable] the number of its unit clause, if it holds with no assumption
@@ -47,36 +47,42 @@ def _assign(tables: Tables, literal: int, reason: int) -> None:
 @kernel
 def _propagate(tables: Tables) -> int:
     """Returns a clause in conflict, or NONE."""
-    literals, is_true, counts = tables.literals, tables.is_true, tables.counts
+    literals, is_true, counts, watches = (
+        tables.literals,
+        tables.is_true,
+        tables.counts,
+        tables.watches,
+    )
     while counts[PROPAGATED] < counts[ASSIGNED]:
         false = tables.trail[counts[PROPAGATED]] ^ 1
         counts[PROPAGATED] += 1
-        before, watch = NONE, tables.watch[false]
-        while watch != NONE:
-            clause, following = watch >> 1, tables.next_watch[watch]
-            stays = not tables.is_deleted[clause]
-            if stays and not is_true[tables.blocker[watch]]:
-                own = tables.first[clause] + (watch & 1)
-                other = tables.blocker[watch] = literals[tables.first[clause] + 1 - (watch & 1)]
-                for at in range(
-                    tables.first[clause] + 2, 0 if is_true[other] else tables.first[clause + 1]
-                ):
-                    new = literals[at]
-                    if not is_true[new ^ 1]:
-                        literals[own], literals[at], stays = new, false, False
-                        tables.next_watch[watch], tables.watch[new] = tables.watch[new], watch
-                        break
-                if stays and is_true[other ^ 1]:
-                    return clause  # type: ignore[no-any-return]
-                if stays and not is_true[other]:
-                    _assign(tables, other, clause)
-            if stays:
+        # Each literal's list begins at a watch of its own, after those of the clauses.
+        before = np.uint64(2 * len(tables.number) + false)
+        while watches[before]["next"] != NONE:
+            watch = np.uint64(watches[before]["next"])
+            if is_true[np.uint64(watches[watch]["blocker"])]:
                 before = watch
-            elif before == NONE:
-                tables.watch[false] = following
-            else:
-                tables.next_watch[before] = following
-            watch = following
+                continue
+            clause, side = np.int64(watch) >> 1, np.int64(watch) & 1
+            if tables.is_deleted[clause]:
+                watches[before]["next"] = watches[watch]["next"]
+                continue
+            begin, end = tables.first[clause], tables.first[clause + 1]
+            other = watches[watch]["blocker"] = literals[begin + 1 - side]
+            at = np.uint64(end if is_true[other] else begin + 2)
+            while at < np.uint64(end) and is_true[np.uint64(literals[at] ^ 1)]:
+                at += np.uint64(1)
+            if at < np.uint64(end):
+                head = watches[2 * len(tables.number) + literals[at]]
+                literals[begin + side], literals[at] = literals[at], false
+                watches[before]["next"] = watches[watch]["next"]
+                watches[watch]["next"], head["next"] = head["next"], watch
+                continue
+            before = watch
+            if is_true[other ^ 1]:
+                return clause  # type: ignore[return-value]
+            if not is_true[other]:
+                _assign(tables, other, clause)  # type: ignore[arg-type]
     return NONE
 
 
@@ -155,8 +161,9 @@ def _add_clause(tables: Tables, clause: int, given: int) -> int:
                 free + 1,
             )
     for watch in range(2 * clause, 2 * clause + 2 * (free == 2)):
-        literal = tables.blocker[watch] = literals[begin + (watch & 1)]
-        tables.next_watch[watch], tables.watch[literal] = tables.watch[literal], watch
+        own, literal = tables.watches[watch], literals[begin + (watch & 1)]
+        head = tables.watches[2 * len(tables.number) + literal]
+        own["next"], own["blocker"], head["next"] = head["next"], literal, watch
     if free == 1 and not tables.is_true[literals[begin]]:
         _assign(tables, literals[begin], clause)
     conflict = _propagate(tables) if free else clause
