@@ -96,8 +96,10 @@ def plan(tables: Tables, buffers: Buffers, record: Indices, steps: int) -> float
             bonus = _bonus(
                 tables.numbers[FOR_MOVES], tables.visits[item] if layer == horizon - 1 else tries
             )
+            # What was never tried may lead to every bonus that is left. A cap of 1 hides this.
+            hope = (horizon - layer) * (tries == 0 and layer < horizon - 1)
             for row in range(done + 1):
-                moved[row] = bonus
+                moved[row] = bonus + hope
             for after in range(states if layer < horizon - 1 else 0):
                 probability = tables.moves[item, after] / max(tries, 1.0)
                 for row in range(done + 1 if probability else 0):
