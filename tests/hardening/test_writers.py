@@ -166,5 +166,5 @@ def test_a_sweep_keeps_its_table_plots_and_cells(run, tmp_path):
         assert run(*command, kill_at=("fsync", draft)).status == -signal.SIGKILL
         assert contents(folder, "[!.]*") == before
     assert run(*command).status == 0
-    assert read_sweep(folder).rows == results["rows"]
+    assert read_sweep(folder).rows == [{"settled_after": None, **row} for row in results["rows"]]
     assert not contents(folder / "plots")
