@@ -61,6 +61,7 @@ from .model.arrays import from_arrays as from_arrays
 from .model.certificate import Certificate as Certificate
 from .model.episodes import Episodes as Episodes
 from .model.errors import CertificateError as CertificateError
+from .model.errors import InfiniteTotalError as InfiniteTotalError
 from .model.errors import InputError as InputError
 from .model.errors import UndecidedError as UndecidedError
 from .model.errors import VerilmdpError as VerilmdpError

@@ -1,7 +1,8 @@
 """The lower bound: the policy earns at least the claimed values.
 
 If no node claims more than its reward plus the discounted claims of its successors, then by
-induction (or contraction, for an infinite horizon) no node claims more than it earns.
+induction (or contraction, for an infinite horizon) no node claims more than it earns. With
+neither a horizon nor a discount, the room left for rounding takes the place of the contraction.
 """
 
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ import numpy as np
 
 from verilmdp.checking.common import EDGES_AT_ONCE, next_layers, require, require_numbers
 from verilmdp.conventions.factored_links import FactoredLinks
-from verilmdp.conventions.rounding import down, shares
+from verilmdp.conventions.rounding import LARGEST, down, shares
 from verilmdp.model.errors import CertificateError
 from verilmdp.model.factored_policy import FactoredPolicy
 from verilmdp.model.indexing import Floats, Indices, sums
@@ -109,9 +110,23 @@ def check_values(model: LMDP, policy: Policy, values: Floats) -> Floats:
         for context, label in enumerate(model.contexts):
             later = edges.discounted[context][edge] * claims[context][successor]
             earned = rewards[context][choice] + sums(owner, later, len(choice))
-            require(values[context][batch] <= earned, failure, label, first=batch.start)
+            holds = values[context][batch] <= earned
+            if model.criterion.is_undiscounted_total:
+                is_possible = edges.probability[context][edge] > 0
+                least = np.full(len(choice), np.inf)
+                np.minimum.at(least, owner[is_possible], values[context][successor[is_possible]])
+                own, may_stay = values[context][batch], edges.reward[context][choice] >= 0
+                if model.criterion.must_end:
+                    may_stay &= policy.state[batch] == len(model.states) - 1
+                holds |= may_stay & (own <= 0) & (own <= least)
+                # A claim of -LARGEST is none, so nothing may rest on it.
+                holds = (holds & (least > -LARGEST)) | (own == -LARGEST)
+            require(holds, failure, label, first=batch.start)
     probabilities = np.array([float(probability) for probability in policy.entry_chances()])
     terms = edges.initial[:, policy.state[policy.entry]] * probabilities * claims[:, policy.entry]
+    if model.criterion.is_undiscounted_total:
+        can_start = edges.initial[:, policy.state[policy.entry]] > 0
+        terms[can_start & (values[:, policy.entry] == -LARGEST)] = -np.inf
     return np.array([fsum(row) for row in terms.tolist()])
 
 
@@ -128,6 +143,5 @@ def policy_value_bounds(
 
     The upper bound is the lower one for negated rewards.
     """
-    negated = replace(model.edges, reward=-model.edges.reward, terminal=-model.edges.terminal)
-    upper = -check_values(replace(model, edges=negated), policy, -most)
+    upper = -check_values(replace(model, edges=model.edges.negated()), policy, -most)
     return check_values(model, policy, least), upper

@@ -11,6 +11,7 @@ from verilmdp.checking.grid import prove_grid
 from verilmdp.checking.lookahead import prove_lookahead
 from verilmdp.checking.lower import check_values
 from verilmdp.checking.qmdp import ProvedQmdp
+from verilmdp.checking.totals import ProvedTotals
 from verilmdp.checking.upper import prove_losses, prove_upper
 from verilmdp.conventions.rounding import down, shares, up
 from verilmdp.model.certificate import Certificate
@@ -24,7 +25,8 @@ from verilmdp.model.options import OBJECTIVES, Criterion, Objective, Options
 class Bounds:
     """The best that any policy can do lies from `lower` to `upper`.
 
-    The certificate's policy earns at least `lower`; for regret, it loses at most `upper`.
+    The certificate's policy earns at least `lower`; for regret, it loses at most `upper`. Where
+    the total is minimised, it costs at most `upper`.
     """
 
     lower: float
@@ -47,9 +49,16 @@ def check(model: LMDP, certificate: Certificate) -> Bounds:
     if certificate.objective not in OBJECTIVES:
         raise CertificateError(f"there is no objective {certificate.objective!r}")
     try:
-        lower, upper, exact = _prove(model, certificate)
+        lower, upper, exact = _prove(model.maximising(), certificate)
     except InputError as error:
         raise CertificateError(str(error)) from None
+    if certificate.objective != "regret":
+        lower, upper = model.criterion.signed(lower, upper)
+        exact = exact and model.criterion.sign * exact
+    if model.criterion.is_probability:
+        # The sign is -1 only in a planner's own view of a least probability.
+        least = min(model.edges.sign, 0.0) if certificate.objective != "regret" else 0.0
+        lower, upper = max(lower, least), min(upper, least + 1)
     if not (certificate.lower <= lower and upper <= certificate.upper):
         raise CertificateError(
             f"it states {certificate.lower} .. {certificate.upper} but proves {lower} .. {upper}"
@@ -60,30 +69,42 @@ def check(model: LMDP, certificate: Certificate) -> Bounds:
 
 def full_information_bounds(model: LMDP, certificate: Certificate) -> tuple[Floats, Floats]:
     """[context] bounds on what an agent earns who is told the context."""
-    qmdp_values = ProvedQmdp(model, certificate.ceilings)
-    return qmdp_values.at_least(), qmdp_values.at_most()
+    model.criterion.require_horizon_or_discount("a lower bound for each context")
+    qmdp_values = ProvedQmdp(model.maximising(), certificate.ceilings)
+    least, most = qmdp_values.at_least(), qmdp_values.at_most()
+    return (-most, -least) if model.criterion.minimize else (least, most)
 
 
 def _prove(model: LMDP, certificate: Certificate) -> tuple[float, float, Fraction | None]:
     share, objective, points = shares(model).value, certificate.objective, certificate.points
     prior = model.edges.weights if objective == "mean" else as_prior(model, certificate.prior)
     earned = check_values(model, certificate.policy, certificate.values)
-    qmdp_values = ProvedQmdp(model, certificate.ceilings)
+    is_total = model.criterion.is_undiscounted_total
+    if is_total and (certificate.grid or certificate.exact or objective == "regret"):
+        raise CertificateError("grids, exact proofs and regret need a horizon or a discount")
+    qmdp_values = (ProvedTotals if is_total else ProvedQmdp)(model, certificate.ceilings)
     losses = prove_losses(qmdp_values, points, certificate.covers)
     by_grid = prove_grid(qmdp_values, certificate.grid, prior) if certificate.grid else 0.0
     by_tree = prove_lookahead(qmdp_values, tree, prior) if (tree := certificate.lookahead) else 0.0
     most = prove_upper(qmdp_values, points, certificate.opening, prior, max(by_grid, by_tree))
-    if objective == "worst":
-        # A policy's worst context is no better than its mean under any prior.
-        return float(earned.min()), most, None
     if objective == "regret":
         told = prior * down(qmdp_values.at_least(), share)
         least = nextafter(fsum([*told.tolist(), -most]), -inf)
         return max(least, 0.0), float(up(qmdp_values.at_most() - earned, share).max()), None
-    if certificate.exact is None:
-        return fsum((prior * down(earned, share)).tolist()), most, None
-    low, high = prove_exact(qmdp_values, certificate.policy, points, losses, certificate.exact)
-    return _outward(low, -inf), _outward(high, inf), low if low == high else None
+    if certificate.exact is not None and objective == "mean":
+        low, high = prove_exact(qmdp_values, certificate.policy, points, losses, certificate.exact)
+        return _outward(low, -inf), _outward(high, inf), low if low == high else None
+    # A policy's worst context is no better than its mean under any prior.
+    counted = earned if objective == "worst" else earned[prior > 0]
+    if (least := float(counted.min())) == -inf:
+        raise CertificateError("the policy claims no value in a context that counts")
+    if objective == "mean":
+        least = fsum((prior[prior > 0] * down(counted, share)).tolist())
+    if isinstance(qmdp_values, ProvedTotals):
+        qmdp_values.require_bounded(certificate)
+        least, most = qmdp_values.by_signs(certificate, prior, least, most)
+        return least, most, Fraction(least) if least == most else None
+    return least, most, None
 
 
 def as_prior(model: LMDP, weights: Indices | None) -> Floats:

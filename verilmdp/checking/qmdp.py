@@ -15,8 +15,8 @@ import numpy as np
 
 from verilmdp.checking.common import EDGES_AT_ONCE, next_layers, require, require_numbers
 from verilmdp.conventions.rounding import down, shares, up
-from verilmdp.model.certificate import QmdpValues
-from verilmdp.model.indexing import Floats, offsets, require_indices
+from verilmdp.model.certificate import Points, QmdpValues
+from verilmdp.model.indexing import Flags, Floats, Indices, offsets, require_indices
 from verilmdp.model.lmdp import LMDP
 
 
@@ -38,10 +38,18 @@ class ProvedQmdp:
         self.choice_at = model.menu[model.schedule[claimed.layer], claimed.state]
         require((self.choice_at >= 0).any(axis=1), "step-state {} has no action")
         self.following = next_layers(model, claimed.layer)
-        self.bellman_gaps = self._shortfalls(up)
+        self.bellman_gaps = self._proved_gaps()
         """[context, step_state, action] at most the true Bellman gap, but for one rounding."""
+
+    def _proved_gaps(self) -> Floats:
+        gaps = self._shortfalls(up)
         failure = "the QMDP value of step-state {} is below what an action earns"
-        require((self.bellman_gaps >= 0).swapaxes(0, 1), failure)
+        require((gaps >= 0).swapaxes(0, 1), failure)
+        return gaps
+
+    def keeps_regret(self, points: Points, point: Indices, action: Indices) -> Flags:
+        """Whether these actions hand their points' regrets on whole, which a discount forbids."""
+        return np.zeros(len(point), bool)
 
     def _shortfalls(self, move: Callable[[Floats, float], Floats]) -> Floats:
         """Each QMDP value less what each action earns, where `move` rounds those earnings."""

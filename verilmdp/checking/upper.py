@@ -33,10 +33,9 @@ def prove_losses(qmdp_values: ProvedQmdp, points: Points, interpolations: Interp
     for belief, bellman_gap in zip(points.belief, qmdp_values.bellman_gaps, strict=True):
         losses += belief[:, None] * bellman_gap.take(points.cell, axis=0)
     losses *= 1 - shares(model).regret
-    require(
-        (points.regret[:, None] <= losses) | (qmdp_values.choice_at[points.cell] < 0),
-        "point {} claims more regret than one of its actions has",
-    )
+    holds = (points.regret[:, None] <= losses) | (qmdp_values.choice_at[points.cell] < 0)
+    holds[~holds] = qmdp_values.keeps_regret(points, *np.nonzero(~holds))
+    require(holds, "point {} claims more regret than one of its actions has")
     return losses
 
 

@@ -6,7 +6,6 @@ from itertools import islice
 from verilmdp.cli.output import bracket, proof_fields
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import as_fraction_text
-from verilmdp.model.options import OBJECTIVES
 from verilmdp.planning.results import (
     LpDetails,
     MarkovDetails,
@@ -26,6 +25,7 @@ def as_json(solution: Solution, read: float) -> dict[str, object]:
         "upper": solution.upper,
         "assurance": solution.assurance,
         **proof_fields(certificate.criterion, certificate.objective, solution.exact),
+        "checked_lower": certificate.lower,
         "checked_upper": certificate.upper,
         "upper_rests_on": solution.upper_rests_on,
         "stopped_by": solution.stopped_by,
@@ -56,10 +56,11 @@ def as_lines(model: LMDP, solution: Solution) -> Iterator[tuple[str, str]]:
     certificate, policy, seconds = solution.certificate, solution.policy, solution.seconds
     yield "Model", model.sizes
     among = ", Markov policies" * isinstance(solution.details, MarkovDetails)
-    yield "Criterion", f"{OBJECTIVES[certificate.objective]}, {model.criterion}{among}"
+    yield "Criterion", model.criterion.described(certificate.objective) + among
     if solution.upper_rests_on:
         yield "Optimum", bracket(solution.lower, solution.upper)
-        yield "", f"the lower bound is checked; the upper rests on {solution.upper_rests_on}"
+        checked, other = ("lower", "upper")[:: model.criterion.sign]
+        yield "", f"the {checked} bound is checked; the {other} rests on {solution.upper_rests_on}"
         yield "All policies", f"{bracket(certificate.lower, certificate.upper)}, checked"
     else:
         yield "Optimum", f"{bracket(solution.lower, solution.upper)}, checked"
@@ -72,6 +73,8 @@ def as_lines(model: LMDP, solution: Solution) -> Iterator[tuple[str, str]]:
     promise = (
         "loses at most the upper"
         if certificate.objective == "regret"
+        else "gives at most the upper"
+        if model.criterion.minimize
         else "earns at least the lower"
     )
     yield "Policy", f"{promise} bound, with {len(policy):,} nodes"

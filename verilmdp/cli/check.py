@@ -84,15 +84,13 @@ def _of_formula(proved: Verdict) -> tuple[dict[str, object], list[tuple[str, str
 
 def _of_plan(proved: Bounds) -> tuple[dict[str, object], list[tuple[str, str]]]:
     from verilmdp.model.numbers import as_fraction_text
-    from verilmdp.model.options import OBJECTIVES
 
-    objective, meaning = str(proved.objective), OBJECTIVES[proved.objective]
+    objective, meaning = str(proved.objective), proved.criterion.described(proved.objective)
     if proved.last_state is not None:
-        objective = meaning = "total variation" + " without the last state" * (
-            not proved.last_state
-        )
+        objective = "total variation" + " without the last state" * (not proved.last_state)
+        meaning = f"{objective}, {proved.criterion}"
     read_with = proved.options.as_json()
-    lines = [("Criterion", f"{meaning}, {proved.criterion}")]
+    lines = [("Criterion", meaning)]
     if read_with:
         lines.append(("Read with", shorten(json.dumps(read_with, ensure_ascii=False), 200)))
     lines.append(("Optimum", f"{bracket(proved.lower, proved.upper)}, checked"))

@@ -24,7 +24,9 @@ log = logging.getLogger(__name__)
 ModelFile = Annotated[
     Path,
     typer.Argument(
-        metavar="MODEL", help="A .json, .csv, .xlsx, .pomdpx or .pomdp model.", readable=False
+        metavar="MODEL",
+        help="A .json, .csv, .xlsx, .pomdpx, .pomdp, .prism or .drn model.",
+        readable=False,
     ),
 ]
 FormulaFile = Annotated[
@@ -56,6 +58,25 @@ Ignore = Annotated[
 ]
 Normalize = Annotated[
     bool, typer.Option("--normalize", help="Divide each distribution by its sum, whatever it is.")
+]
+Reach = Annotated[
+    str | None, typer.Option(metavar="LABEL", help="Ask for the probability of reaching it.")
+]
+Avoid = Annotated[
+    str | None, typer.Option(metavar="LABEL", help="With --reach: what must not come first.")
+]
+Until = Annotated[str | None, typer.Option(metavar="LABEL", help="Ask for the total until there.")]
+Minimize = Annotated[
+    bool | None, typer.Option("--minimize/--maximize", help="Ask for the least, or for the most.")
+]
+Hidden = Annotated[
+    list[str] | None, typer.Option(metavar="NAME=LO..HI", help="A PRISM constant that is hidden.")
+]
+Const = Annotated[
+    list[str] | None, typer.Option(metavar="NAME=VALUE", help="A PRISM constant that is fixed.")
+]
+RewardModel = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Which of a PRISM model's rewards count.")
 ]
 Seed = Annotated[
     int, typer.Option(metavar="N", help="For random numbers, if the command draws any.")
@@ -91,6 +112,18 @@ _READING = {
     "rewards": (Rewards, None),
     "initial": (Initial, None),
     "normalize": (Normalize, False),
+    "reach": (Reach, None),
+    "avoid": (Avoid, None),
+    "until": (Until, None),
+    "minimize": (Minimize, None),
+    "hidden": (Hidden, None),
+    "const": (Const, None),
+    "reward_model": (RewardModel, None),
+}
+_PAIRS = {
+    "columns": "--column: expected ROLE=HEADING, once a role",
+    "hidden": "--hidden: expected NAME=LO..HI, once a name",
+    "const": "--const: expected NAME=VALUE, once a name",
 }
 _TABLES = {"sheet": (Sheets, None), "columns": (Columns, None), "ignore": (Ignore, None)}
 Reading = dict[str, Any]
@@ -127,7 +160,8 @@ def _reading[Result](
     @wraps(command)
     def with_reading(**given: Any) -> Result:
         reading = {name: given.pop(name) for name in offered}
-        return command(reading=reading | {"columns": _roles(reading["columns"] or [])}, **given)
+        pairs = {key: _paired(reading[key] or [], _PAIRS[key]) for key in _PAIRS.keys() & reading}
+        return command(reading=reading | pairs, **given)
 
     parameters = {}
     for parameter in parameters_of(command).values():
@@ -139,13 +173,13 @@ def _reading[Result](
     return offering(parameters, with_reading)
 
 
-def _roles(pairs: list[str]) -> dict[str, str]:
-    headings: dict[str, str] = {}
+def _paired(pairs: list[str], expected: str) -> dict[str, str]:
+    values: dict[str, str] = {}
     for pair in pairs:
-        role, _, heading = pair.partition("=")
-        if not heading or headings.setdefault(role, heading) != heading:
-            raise InputError(f"--column: expected ROLE=HEADING, once a role, found {shown(pair)}")
-    return headings
+        name, _, value = pair.partition("=")
+        if not value or values.setdefault(name, value) != value:
+            raise InputError(f"{expected}, found {shown(pair)}")
+    return values
 
 
 def for_tables(reading: Reading) -> Reading:

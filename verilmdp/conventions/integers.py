@@ -48,13 +48,14 @@ class IntegerModel:
                 factor = above * probability_unit // sum(distribution.weights)
                 row += [weight * factor for weight in edge_weights(distribution, keys, observed)]
         means = map(Distribution.mean_reward, distributions)
-        rewards = [n * self._reward_unit * self._step_unit // d for n, d in means]
+        unit = model.edges.sign * self._reward_unit
+        rewards = [n * unit * self._step_unit // d for n, d in means]
         self.discounted = np.array(discounted, object).T
         self._rewards = np.array(rewards, object).reshape(len(model.choices), -1)
         self.terminal = np.zeros((len(model.states), len(model.contexts)), object)
         for context, final in enumerate(model.terminal):
             for state, value in final.items():
-                self.terminal[state, context] = int(value * self._reward_unit)
+                self.terminal[state, context] = int(value * unit)
 
         starts = [
             [w * row.get(state, 0) for w, row in zip(model.weights, model.initial, strict=True)]

@@ -1,6 +1,6 @@
 """Build a model from NumPy arrays in one call."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -12,6 +12,7 @@ from verilmdp.model.assembly import Rules, assemble
 from verilmdp.model.dynamics import Dynamics
 from verilmdp.model.edges import ByState
 from verilmdp.model.errors import InputError
+from verilmdp.model.goals import parse_labels
 from verilmdp.model.indexing import Indices, batches, distinct_rows
 from verilmdp.model.labels import Labels
 from verilmdp.model.lmdp import LMDP
@@ -39,6 +40,11 @@ def from_arrays(
     actions: Sequence[object] | None = None,
     contexts: Sequence[object] | None = None,
     normalize: bool = False,
+    labels: Mapping[str, object] | None = None,
+    reach: object = None,
+    avoid: object = None,
+    until: object = None,
+    minimize: bool = False,
 ) -> LMDP:
     """A model with L contexts, S states, A actions and horizon H.
 
@@ -49,7 +55,7 @@ def from_arrays(
         transitions: probabilities, shaped (S, A, S), (L, S, A, S) or (L, H, S, A, S).
         rewards: shaped (S, A), (L, S, A), (S, A, S), (L, S, A, S) or (L, H, S, A, S).
         initial: probabilities, shaped (S,) or (L, S).
-        horizon: the number of actions; None or "inf" needs a discount below 1.
+        horizon: the number of actions; None or "inf" for no limit.
         weights: the prior, shaped (L,); equal by default.
         reward_values: makes rewards random. `rewards` then has one more axis, which holds the
             probability of each of these values.
@@ -57,9 +63,13 @@ def from_arrays(
         terminal: paid after the last action, shaped (S,) or (L, S).
         available: booleans shaped (S, A) or (H, S, A). Rows of other actions are not read.
         normalize: divide each distribution by its sum, however far that is from 1.
+        labels: name -> states, or name -> context -> states.
+        reach: this, `avoid`, `until` and `minimize` are as in `read_model`.
     """
     seen = None if rewards_observed is None else "observed" if rewards_observed else "hidden"
-    settings = parse_options(horizon, discount, seen)
+    settings = parse_options(
+        horizon, discount, seen, reach=reach, avoid=avoid, until=until, minimize=minimize
+    )
     extra = "" if reward_values is None else "K"
     moves = _Table("transitions", transitions, "LHSAT", ("SAT", "LSAT", "LHSAT"))
     layouts = tuple(axes + extra for axes in ("SA", "LSA", "LSAT", "LHSAT"))
@@ -78,13 +88,13 @@ def from_arrays(
     def size(axis: str) -> int:
         return max(table.size(axis) for table in tables)
 
-    def labels(kind: str, given: Sequence[object] | None, count: int) -> Labels:
+    def named(kind: str, given: Sequence[object] | None, count: int) -> Labels:
         return Labels(kind, range(count) if given is None else given)
 
     names = {
-        "L": labels("context", contexts, size("L")),
-        "S": labels("state", states, moves.size("T")),
-        "A": labels("action", actions, size("A")),
+        "L": named("context", contexts, size("L")),
+        "S": named("state", states, moves.size("T")),
+        "A": named("action", actions, size("A")),
     }
     names["T"] = names["S"]
     by_step = size("H") > 1
@@ -109,6 +119,7 @@ def from_arrays(
         rules=Rules(dynamics, step + by_step, state, action, np.arange(len(step))),
         terminal=finals.by_context(),
         settings=settings,
+        labels=parse_labels(labels or {}, names["S"], names["L"]),
     )
     normalizer.report("arrays")
     return model

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from verilmdp.model.distributions import Choice
 from verilmdp.model.dynamics import Dynamics
 from verilmdp.model.edges import ByState, derive_edges
 from verilmdp.model.errors import InputError, located
+from verilmdp.model.goals import Stated, StateSets, ending_at
 from verilmdp.model.immutable import FrozenDict
 from verilmdp.model.indexing import Indices, distinct_rows, looked_up, numbered, numbering
 from verilmdp.model.labels import Labels
@@ -63,14 +65,23 @@ def assemble(
     settings: Options,
     weights: Sequence[Fraction] | None = None,
     terminal: Sequence[ByState] | None = None,
+    labels: StateSets | None = None,
 ) -> LMDP:
     """The weights are equal unless they are given."""
     horizon = None if settings.horizon in (None, "inf") else int(settings.horizon or 0)
     limits.require_size("states times contexts", len(states) * len(contexts), limits.TABLE_ENTRIES)
     choices, choice_at, schedule = _stages(rules, horizon, len(states), len(actions))
     discount = Fraction(1) if settings.discount is None else settings.discount
-    criterion = Criterion(horizon, discount, settings.rewards == "observed")
-    if settings.rewards is None and (choice := choices.telling_choice()) is not None:
+    goal, observed = settings.goal, settings.rewards == "observed"
+    criterion = Criterion(horizon, discount, observed, goal, bool(settings.minimize))
+    if criterion.is_probability:
+        criterion = replace(criterion, rewards_observed=False)
+        if observed and choices.telling_choice() is not None:
+            raise InputError(
+                "`reach` leaves out the rewards, but the agent sees them and they tell contexts"
+                " apart; give `rewards='hidden'`, or make what they show a part of the state"
+            )
+    elif settings.rewards is None and (choice := choices.telling_choice()) is not None:
         _, state, action = np.argwhere(choice_at == choice)[0]
         raise InputError(
             f"rewards differ between contexts ({states.named(state)}, {actions.named(action)}),"
@@ -83,11 +94,41 @@ def assemble(
     prior = tuple(weights or [Fraction(1, len(contexts))] * len(contexts))
     starts = _frozen(_starts(states, len(contexts), initial, settings))
     finals = _frozen(terminal if terminal and horizon else [{}] * len(contexts))
+    stated = None
+    if goal is not None:
+        stated = Stated(states, choices, choice_at, finals)
+        states, choices, choice_at, finals = ending_at(goal, labels or {}, stated, bool(horizon))
+        finals = _frozen(finals)
     edges = derive_edges(choices, criterion, prior, starts, finals, len(states))
-    labels = states, actions, contexts
-    model = LMDP(*labels, criterion, prior, starts, finals, choices, choice_at, schedule, edges)
+    problem = states, actions, contexts, criterion, prior, starts, finals
+    model = LMDP(
+        *problem,
+        choices,
+        choice_at,
+        schedule,
+        edges,
+        labels=FrozenDict(labels or {}),
+        stated=stated,
+    )
     _require_no_dead_end(model)
+    if criterion.is_undiscounted_total:
+        _require_no_underflow(model)
     return model
+
+
+def _require_no_underflow(model: LMDP) -> None:
+    choices, starts = model.choices, {id(start): start for start in model.initial}.values()
+    least = min(
+        choices.transitions.probabilities().min(),
+        choices.rewards.probabilities().min(),
+        np.abs(choices.values.floats[~choices.values.is_zero()]).min(initial=1),
+        *filter(None, model.weights),
+        *(min(start.values()) for start in starts),
+    )
+    if least < limits.LEAST_UNDISCOUNTED:
+        model.criterion.require_horizon_or_discount(
+            f"a model with a probability or a reward between 0 and {limits.LEAST_UNDISCOUNTED:g}"
+        )
 
 
 def _starts(

@@ -6,10 +6,10 @@ within (2 widest + 14) u. The prior, the start and the terminal rewards are roun
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import repeat
-from operator import truediv
+from math import ulp
 from typing import NamedTuple
 
 import numpy as np
@@ -69,6 +69,11 @@ class Edges(ReadOnly):
     """[context, state]."""
     widest: int
     """The most edges of any choice."""
+    sign: int = 1
+    """`reward` and `terminal` are the model's own times this."""
+
+    def negated(self) -> Edges:
+        return replace(self, reward=-self.reward, terminal=-self.terminal, sign=-self.sign)
 
     def of(self, choice: Indices) -> tuple[Indices, Indices]:
         """For all edges of these choices in turn: the position in `choice`, and the edge."""
@@ -198,9 +203,14 @@ def _expected_rewards(dynamics: Dynamics, allowed: int) -> Floats:
         example, position = distinct_rows(dynamics.transition[choice, context], pairing[doubt])
         distributions = map(dynamics.distribution, choice[example], context[example], strict=True)
         mean[doubt] = np.array(
-            [truediv(*distribution.mean_reward()) for distribution in distributions]
+            [_with_its_sign(*distribution.mean_reward()) for distribution in distributions]
         )[position]
     return mean.reshape(-1, len(dynamics))
+
+
+def _with_its_sign(above: int, below: int) -> float:
+    """With no discount, even a reward too small for a float decides whether a total is finite."""
+    return above / below or ulp(0) * ((above > 0) - (above < 0))
 
 
 def _dense(rows: Sequence[ByState], width: int) -> Floats:

@@ -23,6 +23,10 @@ class InputError(VerilmdpError, ValueError):
         return InputError(f"{place}: " + str(self).removeprefix(f"{place}: "))
 
 
+class InfiniteTotalError(InputError):
+    """With no horizon or discount, a total is infinite or undefined, or a goal is not sure."""
+
+
 class CertificateError(VerilmdpError):
     """A certificate does not prove what it claims about the model."""
 

@@ -7,6 +7,8 @@ from verilmdp.model.errors import InputError
 FILE_BYTES = 2**30
 TABLE_BYTES = 2**33
 NESTING = 32
+PRISM_NESTING = 200
+HIDDEN_SETTINGS = 100_000
 # A compressed file may unpack to this many bytes, and to this many times its own size on top.
 UNPACKED_BYTES = 2**22
 SWELLING = 500
@@ -21,6 +23,8 @@ JOINT_DENOMINATOR_BITS = 100_000
 HORIZON = 1_000_000
 # Nearer to 1, rounding allowances outgrow the contraction that an infinite horizon needs.
 LARGEST_DISCOUNT = "0.999999"
+# With neither a horizon nor a discount, floats must tell what is possible from what is not.
+LEAST_UNDISCOUNTED = 1e-140
 OUTCOMES = 100_000_000
 ROW_OUTCOMES = 10_000_000
 EDGE_ENTRIES = 300_000_000

@@ -17,6 +17,7 @@ from verilmdp.model.distributions import Distribution
 from verilmdp.model.dynamics import Dynamics
 from verilmdp.model.edges import ByState, Edges, derive_edges
 from verilmdp.model.errors import InputError
+from verilmdp.model.goals import Stated, StateSets
 from verilmdp.model.immutable import FrozenDict, ReadOnly
 from verilmdp.model.indexing import Indices, numbered
 from verilmdp.model.labels import Labels
@@ -54,16 +55,27 @@ class LMDP(ReadOnly):
     """What the files beside a table supplied."""
     sources: tuple[Path, ...] = ()
     """The files that it was read from, which no output may replace."""
+    labels: StateSets = field(default_factory=dict)
+    stated: Stated | None = None
+    """With a goal, the model as it was given. The model itself then has one more state, the end."""
 
     def __repr__(self) -> str:
         return f"<LMDP: {self.sizes}; {self.criterion}>"
 
     @property
     def sizes(self) -> str:
+        states = self.stated.states if self.stated else self.states
         return ", ".join(
             f"{len(labels)} {labels.kind}{'s' * (len(labels) != 1)}"
-            for labels in (self.contexts, self.states, self.actions)
+            for labels in (self.contexts, states, self.actions)
         )
+
+    def maximising(self) -> LMDP:
+        """The problem that planners and the checker work on. Only `edges` has the negated costs."""
+        if not self.criterion.minimize:
+            return self
+        criterion = replace(self.criterion, minimize=False)
+        return replace(self, criterion=criterion, edges=self.edges.negated())
 
     def with_rewards_hidden(self) -> LMDP:
         """The model for an agent that sees no rewards; itself if they would tell nothing."""

@@ -47,7 +47,7 @@ def plan(job: Job) -> Draft:
 
 
 class Portfolio:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, has_grids: bool = True) -> None:
         self.job, self.search = job, Search(job, job.model.edges.weights)
         self.team: list[Method] = []
         edges, steps = job.model.edges, self.search.steps * (job.model.criterion.horizon is None)
@@ -61,23 +61,33 @@ class Portfolio:
             self._waiting.append((0, self._for_many_contexts))
         memory = 2 * TEAM_BYTES + SET_UP_BYTES_PER_ENTRY * edges.discounted.size
         fits = memory + CONTROLLER_BYTES_PER_VALUE * self.search.work.sizes.size <= job.memory
-        if fits and contexts > 1 and len(job.model.actions) < 2**16:
+        if has_grids and fits and contexts > 1 and len(job.model.actions) < 2**16:
             self._waiting.append((SET_UP_WORK_PER_ENTRY * edges.discounted.size, self._on_grids))
 
-    def run(self) -> None:
+    @property
+    def spent(self) -> float:
+        return self.search.spent + self._set_up + sum(method.spent for method in self.team)
+
+    def tree_regret(self) -> float:
+        """What the team proves, if that is more than the points do."""
+        proof = self._leaders()[1]
+        return proof.regret if proof else 0
+
+    def run(self, work: float = math.inf) -> bool:
+        """False if it has spent so much work, and could go on."""
         job, search, supervisor = self.job, self.search, self.job.supervisor
-        while True:
+        while self.spent < work:
             policy, proof = self._leaders()
             lower = search.roots.known_context - policy.regret if policy else search.lower
             upper = search.roots.known_context - proof.regret if proof else search.upper
             goal = max(job.allowed_gap(lower, upper), search.rounding)
             # The checker's bounds are wider by a few more roundings.
             if upper - lower <= goal - search.rounding / 2:
-                return
+                return True
             checking = sum(method.checking for method in (policy, proof) if method)
             supervisor.reserve = search.proof_seconds() + CAUTION * 1e-9 * checking
             if supervisor.has_stopped():
-                return
+                return True
             job.report(self.certificate)
             if self._advance_team(upper - lower):
                 continue
@@ -85,6 +95,7 @@ class Portfolio:
                 supervisor.stop(search.stuck_by)
             else:
                 search.iteration(job.allowed_gap)
+        return False
 
     def certificate(self) -> Certificate:
         policy, proof = self._leaders()

@@ -36,6 +36,8 @@ class Request:
             raise InputError(
                 f"{unusual[0]} is not supported with an infinite horizon; give `horizon`"
             )
+        if self.objective == "regret":
+            criterion.require_horizon_or_discount("`objective='regret'`")
         self._require_window(criterion.horizon or 0)
 
     def _require_window(self, horizon: int) -> None:

@@ -1,6 +1,6 @@
 """What a planner returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from fractions import Fraction
 from typing import Literal, NamedTuple
@@ -106,7 +106,8 @@ Details = ShortMemoryDetails | LpDetails | MarkovDetails | RobustDetails
 class Solution:
     """The best that any policy of the class asked for can do lies from `lower` to `upper`.
 
-    `policy` earns at least `lower`; with the regret objective, it loses at most `upper`.
+    `policy` earns at least `lower`; with the regret objective, it loses at most `upper`. Where
+    the total is minimised, it costs at most `upper`.
     """
 
     status: Status
@@ -117,7 +118,9 @@ class Solution:
     stopped_by: Limit | None = None
     exact: Fraction | None = None
     upper_rests_on: str | None = None
-    """Whose word `upper` is, if not the checker's. `certificate.upper` is always checked."""
+    """Whose word `upper` is, if not the checker's. `certificate.upper` is always checked.
+
+    Where the total is minimised, this is about `lower`."""
     details: Details | None = None
     stake: float | None = None
     """What the default stopping rule measured the gap against; in floats and not checked."""
@@ -131,6 +134,31 @@ class Solution:
     @property
     def assurance(self) -> Literal["checked", "solver"]:
         return "solver" if self.upper_rests_on else "checked"
+
+    def negated(self) -> Solution:
+        """The same in the other sign, with the other criterion."""
+        plan, details = self.certificate, self.details
+        match details:
+            case ShortMemoryDetails():
+                details = details._replace(estimate=-details.estimate)
+            case LpDetails(float(value), _, _):
+                details = details._replace(solver_value=-value)
+            case MarkovDetails(starts, known, _, _):
+                starts = {name: -value for name, value in starts.items()}
+                details = details._replace(starts=starts, context_known=-known)
+        criterion = replace(plan.criterion, minimize=not plan.criterion.minimize)
+        baselines = [each and each._replace(value=-each.value) for each in self.baselines or ()]
+        return replace(
+            self,
+            lower=0.0 - self.upper,
+            upper=0.0 - self.lower,
+            exact=self.exact and -self.exact,
+            certificate=replace(
+                plan, criterion=criterion, lower=0.0 - plan.upper, upper=0.0 - plan.lower
+            ),
+            details=details,
+            baselines=self.baselines and Baselines._make(baselines),
+        )
 
     def _repr_html_(self) -> str:
         rows = [

@@ -8,7 +8,6 @@ oracle of McMahan, Gordon and Blum (2003).
 """
 
 from dataclasses import replace
-from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +16,8 @@ from verilmdp.model.certificate import Certificate
 from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.options import Objective
 from verilmdp.planning.job import Draft, Job
-from verilmdp.planning.linear_programs import LinearProgram, integer_shares
-from verilmdp.planning.results import RobustDetails
+from verilmdp.planning.linear_programs import integer_shares
+from verilmdp.planning.mixtures import best_mixture, robust_details
 from verilmdp.planning.search.extract import extract_certificate
 from verilmdp.planning.search.iterations import Search
 from verilmdp.planning.search.workspace import Roots
@@ -61,13 +60,7 @@ def _as_prior(weights: Indices) -> Floats:
 def plan(job: Job, is_regret: bool) -> Draft:
     game = _Game(job, is_regret)
     game.play()
-    certificate, weights = game.certificate(), game.adversary.weights.tolist()
-    prior = {
-        label: Fraction(weight, sum(weights))
-        for label, weight in zip(job.model.contexts, weights, strict=True)
-    }
-    mixture = [probability for probability, _ in certificate.policy.mixture()]
-    return Draft(certificate, game.rounding, RobustDetails(prior, mixture))
+    return Draft(certificate := game.certificate(), game.rounding, robust_details(certificate))
 
 
 class _Game:
@@ -154,28 +147,19 @@ class _Game:
             [n for n, used in self.last_used.items() if used >= round_number - KEPT_FOR_ROUNDS]
         )
         start, payoffs = self._payoffs(nodes)
-        count, contexts, starts = len(nodes), payoffs.shape[1], len(self.initial)
+        starts = len(self.initial)
         # The LP works on the gain over the best mixture so far, in units of the gap.
         payoffs = (payoffs - self.mixture.worth / starts) / max(
             self.gap, 1e-6 * np.abs(payoffs).max()
         )
-        optimum = LinearProgram(
-            gains=np.append(np.zeros(count), 1),
-            least=np.append(np.zeros(count), -np.inf),
-            row_low=np.append(np.zeros(contexts), np.ones(starts)),
-            row_high=np.append(np.full(contexts, np.inf), np.ones(starts)),
-            rows=np.concatenate([np.tile(np.arange(contexts), count + 1), contexts + start]),
-            columns=np.concatenate([np.repeat(np.arange(count + 1), contexts), np.arange(count)]),
-            entries=np.concatenate([payoffs.ravel(), -np.ones(contexts), np.ones(count)]),
-        ).solve(self.job.supervisor)
-        if optimum is None:
+        if (found := best_mixture(payoffs, start, starts, self.job.supervisor)) is None:
             return None
-        shares = integer_shares(optimum.variables[:count])
+        shares, prior = found
         mixture = self._mixture(nodes[shares > 0], shares[shares > 0])
         self.last_used |= dict.fromkeys(mixture.entry.tolist(), round_number)
         if mixture.worth > self.mixture.worth:
             self.mixture = mixture
-        return np.abs(optimum.duals[:contexts])
+        return prior
 
     def certificate(self) -> Certificate:
         _, entry, shares = self.mixture

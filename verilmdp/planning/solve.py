@@ -13,6 +13,7 @@ from verilmdp.io.outputs import Kind, require_writable
 from verilmdp.io.tables.grids import Source
 from verilmdp.model.limits import require_amount
 from verilmdp.model.lmdp import LMDP
+from verilmdp.model.options import Criterion
 from verilmdp.planning import stopping
 from verilmdp.planning.job import Draft, Job
 from verilmdp.planning.requests import Request
@@ -76,16 +77,29 @@ def solve(
         require_writable(out, Kind.PLAN, model.sources)
 
     with Supervisor(time_limit) as supervisor:
-        planner, loaders = _planner(request)
+        planner, loaders = _planner(request, model.criterion)
         for load in loaders:
             supervisor.load(load)
         memory, baselines = int(memory_limit * 2**20), baselines and objective == "mean"
-        job = Job(model, rule, memory, supervisor, progress, out is not None, baselines)
+        # Planners only maximise. A regret has the same sign either way.
+        shown = replace(
+            model.criterion, minimize=model.criterion.minimize and objective != "regret"
+        )
+
+        def show(found: Progress) -> object:
+            return progress and progress(Progress(found.seconds, *shown.signed(*found[1:])))
+
+        given = model.maximising(), rule, memory, supervisor
+        job = Job(*given, progress and show, out is not None, baselines)
         draft = planner(job)
         searched = job.elapsed()
-        proved = check(model, draft.certificate)
+        proved = check(job.model, draft.certificate)
         checking = job.checking + job.elapsed() - searched
         solution = _solution(job, draft, proved, Seconds(searched - job.checking, checking))
+        solution = solution.negated() if shown.minimize else solution
+        solution = replace(
+            solution, certificate=replace(solution.certificate, criterion=model.criterion)
+        )
         if out is not None:
             write_certificate(solution.certificate, out)
     if is_capped and solution.stopped_by == Limit.TIME:
@@ -97,8 +111,16 @@ def solve(
     return solution
 
 
-def _planner(request: Request) -> tuple[Callable[[Job], Draft], list[Callable[[], bool]]]:
+def _planner(
+    request: Request, criterion: Criterion
+) -> tuple[Callable[[Job], Draft], list[Callable[[], bool]]]:
     """The planner, and what loads its compiled loops. Each imports its own heavy libraries."""
+    if criterion.is_undiscounted_total:
+        from verilmdp.planning.totals import planner
+
+        return planner.plan if request.objective == "mean" else planner.plan_for_worst, [
+            planner.load
+        ]
     if request.method == "short-memory":
         from verilmdp.planning import short_memory
 

@@ -41,12 +41,15 @@ from verilmdp.model.labels import Labels
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import Normalizer, probability, ratio, spelled
 from verilmdp.model.options import (
+    GOAL_KEYS,
     OBJECTIVES,
     Criterion,
     Objective,
     Options,
+    PrismOptions,
     TableOptions,
     parse_options,
+    parse_prism_options,
     parse_table_options,
 )
 from verilmdp.model.policy import Policy
@@ -280,11 +283,12 @@ def _last_digits(certificate: Certificate) -> float:
 
 
 def _criterion(value: object) -> Criterion:
-    given = parse_options(**with_keys(value, ("horizon", "discount", "rewards")))
+    given = parse_options(**with_keys(value, ("horizon", "discount", "rewards"), GOAL_KEYS))
     if given.discount is None:
         raise InputError("the discount is missing")
     horizon = given.horizon if isinstance(given.horizon, int) else None
-    return Criterion(horizon, given.discount, given.rewards == "observed")
+    observed = given.rewards == "observed"
+    return Criterion(horizon, given.discount, observed, given.goal, bool(given.minimize))
 
 
 def _objective(value: object) -> Objective:
@@ -303,7 +307,8 @@ def from_version_1(options: Options, beside: Options) -> tuple[Options, Options]
 def options_from(value: object) -> Options:
     tables = ("sheet", "columns", "ignore")
     others = ("horizon", "discount", "rewards", "initial", "normalize", "lenient")
-    given = dict(with_keys(value, (), tables + others))
+    given = dict(with_keys(value, (), tables + others + GOAL_KEYS + PrismOptions._fields))
+    prism = parse_prism_options(*(given.pop(key, None) for key in PrismOptions._fields))
     as_flag(given.get("normalize", False))
     table = parse_table_options(*(given.pop(key, None) for key in tables))
     table = replace(table, lenient=as_flag(given.pop("lenient", False)))
@@ -311,7 +316,7 @@ def options_from(value: object) -> Options:
         start = as_object(given["initial"])
         shares = Normalizer().fractions(list(map(probability, start.values())), lambda: "initial")
         given["initial"] = dict(zip(start, shares, strict=True))
-    return replace(parse_options(**given), table=table)
+    return replace(parse_options(**given), table=table, prism=prism)
 
 
 def _policy(value: object) -> Policy:

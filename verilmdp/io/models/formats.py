@@ -17,6 +17,7 @@ from verilmdp.io.models.json_writer import model_as_json
 from verilmdp.io.models.pomdpx_reader import read_pomdpx
 from verilmdp.io.models.pomdpx_writer import Clock, model_as_pomdpx
 from verilmdp.io.models.start_file import read_start
+from verilmdp.io.models.storm_reader import read_storm
 from verilmdp.io.models.storm_writers import model_as_drn, model_as_prism
 from verilmdp.io.models.table_reader import read_table, unfinished_mark
 from verilmdp.io.models.table_writer import TABLES, model_as_tables
@@ -27,8 +28,18 @@ from verilmdp.io.tables.sources import TableKeywords, Tables
 from verilmdp.model.errors import InputError, located
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import Normalizer, Number, probability
-from verilmdp.model.options import Options, Start, TableOptions, parse_options, parse_table_options
+from verilmdp.model.options import (
+    GOAL_KEYS,
+    Options,
+    PrismOptions,
+    Start,
+    TableOptions,
+    parse_options,
+    parse_prism_options,
+    parse_table_options,
+)
 
+STORM = (".prism", ".pm", ".nm", ".drn")
 SIDE_KINDS = {"initial": Kind.START, "parameters": Kind.PARAMETERS}
 
 
@@ -40,6 +51,13 @@ class Reading(TableKeywords, total=False):
     rewards: str | None
     initial: Source | Mapping[str, Number] | None
     normalize: bool
+    reach: object
+    avoid: object
+    until: object
+    minimize: bool | None
+    hidden: Mapping[str, object] | None
+    const: Mapping[str, object] | None
+    reward_model: str | None
 
 
 class Written(NamedTuple):
@@ -59,8 +77,15 @@ def read_model(
     sheet: str | Iterable[str] | None = None,
     columns: Mapping[str, str] | None = None,
     ignore: str | Iterable[str] | None = None,
+    reach: object = None,
+    avoid: object = None,
+    until: object = None,
+    minimize: bool | None = None,
+    hidden: Mapping[str, object] | None = None,
+    const: Mapping[str, object] | None = None,
+    reward_model: str | None = None,
 ) -> LMDP:
-    """Read a .json, .csv, .xlsx, .pomdpx or .pomdp file, or a table in a pandas or Polars frame.
+    """Read a .json, .csv, .xlsx, .pomdpx, .pomdp, .prism or .drn file, or a pandas or Polars frame.
 
     Each option replaces the file's own setting.
 
@@ -72,11 +97,20 @@ def read_model(
         sheet: the sheet of a workbook to read, or several.
         columns: role -> heading, for a table whose headings are not the usual ones.
         ignore: the headings of columns to leave out.
+        reach: ask for the probability of reaching this label or state; "!" negates it.
+        avoid: with `reach`, a label or state that must not come first.
+        until: ask for the total reward until this label or state.
+        minimize: ask for the least total or probability, instead of the most.
+        hidden: for PRISM, each constant that is drawn uniformly, with "LO..HI" or its values.
+        const: for PRISM, each constant that is fixed, with its value.
+        reward_model: for PRISM and DRN, the rewards that count, if there are several kinds.
     """
     reading = Reading(
         horizon=horizon, discount=discount, rewards=rewards, initial=initial, normalize=normalize
     )
     reading |= Reading(sheet=sheet, columns=columns, ignore=ignore)
+    reading |= Reading(reach=reach, avoid=avoid, until=until, minimize=minimize)
+    reading |= Reading(hidden=hidden, const=const, reward_model=reward_model)
     model = read_model_over(path, reading, Options(), Options())
     table_options(reading).require_applied(model.options.table)
     return model
@@ -107,7 +141,15 @@ def read_model_over(source: Source, reading: Reading, earlier: Options, beside: 
     elif initial is not None:
         start = read_start(initial, tables, normalizer)
     given = reading.get("horizon"), reading.get("discount"), reading.get("rewards")
-    options = parse_options(*given, start, normalize).over(earlier)
+    asked = parse_options(*given, start, normalize, **{key: reading.get(key) for key in GOAL_KEYS})
+    prism = parse_prism_options(*map(reading.get, PrismOptions._fields))
+    options = replace(asked, prism=prism).over(earlier)
+    if not _is_for_storm(source):
+        if prism != PrismOptions():
+            raise InputError(
+                "`hidden`, `const` and `reward_model` are only for PRISM and DRN files"
+            )
+        options = replace(options, prism=prism)
     name = source if isinstance(source, str | PathLike) else "the frame"
     with located(name), _without_collections():
         model = _read(source, options, beside, tables, normalizer)
@@ -129,6 +171,10 @@ def _without_collections() -> Iterator[None]:
             gc.enable()
 
 
+def _is_for_storm(source: Source) -> bool:
+    return isinstance(source, str | PathLike) and Path(source).suffix.casefold() in STORM
+
+
 def _read(
     source: Source, options: Options, beside: Options, tables: Tables, normalizer: Normalizer
 ) -> LMDP:
@@ -141,7 +187,11 @@ def _read(
             return read_pomdpx(source, options, normalizer)
         case ".pomdp":
             return read_cassandra(source, options, normalizer)
-    raise InputError("a model's file name must end in .json, .csv, .xlsx, .pomdpx or .pomdp")
+        case suffix if suffix in STORM:
+            return read_storm(source, options, normalizer)
+    raise InputError(
+        "a model's file name must end in .json, .csv, .xlsx, .pomdpx, .pomdp, .prism or .drn"
+    )
 
 
 def write_model(model: LMDP | Source, path: FilePath, *, clock: Clock = "observed") -> Written:
@@ -153,6 +203,9 @@ def write_model(model: LMDP | Source, path: FilePath, *, clock: Clock = "observe
     require_writable(path, Kind.MODEL)
     target = Path(path)
     with located(path):
+        if model.criterion.minimize or model.criterion.must_end:
+            if target.suffix.casefold() not in (".json", *STORM):
+                raise InputError("only .json, .prism and .drn can say `minimize` or `until`")
         if target.suffix.casefold() == ".csv":
             texts, notes = model_as_tables(model, target)
         else:

@@ -24,11 +24,12 @@ from verilmdp.model.assembly import ANY_STEP, Rules, assemble
 from verilmdp.model.dynamics import Dynamics
 from verilmdp.model.edges import ByState
 from verilmdp.model.errors import InputError, located, shown
+from verilmdp.model.goals import parse_labels
 from verilmdp.model.indexing import Indices, distinct, distinct_rows
 from verilmdp.model.labels import Labels
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.numbers import ZERO, Normalizer, ratio
-from verilmdp.model.options import Options, parse_options
+from verilmdp.model.options import GOAL_KEYS, Options, parse_options
 from verilmdp.model.rationals import Rationals
 from verilmdp.model.rows import Rows
 
@@ -43,7 +44,15 @@ def read_json(path: FilePath, options: Options, normalizer: Normalizer) -> LMDP:
     document = read_document(path)
     require_format(document, FORMAT, FIRST_FORMAT)
     required = ("format", "states", "actions", "contexts", "transitions")
-    optional = ("horizon", "discount", "rewards_observed", "initial", "rewards", "terminal")
+    optional: tuple[str, ...] = (
+        "horizon",
+        "discount",
+        "rewards_observed",
+        "initial",
+        "rewards",
+        "terminal",
+    )
+    optional = (*optional, "labels", *GOAL_KEYS)
     return _Reader(with_keys(document, required, optional), options, normalizer).model()
 
 
@@ -54,7 +63,9 @@ class _Reader:
         with located("rewards_observed"):
             observed = document.get("rewards_observed")
             rewards = None if observed is None else "observed" if as_flag(observed) else "hidden"
-        self.in_file = parse_options(document.get("horizon"), document.get("discount"), rewards)
+        asked = {key: document.get(key) for key in GOAL_KEYS}
+        given = document.get("horizon"), document.get("discount"), rewards
+        self.in_file = parse_options(*given, None, False, **asked)
         self.settings = options.over(self.in_file)
         with located("states"):
             self.states = Labels("state", map(as_label, as_list(document["states"])))
@@ -81,6 +92,7 @@ class _Reader:
             initial=self._starts(),
             terminal=self._terminal_rewards(),
             settings=self.settings,
+            labels=parse_labels(self.document.get("labels", {}), self.states, self.contexts),
         )
         self._report_idle_rules()
         return model

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -21,6 +22,7 @@ _quoted = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def model_as_json(model: LMDP) -> str:
+    model = replace(model, **model.stated._asdict()) if model.stated else model
     criterion, writer = model.criterion, _Writer(model)
     weights = zip(map(_quoted, model.contexts), _numbers(model.weights), strict=True)
     head = {
@@ -31,7 +33,10 @@ def model_as_json(model: LMDP) -> str:
         "actions": _quoted(model.actions),
         "contexts": "{" + ", ".join(map(": ".join, weights)) + "}",
         "rewards_observed": _quoted(criterion.rewards_observed),
+        **{key: _quoted(value) for key, value in criterion.asked_as_json().items()},
     }
+    if model.labels:
+        head["labels"] = _quoted({name: _where(model, at) for name, at in model.labels.items()})
     sections = {
         "initial": writer.initial(),
         "transitions": writer.transitions(),
@@ -40,6 +45,15 @@ def model_as_json(model: LMDP) -> str:
     }
     head |= {key: f"[\n{rules[:-2]}\n  ]" for key, rules in sections.items() if rules}
     return "{\n" + ",\n".join(f'  "{key}": {value}' for key, value in head.items()) + "\n}\n"
+
+
+def _where(model: LMDP, holds: Flags) -> list[str] | dict[str, list[str]]:
+    def listed(row: Flags) -> list[str]:
+        return [model.states[state] for state in np.flatnonzero(row).tolist()]
+
+    if (holds == holds[0]).all():
+        return listed(holds[0])
+    return dict(zip(model.contexts, map(listed, holds), strict=True))
 
 
 class _Writer:

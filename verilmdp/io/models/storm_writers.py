@@ -13,10 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from verilmdp.io.models.storm_models import MINIMIZE, OFFSET, UNTIL
 from verilmdp.io.models.unfolding import CREDIT, Acts, Export, Unfolding, names
 from verilmdp.io.text import Texts, by_row, decimal, decimals, joined, texts
 from verilmdp.model import limits
 from verilmdp.model.indexing import (
+    Flags,
     Floats,
     Indices,
     distinct,
@@ -91,7 +93,11 @@ def _starts(flat: Unfolding) -> tuple[Indices, Indices, Texts]:
 
 def _notes(flat: Unfolding, offset: float = 0) -> list[str]:
     less = f" - {decimal(offset)}" * bool(offset)
-    notes = [f"the optimum is {PROPERTY}{less}", *flat.notes()]
+    criterion, asked = flat.model.criterion, PROPERTY
+    if criterion.is_undiscounted_total:
+        asked = f'Rmax=? [F "{UNTIL}"]' if criterion.must_end else "Rmax=? [C]"
+    asked = asked.replace("Rmax", "Rmin") if criterion.minimize else asked
+    notes = [f"the optimum is {asked}{less}", *flat.notes()]
     if flat.model.criterion.discount < 1:
         notes.append("each step ends the episode with probability 1 - discount")
     if bonus := _bonus(flat)[0]:
@@ -106,9 +112,17 @@ def _bonus(flat: Unfolding) -> tuple[float, float]:
     PRISM refuses negative rewards, and Storm's default method errs where a cycle has one.
     """
     bonus, discount = max(-flat.least_reward, 0.0), flat.model.criterion.discount
+    if flat.model.criterion.is_undiscounted_total:
+        return 0, 0
     if flat.is_infinite:
         return bonus, bonus / float(1 - discount)
     return bonus, bonus * fsum(float(discount) ** layer for layer in range(flat.layers))
+
+
+def _is_end(flat: Unfolding) -> Flags:
+    """[sight] for a model with a goal."""
+    is_end: Flags = flat.state == len(flat.model.states) - 1
+    return is_end
 
 
 def _actions(model: LMDP) -> list[str]:
@@ -129,6 +143,8 @@ def model_as_drn(model: LMDP) -> Export:
     begin = joined(targets[1 + flat.cell(0, sight) * contexts + context], probabilities)
 
     states = texts(f"\nstate {1 + at} {{{1 + at // contexts}}}" for at in range(done - 1))
+    if model.criterion.must_end:
+        states[_is_end(flat)[flat.cells[1]].repeat(contexts)] += f" {UNTIL}"
     comments = texts(f"\n// {json.dumps(label)}, in each context in turn" for label in labels)
     states[::contexts] = comments + states[::contexts]
     actions = texts(f"\n\taction {name} " for name in _actions(model))
@@ -140,7 +156,8 @@ def model_as_drn(model: LMDP) -> Export:
     to = 1 + flat.cell(arrows.layer, arrows.sight) * contexts + acts.context[arrows.act]
     body = joined(before, targets[np.where(arrows.sight < 0, done, to)], arrows.probability)
     lines = [
-        f"state 0 {{0}} init\n\taction begin [{decimal(0 - offset)}]{begin}{body}",
+        f"state 0 {{0}} init{f' {MINIMIZE}' * model.criterion.minimize}"
+        f"\n\taction begin [{decimal(0 - offset)}]{begin}{body}",
         f"state {done} {{{1 + len(labels)}}} done\n\taction stay [0]{targets[done]}1",
     ]
     notes = _notes(flat)
@@ -188,6 +205,7 @@ def model_as_prism(model: LMDP) -> Export:
         *(f"// context={at}: {json.dumps(label)}" for at, label in enumerate(model.contexts)),
         "pomdp",
         "observables step, seen endobservables",
+        *[f"const double {OFFSET} = {decimal(offset)};"] * bool(offset),
         "module latent",
         f"  step : [0..{done}] init 0;",
         f"  seen : [0..{max(sights - 1, 1)}] init 0;",
@@ -198,5 +216,8 @@ def model_as_prism(model: LMDP) -> Export:
         'rewards "total"',
         f"  [begin] true : 0;\n{rewards}endrewards",
         f'label "done" = step={done};',
+        *[f'label "{MINIMIZE}" = true;'] * model.criterion.minimize,
     ]
+    if model.criterion.must_end:
+        lines.append(f'label "{UNTIL}" = step>0 & seen={_is_end(flat).argmax()};')
     return Export("\n".join([*lines, ""]), notes)

@@ -159,6 +159,7 @@ class Unfolding:
     def discount_below_one(self, format_name: str) -> Fraction:
         """For infinite-horizon solvers. Rewards must be scaled to make up for a change."""
         discount = self.model.criterion.discount
+        self.model.criterion.require_horizon_or_discount(format_name)
         if discount == 0:
             raise InputError(f"{format_name} needs a discount above 0")
         if self.is_infinite or discount <= STAND_IN_DISCOUNT:

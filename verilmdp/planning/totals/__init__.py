@@ -1,0 +1,1 @@
+"""Planning with neither a horizon nor a discount."""
