@@ -73,14 +73,16 @@ class ProvedTotals(ProvedQmdp):
     def keeps_regret(self, points: Points, point: Indices, action: Indices) -> Flags:
         choice = self.choice_at[points.cell[point], action]
         found = uninformative(self.model, points, point, choice, self.step_state_at, self.following)
-        keeps, regret, step_state = found.holds, points.regret[point], points.cell[point]
+        keeps: Flags = found.holds
+        regret, step_state = points.regret[point], points.cell[point]
         keeps[found.owner[points.regret[found.point] < regret[found.owner]]] = False
         known = down(self.value[:, step_state], shares(self.model).regret)
         staying = (points.belief[:, point] * known).sum(axis=0)
-        return keeps & ((regret <= staying) | self._must_leave[step_state])
+        keeps &= (regret <= staying) | self._must_leave[step_state]
+        return keeps
 
     def require_bounded(self, certificate: Certificate) -> None:
-        """Where the total has no upper bound, rising claims would not prove that the policy ends."""
+        """Only where the total is bounded do rising claims prove that the policy ends."""
         step_state = self.step_state_at[certificate.policy.layer, certificate.policy.state]
         is_bounded = (np.abs(self.value[:, step_state]) < LARGEST) & (step_state >= 0)
         require(

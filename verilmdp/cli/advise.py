@@ -80,16 +80,16 @@ def _lines(advice: Advice) -> Iterator[tuple[str, str]]:
             "none: the horizon is reached" if advice.action is None else repr(advice.action),
         )
     if advice.policy_value is not None:
-        yield "", f"keeping to the policy is worth at least {advice.policy_value:.7g} from here"
+        worth = "gives at most" if advice.minimize else "is worth at least"
+        yield "", f"keeping to the policy {worth} {advice.policy_value:.7g} from here"
     elif advice.left_policy_at and advice.action_values:
         yield "", f"planned anew, as the history left the policy at step {advice.left_policy_at}"
     if advice.better_action is not None:
-        yield "", f"planning anew would take {advice.better_action!r}, which is worth more"
+        yield "", f"planning anew would take {advice.better_action!r}, which is better"
     likeliest = sorted(advice.posterior.items(), key=lambda item: -item[1])
     for at, (context, probability) in enumerate(likeliest[:CONTEXTS_SHOWN]):
         yield "Posterior" * (at == 0), f"{probability:6.1%}  {context!r}"
     if rest := likeliest[CONTEXTS_SHOWN:]:
         yield "", f"{sum(probability for _, probability in rest):6.1%}  {len(rest)} more"
-    best_first = sorted(advice.action_values.items(), key=lambda item: -item[1].lower)
-    for at, (action, bounds) in enumerate(best_first):
-        yield "At best" * (at == 0), f"{action!r}: {bracket(*bounds)}"
+    for at, action in enumerate(advice.best_first):
+        yield "At best" * (at == 0), f"{action!r}: {bracket(*advice.action_values[action])}"

@@ -69,13 +69,16 @@ def compress(
         )
         return
     stopped = f" (stopped by {small.stopped_by})" * bool(small.stopped_by)
+    promise = (
+        "giving at most the upper" if model.criterion.minimize else "earning at least the lower"
+    )
     sizes = [size for size in small.curve if size <= 2 * nodes]
     points = (f"{size}: {small.curve[size]:.5g}" for size in sizes[:: len(sizes) // 7 + 1])
     print_lines(
         [
             model_line(model),
             ("Original", f"{small.original_nodes:,} nodes, earning {small.original.value:.7g}"),
-            ("Policy", f"{len(small.policy):,} nodes{stopped}, earning at least the lower bound"),
+            ("Policy", f"{len(small.policy):,} nodes{stopped}, {promise} bound"),
             ("Optimum", f"{bracket(small.lower, small.upper)}, checked"),
             ("By size", ", ".join(points) + " (not checked)"),
             *written(out, table, dot, plot),

@@ -11,8 +11,8 @@ from verilmdp.cli import inputs, options
 from verilmdp.cli.output import bracket, model_line, print_json, print_lines
 
 _VERDICTS = {
-    True: "more than the best rule found that never learns",
-    False: "no more than never learning",
+    True: "better than the best rule found that never learns",
+    False: "no better than never learning",
     None: "undecided against never learning, as the bounds overlap",
 }
 
@@ -56,7 +56,7 @@ def report(
                 "adapting_gains": found.adapting_gains,
                 "gain_from_adapting": found.gain_from_adapting._asdict(),
                 "gain_from_knowing": found.gain_from_knowing._asdict(),
-                "context_known": found.context_known.upper,
+                "context_known": found.knowing,
                 **baseline_fields(found.solution),
                 "nodes": len(found.drawn),
                 "criterion": model.criterion.as_json(),
@@ -71,7 +71,7 @@ def report(
             ("No learning", f"{found.never_learning.value:.7g}"),
             ("Adapting", f"{bracket(lower, upper)}, checked"),
             ("", _VERDICTS[found.adapting_gains]),
-            ("Told context", f"{found.context_known.upper:.7g}"),
+            ("Told context", f"{found.knowing:.7g}"),
             ("Written to", str(out)),
         ]
     )

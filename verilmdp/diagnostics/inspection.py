@@ -14,7 +14,7 @@ from verilmdp.diagnostics.two_policies import PolicySeparation, Restart, policy_
 from verilmdp.io.files import FilePath
 from verilmdp.io.policies.policy_files import as_model_and_policy
 from verilmdp.io.tables.grids import Source
-from verilmdp.model.errors import InputError
+from verilmdp.model.errors import InputError, UndecidedError
 from verilmdp.model.limits import require_amount
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
@@ -117,7 +117,7 @@ def inspect(
     )
     if planner_seconds:
         # A model may be too large for the planner and still be inspected.
-        with suppress(InputError):
+        with suppress(InputError, UndecidedError):
             best = solve(model, time_limit=planner_seconds)
             tested = policy_separation(model, best.policy, epsilon)
             found = replace(found, optimal_policy=tested, optimal_gap=best.upper - best.lower)

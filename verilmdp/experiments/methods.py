@@ -45,10 +45,11 @@ def _planner(options: Settings) -> Method:
 
     def run(model: LMDP, seed: int) -> Settings:
         found = solve(model, seed=seed, **options)
+        is_loss = options.get("objective") == "regret" or model.criterion.minimize
         return {
             "status": found.status,
             "assurance": found.assurance,
-            "value": found.upper if options.get("objective") == "regret" else found.lower,
+            "value": found.upper if is_loss else found.lower,
             "lower": found.lower,
             "upper": found.upper,
             "shortfall": found.upper - found.lower,

@@ -62,6 +62,8 @@ def as_reading(settings: Settings) -> Settings:
         reading[name] = [part.strip() for part in reading[name].split(",")]
     if pairs := reading.pop("column", None):
         reading["columns"] = dict(pair.partition("=")[::2] for pair in pairs)
+    for name in reading.keys() & {"hidden", "const"}:
+        reading[name] = dict(pair.partition("=")[::2] for pair in reading[name].split())
     return reading
 
 
@@ -76,12 +78,12 @@ TYPES = {
     **_named("gap abs_gap epsilon max_decoding_error time_limit memory_limit confidence", amount),
     **_named("beta failure", amount),
     **_named("discount delta moment_gap separation tolerance", exact),
-    **_named("normalize reference with_family repeats minimal", as_flag),
+    **_named("normalize reference with_family minimize repeats minimal", as_flag),
     **_named("rewards policies objective schedule output engine preset estimator", word),
     **_named("key weights iotas", _words),
     **dict.fromkeys(FILES, text),
     "horizon": _horizon,
-    **_named("sheet column ignore environment", text),
+    **_named("sheet column ignore environment reach avoid until hidden const reward_model", text),
 }
 
 
@@ -94,7 +96,10 @@ def _takes(required: str, optional: str = "") -> Signature:
     return Signature(required.split(), optional.split())
 
 
-READING = "horizon discount rewards initial normalize sheet column ignore"
+READING = (
+    "horizon discount rewards initial normalize sheet column ignore"
+    " reach avoid until minimize hidden const reward_model"
+)
 MODEL_FILE, MOMENTS_FILE = _takes("file", READING), _takes("moments")
 ENVIRONMENT = _takes("environment", "horizon discount rewards")
 ALL_KEYS = "keys"

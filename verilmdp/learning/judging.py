@@ -6,6 +6,7 @@ from verilmdp.io.files import FilePath
 from verilmdp.io.policies.policy_files import as_model_and_policy
 from verilmdp.io.tables.grids import Source
 from verilmdp.learning.results import Truth
+from verilmdp.model.errors import InputError
 from verilmdp.model.lmdp import LMDP
 from verilmdp.model.policy import Policy
 from verilmdp.planning.layered import markov_starts
@@ -23,8 +24,16 @@ def judge(
 ) -> Truth:
     """The policy's value, and checked bounds on the optimum from a search of at most this long."""
     model, policy = as_model_and_policy(model, policy)
+    require_maximised(model)
     best = solve(model, gap=GAP, time_limit=Deadline(time_limit, SECONDS).time_limit)
     return Truth(evaluate(model, policy).value, best.lower, best.upper, mean_model_value(model))
+
+
+def require_maximised(model: LMDP) -> None:
+    if model.criterion.minimize:
+        raise InputError(
+            "learners seek the most reward, so they take no `minimize`; negate the costs"
+        )
 
 
 def mean_model_value(model: LMDP) -> float:

@@ -76,6 +76,8 @@ class Session:
         self._true_model = model_of(environment)
         if self._true_model and not (self._true_model.criterion.horizon or options.get("horizon")):
             raise InputError("learners need episodes that end; give a horizon (`horizon=H`)")
+        if self._true_model:
+            judging.require_maximised(self._true_model)
         if (out := options.get("out")) is not None:
             require_writable(out, Kind.POLICY, self._true_model.sources if self._true_model else ())
         self.player = Player(

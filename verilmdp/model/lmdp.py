@@ -19,7 +19,7 @@ from verilmdp.model.edges import ByState, Edges, derive_edges
 from verilmdp.model.errors import InputError
 from verilmdp.model.goals import Stated, StateSets
 from verilmdp.model.immutable import FrozenDict, ReadOnly
-from verilmdp.model.indexing import Indices, numbered
+from verilmdp.model.indexing import Flags, Indices, numbered
 from verilmdp.model.labels import Labels
 from verilmdp.model.options import Criterion, Options
 
@@ -135,6 +135,14 @@ class LMDP(ReadOnly):
         return replace(
             self, terminal=none, choices=choices, menu=choice_at, schedule=schedule, edges=edges
         )
+
+    def final_states(self) -> Flags:
+        """[state] whether every action stays there and pays 0, at every step."""
+        edges, (_, state, _) = self.edges, np.nonzero(self.menu != UNAVAILABLE)
+        choice, is_final = self.menu[self.menu != UNAVAILABLE], np.ones(len(self.states), bool)
+        stays = (np.diff(edges.first)[choice] == 1) & (edges.target[edges.first[choice]] == state)
+        is_final[state[~stays | edges.reward.any(axis=0)[choice]]] = False
+        return is_final
 
     @property
     def last_change(self) -> int:

@@ -19,12 +19,20 @@ from verilmdp.io.tables.grids import Source, is_file
 from verilmdp.io.tables.sources import TableKeywords, Tables
 from verilmdp.model.display import html_table, interval
 from verilmdp.model.distributions import rewards_tell_contexts_apart
-from verilmdp.model.errors import CertificateError, InputError, located
+from verilmdp.model.errors import (
+    CertificateError,
+    InfiniteTotalError,
+    InputError,
+    UndecidedError,
+    located,
+)
 from verilmdp.model.lmdp import LMDP, UNAVAILABLE
 from verilmdp.model.policy import Policy
 from verilmdp.planning.results import Status
 from verilmdp.planning.search import iterations
 from verilmdp.planning.solve import solve
+from verilmdp.planning.totals import planner
+from verilmdp.policies import undiscounted
 from verilmdp.policies.completion import complete
 from verilmdp.policies.evaluation import seconds_to_evaluate, values_at
 from verilmdp.policies.factored import is_too_large_to_list
@@ -67,15 +75,24 @@ class Advice:
     """The first step at which the policy had another action, or no plan."""
     undecided: tuple[str, ...] = ()
     """The actions that may be best, if the policy says nothing and their bounds overlap."""
+    minimize: bool = False
+
+    @property
+    def best_first(self) -> list[str]:
+        """The actions that have values, by what each is proved to achieve."""
+        return sorted(self.action_values, key=lambda action: -self._gains(action).lower)
+
+    def _gains(self, action: str) -> Bracket:
+        lower, upper = self.action_values[action]
+        return Bracket(-upper, -lower) if self.minimize else Bracket(lower, upper)
 
     @property
     def better_action(self) -> str | None:
         """The best action found, if it is proved to be worth more than `action`."""
-        if self.action is None:
+        if self.action is None or self.action not in self.action_values:
             return None
-        best = max(self.action_values, key=lambda action: self.action_values[action].lower)
-        is_better = self.action_values[best].lower > self.action_values[self.action].upper
-        return best if is_better else None
+        best = self.best_first[0]
+        return best if self._gains(best).lower > self._gains(self.action).upper else None
 
     def _repr_html_(self) -> str:
         now = [("step", self.step), ("state", self.state), ("action", self.action)]
@@ -111,7 +128,6 @@ def advise(
         table: `sheet`, `columns` and `ignore` for the history, as in `read_model`.
     """
     supervisor, seed = Supervisor(time_limit, SECONDS), as_seed(seed)
-    supervisor.load(iterations.load)
     if isinstance(policy, TrackingPolicy):
         model, planned = as_model(model), policy.model
         if (model.states, model.actions, model.contexts) != (
@@ -124,6 +140,7 @@ def advise(
         file, (model, policy) = policy, as_model_and_policy(model, policy)
         if not isinstance(file, Policy):
             policy = _tracking_from(model, file) or policy
+    supervisor.load(planner.load if model.criterion.is_undiscounted_total else iterations.load)
     tables = Tables.of(table)
     with located(history) if is_file(history) else nullcontext():
         rows = read_history(history, model, tables)
@@ -142,17 +159,21 @@ def advise(
         else:
             action, policy_value, left_at = _by_graph(past, policy, seed, supervisor)
         values, contenders = _action_values(past, gap, supervisor, must_decide=left_at is not None)
-    if left_at and contenders and action not in contenders and (action or len(contenders) == 1):
-        action = max(contenders, key=lambda contender: values[contender].lower)
+    valued = [contender for contender in contenders if contender in values]
+    if left_at and valued and action not in contenders and (action or len(contenders) == 1):
+        action = max(valued, key=lambda contender: values[contender].lower)
     return Advice(
         step=layer + 1,
         state=model.states[past.state],
         posterior=dict(zip(model.contexts, posterior.tolist(), strict=True)),
         action=action,
-        action_values=values,
+        action_values={
+            name: Bracket(*model.criterion.signed(*each)) for name, each in values.items()
+        },
         policy_value=policy_value,
         left_policy_at=left_at,
         undecided=tuple(contenders) if action is None else (),
+        minimize=model.criterion.minimize,
     )
 
 
@@ -215,18 +236,22 @@ def _follow(past: Past, policy: Policy, seed: int) -> tuple[int | None, int | No
     return None, None
 
 
-def _value_from(past: Past, policy: Policy, node: int) -> float:
+def _value_from(past: Past, policy: Policy, node: int) -> float | None:
     run = complete(past.model, policy)
     layer = min(len(past.moves), len(past.model.schedule) - 1)
     matching = np.flatnonzero((run.origin == node) & (run.policy.layer == layer))
-    return math.fsum(past.posterior() * values_at(run, int(matching[-1])))
+    posterior, node = past.posterior(), int(matching[-1])
+    if not past.model.criterion.is_undiscounted_total:
+        return math.fsum(posterior * values_at(run, node))
+    values = undiscounted.values_at(run, node, posterior > 0)
+    return None if values is None else math.fsum(posterior * values)
 
 
 def _action_values(
     past: Past, gap: float | None, supervisor: Supervisor, must_decide: bool
 ) -> tuple[dict[str, Bracket], list[str]]:
     """Each action's bounds, and the actions that may be best; of those that tie, the first."""
-    model, layer = with_prior(past.model, past.posterior()), len(past.moves)
+    model, layer = with_prior(past.model.maximising(), past.posterior()), len(past.moves)
     if layer == model.criterion.horizon:
         return {}, []
     choice_at = model.menu[model.stage(layer), past.state].tolist()
@@ -238,7 +263,14 @@ def _action_values(
         for done, choice in enumerate(asked):
             seconds = supervisor.seconds_left() / (len(asked) * rounds - done)
             rest = from_step(model, layer, past.state, choice_at.index(choice))
-            found = solve(rest, gap=gap, abs_gap=abs_gap, time_limit=seconds)
+            try:
+                found = solve(rest, gap=gap, abs_gap=abs_gap, time_limit=seconds)
+            except InfiniteTotalError:
+                bounds[choice] = Bracket(-math.inf, -math.inf)
+                closed.add(choice)
+                continue
+            except UndecidedError:
+                continue
             lower, upper = bounds[choice]
             bounds[choice] = Bracket(max(lower, found.lower), min(upper, found.upper))
             closed |= {choice} if found.status == Status.OPTIMAL else set()
@@ -256,6 +288,6 @@ def _action_values(
     values = {
         name: bounds[each]
         for name, each in zip(model.actions, choice_at, strict=True)
-        if each in bounds
+        if each in bounds and bounds[each].lower > -math.inf
     }
     return values, [model.actions[choice_at.index(choice)] for choice in contenders]

@@ -23,7 +23,7 @@ def markov_heuristics(model: LMDP | Source) -> dict[str, Policy]:
     model = as_model(model)
     if model.criterion.horizon is None:
         raise InputError("the Markov heuristics need a finite horizon; give `horizon`")
-    known = KnownContext(model, sys.maxsize)
+    known = KnownContext(model.maximising(), sys.maxsize)
     selected, _ = markov_starts.weight_select_update(known)
     tables = {
         "mean_model": markov_starts.mean_model(known),
@@ -35,6 +35,7 @@ def markov_heuristics(model: LMDP | Source) -> dict[str, Policy]:
 
 def mean_model_policy(model: LMDP) -> Policy:
     """The optimal policy of the MDP that averages the contexts."""
+    model = model.maximising()
     edges, tables = model.edges, ("probability", "discounted", "reward", "initial", "terminal")
     mean = {name: edges.weights[None] @ getattr(edges, name) for name in tables}
     averaged = replace(edges, weights=np.ones(1), **mean)
@@ -45,9 +46,18 @@ def mean_model_policy(model: LMDP) -> Policy:
 def context_known(model: LMDP | Source) -> dict[str, float]:
     """The per-context optimal values: what an agent that is told the context earns."""
     model = as_model(model)
-    if model.criterion.horizon is None:
+    model, sign = model.maximising(), model.criterion.sign
+    if model.criterion.is_undiscounted_total:
+        from verilmdp.planning.totals import planner
+        from verilmdp.planning.totals.told import Told
+
+        planner.load()
+        told = Told(model)
+        told.require_finite(np.ones(len(model.contexts)))
+        values = told.from_start()
+    elif model.criterion.horizon is None:
         # Any bounds are within this gap, and the first plan already has the QMDP values.
         values = full_information_bounds(model, solve(model, gap=2).certificate)[1]
     else:
         values = (model.edges.initial * KnownContext(model, sys.maxsize).qmdp[0]).sum(axis=1)
-    return dict(zip(model.contexts, values.tolist(), strict=True))
+    return dict(zip(model.contexts, (sign * values).tolist(), strict=True))

@@ -234,6 +234,13 @@ def complete(model: LMDP, policy: Policy) -> Completed:
         link_observation=edges.observation[edge],
         link_node=link_node,
     )
+    if model.stated:
+        # Once an episode has ended at its goal, there is nothing to plan.
+        has_ended = completed.state == len(model.states) - 1
+        planned_action, planned_link = (
+            planned_action | has_ended,
+            planned_link | has_ended[link_node],
+        )
     planned_entry = np.repeat(planned_start, [len(share) for share in shares])
     return Completed(
         model, completed, origin, choice, edge, planned_entry, planned_action, planned_link

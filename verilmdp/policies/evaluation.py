@@ -51,6 +51,8 @@ class Evaluation:
     """The probability of meeting what the policy has no plan for; discounted with no horizon."""
     _completed: Callable[[], Completed] = field(repr=False, compare=False)
     _is_listed: bool = field(default=True, repr=False, compare=False)
+    sign: int = field(default=1, repr=False)
+    """It is -1 where the total is minimised, so that the worst contexts are the dearest."""
 
     @cached_property
     def run(self) -> Completed:
@@ -65,7 +67,7 @@ class Evaluation:
     @property
     def worst_context(self) -> str:
         """Contexts of weight 0 count too, as they do for the worst-case planner."""
-        return min(self.by_context, key=self.by_context.__getitem__)
+        return min(self.by_context, key=lambda context: self.sign * self.by_context[context])
 
     @property
     def worst(self) -> float:
@@ -73,11 +75,11 @@ class Evaluation:
 
     def quantile(self, level: Number) -> float:
         """The least value such that the contexts that earn no more weigh at least `level`."""
-        return self._lowest(level)[-1][0]
+        return self._lowest(level, 1)[-1][0]
 
     def cvar(self, level: Number) -> float:
         """The mean value of the poorest contexts that together weigh `level`."""
-        return fsum(value * float(share) for value, share in self._lowest(level))
+        return fsum(value * float(share) for value, share in self._lowest(level, self.sign))
 
     def _repr_html_(self) -> str:
         summary = [
@@ -88,12 +90,13 @@ class Evaluation:
         rows = ((m, float(self.weights[m]), value) for m, value in self.by_context.items())
         return html_table((), summary) + html_table(("context", "weight", "value"), rows)
 
-    def _lowest(self, level: Number) -> list[tuple[float, Fraction]]:
+    def _lowest(self, level: Number, sign: int) -> list[tuple[float, Fraction]]:
         """The poorest contexts' values, each with its share of the `level` that they fill."""
         left = total = as_level(level)
         lowest = []
         for value, weight in sorted(
-            zip(self.by_context.values(), self.weights.values(), strict=True)
+            zip(self.by_context.values(), self.weights.values(), strict=True),
+            reverse=sign < 0,
         ):
             if weight and left:
                 lowest.append((value, min(weight, left) / total))
@@ -115,6 +118,13 @@ def evaluate(model: LMDP | Source, policy: Policy | FilePath) -> Evaluation:
     docs/decisions.md says what it does on an observation that it has no plan for.
     """
     model, policy = as_model_and_policy(model, policy)
+    if model.criterion.is_undiscounted_total:
+        from verilmdp.policies import undiscounted
+
+        run = complete(model, policy)
+        return replace(
+            _summed(model, undiscounted.by_context(run), partial(copy, run)), _is_listed=False
+        )
     if isinstance(policy, FactoredPolicy) and is_too_large_to_list(model, policy):
         return _evaluate_factored(model, policy)
     run, parts = complete(model, policy), []
@@ -156,6 +166,7 @@ def _summed(model: LMDP, by_context: Floats, completed: Callable[[], Completed])
         weights=dict(zip(model.contexts, model.weights, strict=True)),
         unplanned=min(max(fsum(prior * unplanned), 0.0), 1.0),
         _completed=completed,
+        sign=model.criterion.sign,
     )
 
 

@@ -59,7 +59,7 @@ def sensitivity_of(
     if len(model.contexts) == 1:
         return {}
     prior, values = model.edges.weights, np.array([*earned.values()])
-    regrets = np.array([*known.values()]) - values
+    regrets = model.criterion.sign * (np.array([*known.values()]) - values)
     # Of two contexts, one's weight says it all.
     count = 1 if len(prior) == 2 else CONTEXTS
     chosen = sorted(np.argsort(-regrets, kind="stable")[:count].tolist())

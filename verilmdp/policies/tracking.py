@@ -38,15 +38,16 @@ def tracking_policy(
     plan = solution.certificate if isinstance(solution, Solution) else as_certificate(solution)
     if not isinstance(model, LMDP):
         model = read_model_as_solved(model, plan.options, plan.beside)
+    model.criterion.require_horizon_or_discount("a tracking policy")
     try:
         if (plan.criterion, plan.contexts) != (model.criterion, model.contexts):
             raise CertificateError("it has another criterion or other contexts")
-        check_values(model, plan.policy, plan.values)
+        check_values(model.maximising(), plan.policy, plan.values)
     except CertificateError as error:
         raise InputError(f"the solution is not one for this model: {error}") from None
     # The Markov policies that start a search have vectors wherever the plan has none.
     iterations.load()
-    work = Workspace(model, model.edges.weights, np.zeros(1, CONTROL), 2**62)
+    work = Workspace(model.maximising(), model.edges.weights, np.zeros(1, CONTROL), 2**62)
     count = work.pools["used"][NODES]
     nodes, graph = work.plans.nodes[:count], plan.policy
     layer = np.append(graph.layer, work.layer[nodes["step_state"]])
@@ -62,6 +63,7 @@ def tracking_policy(
 
 def table_resolution(model: LMDP) -> int:
     """The finest that a spreadsheet can hold. At 1, each row gives one context all the weight."""
+    model.criterion.require_horizon_or_discount("a table of weights")
     contexts, rows = len(model.contexts), len(model.reachable[0])
     sizes = {k: rows * math.comb(k + contexts - 1, k) for k in (*RESOLUTIONS, 1)}
     limits.require_size("cells in a table of weights", sizes[1] * contexts, limits.TABLE_ENTRIES)

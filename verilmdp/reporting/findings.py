@@ -49,20 +49,35 @@ class Findings:
     @property
     def adapting(self) -> float:
         """The value of the best policy found, Markov ones included."""
-        return max(self.solution.lower, self.never_learning.lower, self.small.lower)
+        return self.model.criterion.sign * self._optimum.lower
+
+    @property
+    def optimum(self) -> Bracket:
+        return Bracket(*self.model.criterion.signed(*self._optimum))
+
+    @property
+    def knowing(self) -> float:
+        """The best that an agent told the context might achieve."""
+        return self.model.criterion.sign * self.gains(self.context_known).upper
+
+    def gains(self, bounds: Bracket | Compression | Evaluation | Solution) -> Bracket:
+        """In the sign in which more is better."""
+        return Bracket(*self.model.criterion.signed(bounds.lower, bounds.upper))
+
+    @property
+    def _optimum(self) -> Bracket:
+        found = self.gains(self.solution), self.gains(self.never_learning), self.gains(self.small)
+        return Bracket(max(each.lower for each in found), found[0].upper)
 
     @property
     def gain_from_adapting(self) -> Bracket:
-        """What the optimum earns above `never_learning`."""
-        never = self.never_learning
-        return _excess(
-            Bracket(self.adapting, self.solution.upper), Bracket(never.lower, never.upper)
-        )
+        """By how much the optimum is better than `never_learning`."""
+        return _excess(self._optimum, self.gains(self.never_learning))
 
     @property
     def gain_from_knowing(self) -> Bracket:
-        """What being told the context adds to the optimum."""
-        return _excess(self.context_known, Bracket(self.adapting, self.solution.upper))
+        """By how much being told the context improves on the optimum."""
+        return _excess(self.gains(self.context_known), self._optimum)
 
     @property
     def adapting_gains(self) -> bool | None:
@@ -85,6 +100,8 @@ def gather(
     seconds: float,
     seed: int,
 ) -> Findings:
+    model.criterion.require_horizon_or_discount("a report")
+    sign = model.criterion.sign
     if policy is not None:
         require_time_to_evaluate(model, policy, seconds)
         seconds -= seconds_to_evaluate(model, policy)
@@ -102,7 +119,7 @@ def gather(
         limit = share(0.2) + seconds_to_evaluate(model, subject)
         small = compress(model, size, subject, solution=solution, time_limit=limit, seed=seed)
         least, most = full_information_bounds(model, solution.certificate)
-        known = dict(zip(model.contexts, most.tolist(), strict=True))
+        known = dict(zip(model.contexts, (most if sign > 0 else least).tolist(), strict=True))
         earned = small.original.by_context
         sensitivity = sensitivity_of(model, earned, known, gap and 5 * gap, share(0.2))
     rules = [markov.policy] if markov else [small.memoryless, mean_model_policy(model)]
@@ -112,7 +129,7 @@ def gather(
         model=model,
         solution=solution,
         never_learning=max(
-            (evaluate(model, rule) for rule in rules), key=lambda evaluation: evaluation.value
+            (evaluate(model, rule) for rule in rules), key=lambda found: sign * found.value
         ),
         markov=markov,
         context_known=Bracket(fsum(prior * down(least, margin)), fsum(prior * up(most, margin))),

@@ -26,9 +26,13 @@ def article(found: Findings, title: str) -> str:
 
 
 def _picture(
-    plot: Callable[..., object], subject: object, label: str, size: tuple[float, float] = SIZE
+    plot: Callable[..., object],
+    subject: object,
+    label: str,
+    size: tuple[float, float] = SIZE,
+    **options: object,
 ) -> Markup:
-    svg = rendered(partial(plot, subject), "svg", size).decode()
+    svg = rendered(partial(plot, subject, **options), "svg", size).decode()
     # Every figure names its groups alike, and a page may not repeat a name.
     svg = re.sub(r'<g id="[^"]*"', "<g", svg.partition("<svg")[2])
     return Markup('<figure><svg role="img" aria-label="{}"{}</figure>').format(label, Markup(svg))

@@ -138,6 +138,8 @@ class Simulated(Batches):
             )
         self._draws = chain.from_iterable(random.random(1024).tolist() for _ in count())
         self._has_masks = simulator.offered(0, np.zeros(0, np.int64)) is not None
+        model = simulator.model
+        self._is_final = model.final_states() if model.criterion.is_undiscounted_total else None
 
     def start(self, count: int) -> Seen:
         self._context, self._state = self._simulator.start(count, self._random)
@@ -151,7 +153,11 @@ class Simulated(Batches):
             for new in np.unique(paid[reward < 0]).tolist():
                 self._discover(new)
             reward = self._reward.take(paid)
-        return Seen(self._state, self._simulator.offered(layer + 1, self._state), reward)
+        seen = Seen(self._state, self._simulator.offered(layer + 1, self._state), reward)
+        if self._is_final is None or not (ended := self._is_final[self._state]).any():
+            return seen
+        self._context, self._state = self._context[~ended], self._state[~ended]
+        return Seen(*seen[:3], ended)
 
     def start_one(self) -> SeenByOne:
         if self._has_masks:

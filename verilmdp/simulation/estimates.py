@@ -58,7 +58,7 @@ def estimate(player: Player, returns: Floats) -> Estimate:
     """The interval is Maurer and Pontil's empirical Bernstein bound, which holds at any count."""
     setting, count, mean = player.setting, len(returns), float(returns.mean())
     error = math.sqrt(returns.var(ddof=1) / count) if count > 1 else math.inf
-    if (paid := player.step_range()) is None:
+    if (paid := player.step_range()) is None or (player.is_cut and setting.discount == 1):
         return Estimate(mean, error, -math.inf, math.inf, count)
     ends, discount = np.array(paid, np.float64), float(setting.discount)
     least, most = (ends * (discount ** np.arange(setting.horizon)).sum()).tolist()
@@ -116,7 +116,7 @@ def simulate(
     player = Player(
         environment, horizon=horizon, discount=discount, reward_range=reward_range, seed=seed
     )
-    if keep or out is not None:
+    if (keep or out is not None) and not (player.is_cut and player.setting.discount == 1):
         limits.require_size("steps to keep", episodes * player.setting.horizon, limits.KEPT_STEPS)
     actor = uniform(player.setting, player.random)
     if isinstance(policy, TrackingPolicy):
@@ -131,6 +131,8 @@ def simulate(
         for part in player.in_parts(actor, episodes, supervisor.has_stopped):
             returns.append(part.returns(player.setting.discount))
             steps.append(len(part.state))
+            if keep or out is not None:
+                limits.require_size("steps to keep", sum(steps), limits.KEPT_STEPS)
             kept.extend([part] * keep)
             yield part
 

@@ -32,6 +32,8 @@ type Environment = LMDP | Env[Any, Any] | VectorEnv[Any, Any, Any]
 
 # An infinite-horizon episode is cut where the discount has fallen to this.
 NEGLIGIBLE_DISCOUNT = 1e-6
+# With no discount it ends in a state that stays and pays 0, or else is cut here.
+UNDISCOUNTED_STEPS = 10_000
 STEPS_AT_ONCE = 1 << 21
 
 
@@ -393,5 +395,7 @@ def _default_horizon(environment: Environment, model: LMDP | None) -> int:
         return int(steps)
     if model is None:
         raise InputError("the environment has no max_episode_steps; give the horizon")
+    if model.criterion.is_undiscounted_total:
+        return UNDISCOUNTED_STEPS
     discount = float(model.criterion.discount)
     return ceil(log(NEGLIGIBLE_DISCOUNT) / log(discount)) if discount else 1

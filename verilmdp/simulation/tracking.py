@@ -47,7 +47,7 @@ class TrackingPolicy:
             self.first, self.vectors, row + state, np.ascontiguousarray(posterior), best, worth
         )
         usual = (model.menu[model.stage(layer), state] >= 0).argmax(axis=1)
-        return np.where(best < 0, usual, self.action[best]), worth
+        return np.where(best < 0, usual, self.action[best]), model.criterion.sign * worth
 
     def start(self, state: object, seed: object = None) -> TrackingRun:
         """Begin an episode in the state with this label. Nothing is random, so `seed` is unused."""

@@ -118,6 +118,8 @@ def _heading(instance: Instance, optimum: Span) -> str:
 
 
 def _optimum(instance: Instance) -> Span:
+    if instance.model.criterion.minimize:
+        raise InputError(f"{instance}: the assertions are for the most reward; negate its costs")
     if instance.answer is not None:
         return instance.answer
     gap = 0 if instance.model.criterion.horizon else SEARCH_GAP

@@ -42,12 +42,15 @@ Route = Callable[[Instance, Supervisor], Finding]
 def routes_for(instance: Instance) -> Iterator[tuple[str, Route, bool]]:
     """Each route's name, the route, and whether it runs only while fewer than two have answered."""
     if instance.kind == "model":
-        is_finite = instance.model.criterion.horizon is not None
+        criterion = instance.model.criterion
+        is_finite = criterion.horizon is not None
         yield "planner", _planner, False
-        if is_finite:
+        if is_finite and not criterion.minimize:
             yield "enumeration", _enumerated_histories, False
+        if is_finite:
             yield "lp", _history_lp, False
-        yield "grid", _belief_grid, True
+        if not (criterion.minimize or criterion.is_undiscounted_total):
+            yield "grid", _belief_grid, True
     elif instance.kind == "formula":
         for name, route_name in (
             ("maxsat", "formula"),
@@ -66,7 +69,7 @@ def routes_for(instance: Instance) -> Iterator[tuple[str, Route, bool]]:
 
 def rounding(model: LMDP) -> float:
     """A generous allowance for the error of a value that was summed in floats."""
-    steps = model.criterion.horizon or 1 / float(1 - model.criterion.discount)
+    steps = model.criterion.horizon or 1 / (float(1 - model.criterion.discount) or 1e-3)
     largest = steps * np.abs(model.edges.reward).max() + np.abs(model.edges.terminal).max()
     return FLOAT_ERROR * float(largest)
 

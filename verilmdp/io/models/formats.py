@@ -203,9 +203,9 @@ def write_model(model: LMDP | Source, path: FilePath, *, clock: Clock = "observe
     require_writable(path, Kind.MODEL)
     target = Path(path)
     with located(path):
-        if model.criterion.minimize or model.criterion.must_end:
-            if target.suffix.casefold() not in (".json", *STORM):
-                raise InputError("only .json, .prism and .drn can say `minimize` or `until`")
+        is_asked = model.criterion.minimize or model.criterion.must_end
+        if is_asked and target.suffix.casefold() not in (".json", *STORM):
+            raise InputError("only .json, .prism and .drn can say `minimize` or `until`")
         if target.suffix.casefold() == ".csv":
             texts, notes = model_as_tables(model, target)
         else:

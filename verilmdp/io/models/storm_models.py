@@ -72,7 +72,7 @@ def build(path: FilePath, options: PrismOptions, needs_rewards: bool) -> dict[st
             reading.build_choice_labeling = True
             model = storm.build_model_from_drn[storm.Rational](fspath(path), options=reading)
             return {"": _taken(model, options, needs_rewards, Fraction(0))}
-        program, found = storm.parse_prism_program(fspath(path), simplify=False), {}
+        program, found = storm.parse_prism_program(fspath(path), simplify=False), dict[str, Built]()
         _require_kind(program.model_type.name)
         building, offset = storm.BuilderOptions(build_full=True), Fraction(0)
         building.set_build_observation_valuations()

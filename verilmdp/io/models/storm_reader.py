@@ -210,8 +210,8 @@ class _Reader:
             is_excused |= ending(goal, labels, self.states, len(course))[1]
         for state, action, context in np.argwhere(is_lacking & ~is_excused.T[:, None])[:1]:
             raise InputError(
-                f"{self.states.named(state)} offers {self.actions.named(action)} in some contexts but"
-                f" not in {contexts.named(context)}, so the actions on offer would give it away"
+                f"{self.states.named(state)} offers {self.actions.named(action)} in some"
+                f" contexts but not in {contexts.named(context)}, which would give it away"
             )
         # In a deadlock, Storm's one choice stays, and so does every action of another context.
         stays = np.where(is_stuck, self.first_choice[course], ABSENT).T[:, None]

@@ -17,7 +17,7 @@ from verilmdp.model.errors import InputError
 from verilmdp.model.labels import Labels
 from verilmdp.model.lmdp import LMDP, UNAVAILABLE
 from verilmdp.model.numbers import ZERO, Number, common_denominator
-from verilmdp.model.options import Options
+from verilmdp.model.options import Criterion, Options
 from verilmdp.papers.constructions.building import (
     distribution,
     exact,
@@ -92,7 +92,7 @@ def augment(model: LMDP | Source, family: Family) -> LMDP:
             for m, _, _ in parts
         ],
         rules=Rules.of(rules, by_step),
-        settings=Options(criterion.horizon, criterion.discount, criterion.rewards),
+        settings=_settings(criterion, criterion.horizon),
     )
 
 
@@ -168,7 +168,7 @@ def with_prefix(model: LMDP | Source, steps: int, delta: Number, seed: Seed = 0)
             },
             {step + steps: each for step, each in by_step.items()},
         ),
-        settings=Options(criterion.horizon + steps, criterion.discount, criterion.rewards),
+        settings=_settings(criterion, criterion.horizon + steps),
     )
 
 
@@ -189,3 +189,8 @@ def _mapped_rules(
     ]
     steps = enumerate(model.schedule.tolist(), 1)
     return rules(usual), {step: by_stage[stage] for step, stage in steps if by_stage[stage]}
+
+
+def _settings(criterion: Criterion, horizon: int | None) -> Options:
+    criterion.require_horizon_or_discount("this construction")
+    return Options(horizon, criterion.discount, criterion.rewards, minimize=criterion.minimize)

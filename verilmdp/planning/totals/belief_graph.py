@@ -44,11 +44,13 @@ class BeliefGraph:
             (FIRST_BITS + 2 * fineness) << fineness,
             TIE * told.size,
         )
-        starts, kinds = len(edges.opening), (loops.MEMBER, loops.ACTION, loops.LINK)
+        starts = len(edges.opening)
         self.tables = loops.Tables(
             np.empty(0, loops.NODE),
             np.empty((0, told.choice_at.shape[1]), loops.OPTION),
-            *(np.empty(0, kind) for kind in kinds),  # type: ignore[arg-type]
+            np.empty(0, loops.MEMBER),
+            np.empty(0, loops.ACTION),
+            np.empty(0, loops.LINK),
             buckets=np.empty(0, np.int64),
             counts=np.zeros(6, np.int64),
             exact=np.empty(len(prior)),
@@ -78,7 +80,7 @@ class BeliefGraph:
         loops.rehash(self.tables)
 
     def advance(self, work: float, memory: float) -> bool:
-        """One round, which unfolds for about this many nanoseconds at most. False if memory is short."""
+        """One round, of about this many nanoseconds at most. False if memory is short."""
         counts, tips, widest = self.tables.counts, self.tips, self.told.model.edges.widest
         before, has_room = int(counts[WORK]), True
         until = before + int(work / UNIT_WORK)

@@ -178,7 +178,7 @@ def best_totals(
 def _iterate_policies(
     mdp: Mdp, is_allowed: Flags, first_step: Indices, value: Floats, margin: float, tiny: float
 ) -> None:
-    """From a policy that ends, only a cycle that is worth going round leads to one that does not."""
+    """A policy that ends improves into one that does not only by a cycle that pays."""
     from scipy.sparse import csr_array
 
     node, solver, error = np.flatnonzero(first_step != NONE), ChainSolver(), np.inf
@@ -187,7 +187,8 @@ def _iterate_policies(
     def never_ending(action: Indices) -> Indices:
         is_taken = np.zeros(len(mdp.exits), bool)
         is_taken[action[node]] = True
-        return node[distances(mdp, is_taken)[0][node] == NONE]
+        stuck: Indices = node[distances(mdp, is_taken)[0][node] == NONE]
+        return stuck
 
     earned = np.where(is_allowed, earnings(mdp, value, margin, tiny), -np.inf)
     taken, is_new = best_actions(mdp, earned), True

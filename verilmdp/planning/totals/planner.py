@@ -42,7 +42,7 @@ def plan_for_worst(job: Job) -> Draft:
             before = upper - lower
             wanted = max(job.allowed_gap(*[min(upper, planner.known)] * 2), 4 * planner.rounding)
             share = INNER_SHARE * max(wanted, min(before / 2, told.size / 10) / 2**idle)
-            planner.refine(lambda *_, gap=share: gap, reports=False)  # type: ignore[misc]
+            planner.refine(lambda *_, gap=share: gap, reports=False)
             if found and planner.lower == -math.inf:
                 break
             if planner.upper < upper:
@@ -95,7 +95,7 @@ def _with_mixture(
 @cache
 def load() -> bool:
     """Run the loops once, to load or compile them. True if any was compiled."""
-    model = from_arrays([[[0.5, 0.5]], [[0, 1]]], [[1], [0]], [1, 0])
+    model = from_arrays([[[0.5, 0.5]], [[0.0, 1.0]]], [[1], [0]], [1, 0])
 
     def run() -> None:
         with closing(Supervisor()) as supervisor:

@@ -39,6 +39,8 @@ class Product:
         context, choice = self.context[self.owner], choice[self.action]
         taken, edge = PossibleEdges(model).of(context, choice)
         arc = (first_arc[self.action] - edges.first[choice])[taken] + edge
+        self.arc = arc
+        """[edge of `mdp`] its position in `after`."""
         self.mdp = Mdp(
             offsets(np.diff(first_action)[self.node]),
             offsets(np.bincount(taken)),

@@ -33,7 +33,7 @@ def no_proof(contexts: int) -> Proof:
 def proved(
     told: Told, points: Points, covers: Interpolations, roots: Indices, prior: Floats
 ) -> Proof:
-    """The interpolations need to fit only up to rounding. `roots` has each start's point or NONE."""
+    """The interpolations may fit only up to rounding. `roots` has each start's point or NONE."""
     model, edges, actions = told.model, told.model.edges, told.choice_at.shape[1]
     margin, belief = MARGIN * shares(model).regret, points.belief
     cost, known = (

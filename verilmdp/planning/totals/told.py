@@ -46,7 +46,9 @@ class Told:
         """[context, step_state] as a certificate claims them."""
         self.finite = product.spread(np.where(self.is_lost, 0, value), 0)
         self.size = float(np.abs(self.finite).max() + np.abs(edges.reward).max()) or 1.0
-        self.matters = product.spread(1.0 * ~product.is_over, 0).T.astype(bool, order="C")
+        self.matters = product.spread(np.where(product.is_over, 0.0, 1.0), 0).T.astype(
+            bool, order="C"
+        )
         self._measure_gaps(value, step_state[product.action], action[product.action])
 
     def successors(self, step_state: Indices, choice: Indices) -> Indices:

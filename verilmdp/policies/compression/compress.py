@@ -40,7 +40,10 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Compression:
-    """`policy` earns at least `lower`, and no policy of any size earns more than `upper`."""
+    """`policy` earns at least `lower`, and no policy of any size earns more than `upper`.
+
+    Where the total is minimised, it costs at most `upper`, and none costs less than `lower`.
+    """
 
     policy: Policy
     """Its nodes do not count the steps."""
@@ -64,7 +67,14 @@ class Compression:
     @property
     def cost(self) -> float:
         """The most that it gives up against the original; below 0 if it is better."""
+        if self.original.sign < 0:
+            return nextafter(self.upper - self.original.lower, inf)
         return nextafter(self.original.upper - self.lower, inf)
+
+    @property
+    def value_and_bound(self) -> tuple[float, float]:
+        """What `policy` is proved to achieve, and the bound on all policies."""
+        return (self.upper, self.lower) if self.original.sign < 0 else (self.lower, self.upper)
 
     def _repr_html_(self) -> str:
         rows = [
@@ -97,7 +107,8 @@ def compress(
         out: where to write the certificate.
     """
     model, policy = as_model_and_policy(model, policy)
-    seed = as_seed(seed)
+    seed, criterion = as_seed(seed), model.criterion
+    criterion.require_horizon_or_discount("compressing a policy")
     if nodes < 1:
         raise InputError(f"`nodes` must be at least 1, found {nodes}")
     if out is not None:
@@ -105,7 +116,7 @@ def compress(
     with Supervisor(time_limit) as supervisor:
         if policy is not None:
             require_time_to_evaluate(model, policy, supervisor.time_limit)
-        board = Board(model)
+        board = Board(model.maximising())
         if solution is None or solution.certificate.objective != "mean":
             policy = policy or (solution.policy if solution else None)
             seconds = SOLVING_SECONDS if time_limit is None else time_limit * SOLVING_SHARE
@@ -116,7 +127,8 @@ def compress(
         original = evaluate(model, large)
         search = Search(board, nodes, supervisor, seed)
         with watched("the search for small policies", supervisor.excuse):
-            search.run(original.run, max(original.lower, solution.lower))
+            earned = (criterion.signed(each.lower, each.upper)[0] for each in (original, solution))
+            search.run(replace(original.run, model=board.model), max(earned))
         stopped_by = supervisor.stopped_by
 
     frontier = search.frontier()
@@ -127,7 +139,7 @@ def compress(
             f" {frontier[0][0]:,}, as each state that it can reach needs one"
         )
     small = board.as_policy(fitting[-1])
-    run = complete(model, small)
+    run = complete(board.model, small)
     if not run.planned_action.all():
         log.warning("at a step where a node's action is unavailable, it takes the first available")
     draft = replace(solution.certificate, policy=run.policy, values=claimed_values(run), exact=None)
@@ -142,7 +154,7 @@ def compress(
         certificate=certificate,
         original=original,
         original_nodes=len(large),
-        curve={size: search.best[size][0] for size, _ in frontier},
+        curve={size: criterion.sign * search.best[size][0] for size, _ in frontier},
         memoryless=board.as_policy(search.memoryless[1]),
         stopped_by=stopped_by,
     )
