@@ -45,7 +45,7 @@ def test_one_context_has_storms_exact_value(slip, asked, formula):
     )
     result = stormpy.model_checking(built, stormpy.parse_property(formula))
     found = v.solve(v.read_model(LAKE, const={"SLIP": slip}, **asked), gap=1e-9)
-    assert found.lower <= Fraction(str(result.at(0))) <= found.upper <= found.lower + 1e-6
+    assert found.lower <= Fraction(str(result[0]).split()[0]) <= found.upper <= found.lower + 1e-6
 
 
 def test_a_hidden_constant_is_recorded_in_the_certificate(tmp_path):
@@ -103,7 +103,7 @@ MODULE = 'module m s : [0..1]; %s endmodule label "won" = s=1;'
     ("text", "asked", "message"),
     [
         (DOORS % "[swap] s=1 -> 0.5 : (prize'=0) + 0.5 : (prize'=1);", {}, "hidden part changes"),
-        ("ctmc " + MODULE % "[] s=0 -> 2 : (s'=1);", {}, "its type is CTMC"),
+        ("dtmc " + MODULE % "[] s=0 -> (s'=1);", {}, "its type is DTMC"),
         ("mdp " + MODULE % "[] true -> (s'=s+1);", {}, "out of its range"),
         ("mdp " + MODULE % "[a] s=0 -> 0.5 : (s'=1);", {}, "action 'a' in state 's=0'.*0.5"),
         ("mdp\nmodule", {}, "Storm cannot read it: Parsing error at 2:"),

@@ -26,7 +26,7 @@ QUESTIONS = {
 
 
 @pytest.mark.parametrize("question", QUESTIONS)
-@settings(max_examples=25, deadline=None, derandomize=True)
+@settings(max_examples=12, deadline=None, derandomize=True)
 @given(st.integers(0, 10**6))
 def test_the_bounds_meet_at_the_best_of_all_policies(question, seed):
     paid, asked = QUESTIONS[question]

@@ -18,7 +18,7 @@ from verilmdp.model.lmdp import LMDP
 from verilmdp.model.matching import Answer, Question
 from verilmdp.model.moments import Moments
 from verilmdp.model.numbers import as_fraction_text
-from verilmdp.model.options import GOAL_KEYS
+from verilmdp.model.options import GOAL_KEYS, PrismOptions
 from verilmdp.papers.constructions.formulas import formula_model
 
 Kind = Literal["model", "formula", "moments"]
@@ -34,6 +34,7 @@ OPTIONS: dict[Kind, tuple[str, ...]] = {
         "columns",
         "ignore",
         *GOAL_KEYS,
+        *PrismOptions._fields,
     ),
     "formula": (),
     "moments": ("contexts", "grid", "weight_grid", "weights", "tolerance"),

@@ -69,7 +69,11 @@ def test_exactly_1_is_for_the_contexts_that_count():
 
 def test_signs_prove_exactly_0():
     model = sure([[0, 0], [1, 1]], [[1, 1], [1, 1]], reach=1, weights=[1, 0])
-    assert proved(model, 0, [[0, NOWHERE, NOWHERE], TOP]) == (0, 0, 0)
+    assert proved(model, [0, -NOWHERE, -NOWHERE] * np.c_[[1, 0]], [[0, NOWHERE, NOWHERE], TOP]) == (
+        0,
+        0,
+        0,
+    )
     assert proved(model, 0, [[0.25, 1.25, 0], TOP])[1] == pytest.approx(0.25)
     least = sure(WAIT_OR_GO, reach=1, minimize=True)
     assert proved(least, [0, -2, 0], [0, -0.5, 0]) == (0, 0, 0)

@@ -182,7 +182,8 @@ def _taken(model: Any, options: PrismOptions, needs_rewards: bool, offset: Fract
 def _names(valuations: Any, count: int, kind: str) -> list[str]:
     if valuations is False:
         return [f"{kind} {at}" for at in range(count)]
-    return [valuations.to_string(at)[1:-1].replace("\t", " ") or kind for at in range(count)]
+    texts = (valuations.to_string(at)[1:-1].replace("\t", " ") for at in range(count))
+    return [text.removeprefix("!_OutOfBoundsBit & ") or kind for text in texts]
 
 
 def _actions(model: Any, first_choice: Indices) -> list[str]:

@@ -89,7 +89,9 @@ def _node_for(model: Unrolled, tables: Tables, depth: int, step_state: int) -> i
         # Beliefs that agree to 30 bits count as equal.
         bits = (np.float64(belief[m]).view(np.uint64) + np.uint64(1 << 21)) >> np.uint64(22)
         mixed = (bits + (np.uint64(m) << np.uint64(42))) * np.uint64(0xBF58476D1CE4E5B9)
-        key += (mixed ^ (mixed >> np.uint64(29))) * np.uint64(0x94D049BB133111EB)
+        mixed = (mixed ^ (mixed >> np.uint64(29))) * np.uint64(0x94D049BB133111EB)
+        # Without this last step the sum is nearly linear, and sets of contexts collide.
+        key += mixed ^ (mixed >> np.uint64(32))
     at = _bucket(tables, np.int64(key))  # type: ignore[arg-type]
     if tables.buckets[at] == NONE:
         node = tables.buckets[at] = tables.counts[NODES]

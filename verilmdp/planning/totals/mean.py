@@ -20,7 +20,7 @@ from verilmdp.planning.totals.products import chain_of, claims_of, from_start
 from verilmdp.planning.totals.told import Told, no_finite_total
 from verilmdp.runtime.deadline import Limit
 
-ROUNDING = 1e-9
+ROUNDING, MOST_ROUNDING = 1e-9, 1e-6
 """The share of the model's own numbers that margins and ties can account for."""
 FIRST_WORK, WORK_AT_ONCE = 2e7, 2e8
 FINEST, SURE_FINEST, SURE_WORK = 16, 4, 1e9
@@ -129,6 +129,10 @@ class MeanPlanner:
         if not has_room:
             self._graph, self.short_by = None, Limit.MEMORY
         elif not len(graph.tips) and (is_finite or not graph.bar_traps()):
+            if graph.is_exact and is_finite:
+                # The graph is solved, so what is left are the margins of many steps.
+                left = min(2 * (self.upper - self.lower), MOST_ROUNDING * self.told.size)
+                self.rounding, self._leak = max(self.rounding, left), 0
             is_spent = graph.is_exact or graph.fineness == FINEST
             self._graph = (
                 None if is_spent else BeliefGraph(self.told, self.prior, graph.fineness + 1)
@@ -158,7 +162,9 @@ class MeanPlanner:
             roots = np.full(len(told.model.edges.opening), NONE)
             roots[found.points.cell[found.opening.point]] = found.opening.point
             self._prove(*regrets.with_equal_beliefs(found.points, found.covers), roots)
-        if is_done and (self.upper - self.lower > aim or stand_in.supervisor.stopped_by):
+        if is_done and (
+            self.upper - self.lower > aim - self.rounding / 2 or stand_in.supervisor.stopped_by
+        ):
             is_last = stand_in.leak == LEAST_LEAK and self.upper - self.lower > 0.9 * before
             if stand_in.supervisor.stopped_by == Limit.MEMORY:
                 is_last, self.short_by = True, Limit.MEMORY
