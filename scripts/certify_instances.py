@@ -57,7 +57,10 @@ def main(
         folder,
         only=only,
         ignore=ignore or (),
-        options={**reading, "contexts": contexts},
+        options={
+            **{key: value for key, value in reading.items() if value != {}},
+            "contexts": contexts,
+        },
         gap=gap,
         route_seconds=route_seconds,
         record=record,

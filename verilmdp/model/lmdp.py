@@ -84,6 +84,7 @@ class LMDP(ReadOnly):
         criterion = replace(self.criterion, rewards_observed=False)
         parts = self.weights, self.initial, self.terminal, len(self.states)
         edges = derive_edges(self.choices, criterion, *parts)
+        edges = edges if self.edges.sign > 0 else edges.negated()
         options = replace(self.options, rewards="hidden")
         return replace(self, criterion=criterion, edges=edges, options=options)
 

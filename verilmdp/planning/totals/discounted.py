@@ -25,7 +25,7 @@ MISSED_GOAL = 4
 
 
 class Discounted:
-    def __init__(self, job: Job, told: Told, prior: Floats, leak: float) -> None:
+    def __init__(self, job: Job, told: Told, prior: Floats, leak: float, memory: int) -> None:
         """`leak` is 1 less the discount."""
         model, edges = told.model, told.model.edges
         self.leak, self._job = min(max(leak, LEAST_LEAK), MOST_LEAK), job
@@ -45,7 +45,7 @@ class Discounted:
         job.supervisor.load(iterations.load)
         self.supervisor = Supervisor(job.supervisor.seconds_left())
         job.supervisor.on_stop(lambda: self.supervisor.stop(Limit.INTERRUPT))
-        own = Job(stand_in, StoppingRule(0), job.memory // 2, self.supervisor)
+        own = Job(stand_in, StoppingRule(0), memory, self.supervisor)
         self._portfolio = Portfolio(own, has_grids=False)
 
     def advance(self, gap: float, work: float) -> tuple[Certificate, bool]:

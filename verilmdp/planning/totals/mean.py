@@ -24,6 +24,8 @@ ROUNDING, MOST_ROUNDING = 1e-9, 1e-6
 """The share of the model's own numbers that margins and ties can account for."""
 FIRST_WORK, WORK_AT_ONCE = 2e7, 2e8
 FINEST, SURE_FINEST, SURE_WORK = 16, 4, 1e9
+GRAPH_PART = 5
+"""Beside the stand-in, the graph may take one part in so many of the memory."""
 # The stand-in's set-up, in nanoseconds for each step-state, action and context.
 SET_UP_WORK = 2000
 
@@ -111,7 +113,10 @@ class MeanPlanner:
             return
         end, has_room, supervisor = graph.spent + work, True, self.job.supervisor
         while len(graph.tips) and graph.spent < end and has_room and not supervisor.has_stopped():
-            has_room = graph.advance(min(end - graph.spent, WORK_AT_ONCE), self.job.memory / 2)
+            has_room = graph.advance(
+                min(end - graph.spent, WORK_AT_ONCE),
+                self.job.memory / (GRAPH_PART if self._discounted else 2),
+            )
         self._graph_work += graph.spent - end + work
         if graph.regret == math.inf:
             raise no_finite_total(self.told.model, graph.caught())
@@ -145,7 +150,13 @@ class MeanPlanner:
         if self._discounted is None:
             leak = min(self._leak, aim / (8 * steps * told.size))
             try:
-                self._discounted = Discounted(self.job, told, self.prior, leak)
+                self._discounted = Discounted(
+                    self.job,
+                    told,
+                    self.prior,
+                    leak,
+                    self.job.memory - self.job.memory // GRAPH_PART,
+                )
             except InputError:
                 self._leak, self.short_by = 0, Limit.MEMORY
                 return
