@@ -64,7 +64,7 @@ def main(folder: Path, only: str = "", seconds: int = 60, storm_seconds: int = 2
             print(
                 f"| {name} | {building:.2f} | {f'exactly {found.exact}' if found.exact else bounds}"
                 f" | {found.seconds.search:.3f} | {found.seconds.check:.3f}"
-                f" | {by_storm(model, storm_seconds)} |",
+                f" | {by_storm(model, storm_seconds) if storm_seconds else 'not run | '} |",
                 flush=True,
             )
     if re.search(only, "sepsis") and find_spec("icu_sepsis"):

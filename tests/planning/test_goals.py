@@ -1,6 +1,7 @@
 """Goals, costs and undiscounted totals, against brute force and closed forms."""
 
 from fractions import Fraction
+from functools import cache
 from math import inf
 
 import numpy as np
@@ -11,6 +12,11 @@ from hypothesis import strategies as st
 import verilmdp as v
 from tests.files import ROOT
 from tests.total_oracle import random_arrays, totals_by_policy
+from verilmdp.planning.job import Job
+from verilmdp.planning.lookahead import Tree
+from verilmdp.planning.search.iterations import Search
+from verilmdp.planning.stopping import StoppingRule
+from verilmdp.runtime.supervisor import Supervisor
 
 KEYS = ROOT / "instances" / "goals" / "two-keys.json"
 QUESTIONS = {
@@ -43,7 +49,7 @@ def test_the_bounds_meet_at_the_best_of_all_policies(question, seed):
         found = v.solve(model, gap=1e-7)
     except v.InfiniteTotalError as error:
         can_gain = "go round" in str(error) and (sign * rewards).max() > 0
-        assert best == -inf or can_gain  # noqa: PT017
+        assert best == -inf or can_gain
         return
     assert found.lower <= sign * best <= found.upper < found.lower + 1e-6
     assert v.evaluate(model, found.policy).value == pytest.approx(sign * best, abs=1e-6)
@@ -205,3 +211,24 @@ def test_a_model_with_a_goal_is_written_whole(tmp_path):
 def test_a_slip_in_the_question_is_named(asked, message):
     with pytest.raises(v.InputError, match=message):
         v.read_model(KEYS, **asked)
+
+
+def test_the_tree_tells_sets_of_contexts_apart():
+    """Three guesses at one of 16 codes, each answered by how many of its 4 bits are right."""
+    right = 4 - np.bitwise_count(np.arange(16)[:, None] ^ np.arange(16))
+    moves = np.eye(5)[right][:, None].repeat(5, axis=1)
+
+    @cache
+    def wins(codes, left):
+        splits = (
+            [tuple(c for c in codes if right[c, a] == k) for k in range(5)] for a in range(16)
+        )
+        return left and max(len(s[4]) + sum(wins(p, left - 1) for p in s[:4] if p) for s in splits)
+
+    model = v.from_arrays(moves, [[0]], np.eye(5)[0], reach=4, horizon=3)
+    with Supervisor() as supervisor:
+        job = Job(model, StoppingRule(0), 2**28, supervisor)
+        tree = Tree(job, Search(job, model.edges.weights).work)
+        while level := tree.next_level():
+            tree.advance(level, 0)
+    assert 1 - tree.regret == pytest.approx(wins(tuple(range(16)), 3) / 16, abs=1e-5)

@@ -9,8 +9,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from verilmdp.model.certificate import Certificate
+from verilmdp.model.certificate import Certificate, Lookahead
 from verilmdp.model.indexing import Floats
+from verilmdp.planning import lookahead
 from verilmdp.planning.job import Job
 from verilmdp.planning.portfolio import Portfolio
 from verilmdp.planning.search import iterations
@@ -26,7 +27,7 @@ MISSED_GOAL = 4
 
 class Discounted:
     def __init__(self, job: Job, told: Told, prior: Floats, leak: float, memory: int) -> None:
-        """`leak` is 1 less the discount."""
+        """`leak` is 1 less the discount. `look_ahead` may take twice the `memory` on top."""
         model, edges = told.model, told.model.edges
         self.leak, self._job = min(max(leak, LEAST_LEAK), MOST_LEAK), job
         reward = edges.reward.copy()
@@ -47,12 +48,26 @@ class Discounted:
         job.supervisor.on_stop(lambda: self.supervisor.stop(Limit.INTERRUPT))
         own = Job(stand_in, StoppingRule(0), memory, self.supervisor)
         self._portfolio = Portfolio(own, has_grids=False)
+        self._tree: lookahead.Tree | None = None
 
     def advance(self, gap: float, work: float) -> tuple[Certificate, bool]:
         """Also whether it has done all that it can for this gap."""
         self._portfolio.job.rule = StoppingRule(absolute=gap)
         is_done = self._portfolio.run(self._portfolio.spent + work)
         return self._portfolio.certificate(), is_done
+
+    def look_ahead(self, work: float) -> tuple[float, Lookahead | None]:
+        """Give a tree of its own this much work. Its regret in the stand-in, and the tree."""
+        job, search = self._portfolio.job, self._portfolio.search
+        self._job.supervisor.load(lookahead.load)
+        tree = self._tree = self._tree or lookahead.Tree(job, search.work)
+        end = tree.spent + work
+        while tree.spent < end and not self._job.supervisor.has_stopped():
+            level = tree.next_level()
+            if not level or level.memory > 2 * job.memory or self.supervisor.has_stopped():
+                break
+            tree.advance(level, 0)
+        return tree.regret, tree.added_to(search.certificate()).lookahead if tree.spent else None
 
     def tree_regret(self) -> float:
         return self._portfolio.tree_regret()

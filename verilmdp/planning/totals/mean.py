@@ -12,6 +12,7 @@ from verilmdp.model.errors import InputError, UndecidedError
 from verilmdp.model.indexing import Floats, Indices
 from verilmdp.model.policy import Policy
 from verilmdp.planning.job import Job
+from verilmdp.planning.portfolio import TREE_CONTEXTS
 from verilmdp.planning.totals import regrets
 from verilmdp.planning.totals.belief_graph import BeliefGraph
 from verilmdp.planning.totals.discounted import LEAST_LEAK, Discounted
@@ -67,7 +68,8 @@ class MeanPlanner:
             if not self._graph and not self._leak:
                 break
             began = supervisor.elapsed()
-            self._unfold(self._work / (1 if self._is_exact or self.lower == -math.inf else 4))
+            leads = (self._is_exact and not self._discounted) or self.lower == -math.inf
+            self._unfold(self._work / (1 if leads else 4))
             is_due = not (self._graph and self._is_exact)
             is_due |= self._graph_work > SET_UP_WORK * self.told.gap.size + 10 * FIRST_WORK
             if is_due and self._leak and is_open() and not supervisor.has_stopped():
@@ -147,29 +149,33 @@ class MeanPlanner:
         told = self.told
         aim = max(wanted, min(self.upper - self.lower, told.size) / 30)
         steps = 2 + float(self.prior @ told.from_start(told.steps.max(axis=1).T.astype(float)))
+        # Where beliefs are sets of many contexts, a tree gains nothing until it is nearly whole.
+        is_tree = bool(self._is_exact and len(self.prior) >= TREE_CONTEXTS)
         if self._discounted is None:
-            leak = min(self._leak, aim / (8 * steps * told.size))
+            leak = min(self._leak, (wanted if is_tree else aim) / (8 * steps * told.size))
+            memory = self.job.memory - self.job.memory // GRAPH_PART
             try:
                 self._discounted = Discounted(
                     self.job,
                     told,
                     self.prior,
                     leak,
-                    self.job.memory - self.job.memory // GRAPH_PART,
+                    memory // 3 if is_tree else memory,
                 )
             except InputError:
                 self._leak, self.short_by = 0, Limit.MEMORY
                 return
         stand_in, before = self._discounted, self.upper - self.lower
-        found, is_done = stand_in.advance(aim / 2, self._work)
+        found, is_done = stand_in.advance(aim / 2, self._work / (2 if is_tree else 1))
         self._consider(found.policy)
-        if found.lookahead:
+        regret, tree = stand_in.tree_regret(), found.lookahead
+        if is_tree and self.upper - self.lower > wanted:
+            regret, tree = stand_in.look_ahead(2 * self._work)
+        if tree:
             # The checker values the tree itself, and the discount accounts for no more than this.
-            self._tree = (
-                stand_in.tree_regret() - 2 * stand_in.leak * steps * told.size,
-                found.lookahead,
-            )
-        elif len(found.opening.point):
+            regret -= 2 * stand_in.leak * steps * told.size
+            self._tree = max(self._tree, (regret, tree), key=lambda each: each[0])
+        if len(found.opening.point):
             roots = np.full(len(told.model.edges.opening), NONE)
             roots[found.points.cell[found.opening.point]] = found.opening.point
             self._prove(*regrets.with_equal_beliefs(found.points, found.covers), roots)
