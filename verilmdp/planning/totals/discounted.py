@@ -13,7 +13,7 @@ from verilmdp.model.certificate import Certificate, Lookahead
 from verilmdp.model.indexing import Floats
 from verilmdp.planning import lookahead
 from verilmdp.planning.job import Job
-from verilmdp.planning.portfolio import Portfolio
+from verilmdp.planning.portfolio import CAUTION, Portfolio
 from verilmdp.planning.search import iterations
 from verilmdp.planning.stopping import StoppingRule
 from verilmdp.planning.totals.told import Told
@@ -68,6 +68,9 @@ class Discounted:
                 break
             tree.advance(level, 0)
         return tree.regret, tree.added_to(search.certificate()).lookahead if tree.spent else None
+
+    def checking_seconds(self) -> float:
+        return CAUTION * 1e-9 * self._tree.checking if self._tree else 0
 
     def tree_regret(self) -> float:
         return self._portfolio.tree_regret()

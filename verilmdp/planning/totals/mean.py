@@ -76,9 +76,11 @@ class MeanPlanner:
                 self._search(wanted())
             # Valuing what a turn found, and checking it, take a share of the turn's time.
             supervisor.reserve = (supervisor.elapsed() - began) / 2
+            supervisor.reserve += self._discounted.checking_seconds() if self._discounted else 0
             self._work *= 1.5
             if reports and self.lower > -math.inf:
-                self.job.report(self.certificate)
+                # A tree takes as long to check as to find, so it waits for the end.
+                self.job.report(lambda: replace(self.certificate(), lookahead=None))
 
     def _may_be_sure(self) -> bool:
         """A probability of exactly 1 is worth a little more work than a gap asks for."""
