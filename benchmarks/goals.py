@@ -68,7 +68,9 @@ def main(folder: Path, only: str = "", seconds: int = 60, storm_seconds: int = 2
                 flush=True,
             )
     if re.search(only, "sepsis") and find_spec("icu_sepsis"):
-        found = solve(from_arrays(**published.sepsis() | {"discount": 1}), gap=1e-7)
+        arrays = published.sepsis()
+        arrays["discount"] = 1
+        found = solve(from_arrays(**arrays), gap=1e-7)
         print(f"\nICU-Sepsis: {found.lower:.9g} .. {found.upper:.9g} in {sum(found.seconds):.3f} s")
 
 

@@ -46,8 +46,7 @@ ROW = r"transitions, rule 4 \(context 'resistant', state 'ill', action 'new drug
         (with_row(), ROW + ": the probabilities sum to 0"),
         (two_drugs(initial=[{"states": {"ill": 0}}]), "initial, rule 1: .* sum to 0"),
         (two_drugs(initial=[]), "no rule covers context 'responder'"),
-        (two_drugs(horizon="inf"), "discount 1 with no horizon"),
-        (two_drugs(horizon=None), "discount 1 with no horizon"),
+        (two_drugs(horizon="inf", discount=0.9999999), "with no horizon"),
         (two_drugs(horizon=0), "horizon: expected an integer from 1"),
         (two_drugs(horizon=10**12), "too large: 1,000,000,000,000 steps"),
         (two_drugs(contexts={"responder": 1, "resistant": 1}), "contexts: .* sum to 2"),
@@ -90,7 +89,11 @@ def test_junk_anywhere_is_refused_or_solved(load, data, junk):
         model = load(document)
     except InputError:
         return
-    assert solve(model).status != "limit"
+    if model.criterion.is_undiscounted_total:
+        with pytest.raises(InputError, match="the total is infinite"):
+            solve(model)
+    else:
+        assert solve(model).status != "limit"
 
 
 def test_numbers_as_labels_are_names_and_never_positions(load):

@@ -32,7 +32,6 @@ def test_signals_wildcards_overrides_and_added_rewards():
         ("0.9 0.1 0.1", "nan 0.1 0.1", "line 31 .*found 'nan'"),
         ("0.9 0.1 0.1", "0.9 0.1", r"line 31 .*expected 4 number\(s\), found 3"),
         ("uniform", "0 0", r"line 14 \(side_0\): the probabilities sum to 0"),
-        ("<Discount>0.5", "<Discount>1", "discount 1 with no horizon"),
         ("listen s0 -", "lissen s0 -", "line 26: unknown act 'lissen'; did you mean 'listen'"),
         ("s0 - -", "s0 -", "line 36: expected a value for each of done_0 act side_0"),
         ("<Var>fee", "<Var>fees", "unknown reward variable 'fees'"),

@@ -104,8 +104,7 @@ def test_refusals(table, text, message):
 def test_what_changes_the_answer_is_never_guessed(table):
     with pytest.raises(InputError, match="`rewards='observed'` or `rewards='hidden'`"):
         table(TABLE, rewards=None)
-    with pytest.raises(InputError, match="discount 1 with no horizon"):
-        table(TABLE, horizon=None)
+    assert table(TABLE, horizon=None).criterion.is_undiscounted_total
 
 
 def test_files_beside_the_table(table, saved):

@@ -286,7 +286,6 @@ def test_refusals(saved):
         ({"mixing": "reward"}, "did you mean 'rewards'"),
         ({"mixing": "rewards"}, "no rewards to mix"),
         ({"out": path}, "`out` and the log need different files"),
-        ({"horizon": "inf"}, "discount 1 with no horizon"),
     ]:
         with pytest.raises(InputError, match=message):
             fit(path, **{"contexts": 2, **options})

@@ -100,7 +100,6 @@ def with_entry(value):
         ({"rewards": [[1, 2], [3]]}, "rewards: its rows differ"),
         ({"rewards": [[[1]], [[2]]]}, "rewards differ between contexts"),
         ({"weights": [0.5, 0.7]}, "weights: the probabilities sum to 1.2"),
-        ({"horizon": None}, "discount 1 with no horizon"),
         ({"horizon": 2.5}, "integer"),
         ({"discount": 1.1}, "from 0 to 1, found 1.1"),
         ({"states": ["ill", "ill"]}, "'ill' is listed twice"),

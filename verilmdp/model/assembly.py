@@ -125,9 +125,9 @@ def _require_no_underflow(model: LMDP) -> None:
         *filter(None, model.weights),
         *(min(start.values()) for start in starts),
     )
-    if least < limits.LEAST_UNDISCOUNTED:
+    if least < float(limits.LEAST_UNDISCOUNTED):
         model.criterion.require_horizon_or_discount(
-            f"a model with a probability or a reward between 0 and {limits.LEAST_UNDISCOUNTED:g}"
+            f"a model with a probability or a reward between 0 and {limits.LEAST_UNDISCOUNTED}"
         )
 
 

@@ -24,7 +24,7 @@ HORIZON = 1_000_000
 # Nearer to 1, rounding allowances outgrow the contraction that an infinite horizon needs.
 LARGEST_DISCOUNT = "0.999999"
 # With neither a horizon nor a discount, floats must tell what is possible from what is not.
-LEAST_UNDISCOUNTED = 1e-140
+LEAST_UNDISCOUNTED = "1e-140"
 OUTCOMES = 100_000_000
 ROW_OUTCOMES = 10_000_000
 EDGE_ENTRIES = 300_000_000
