@@ -8,8 +8,8 @@ import pytest
 from tests.checking.direct.forging import floats, ints, one_step_plan
 from verilmdp import CertificateError, from_arrays
 from verilmdp.checking import check, check_values, full_information_bounds
-from verilmdp.conventions.rounding import LARGEST
-from verilmdp.model.certificate import Opening, Points
+from verilmdp.conventions.rounding import LARGEST, shares, up
+from verilmdp.model.certificate import Expansion, Opening, Points
 
 A_BIT = 1e-9
 NOWHERE = LARGEST
@@ -247,3 +247,85 @@ def test_a_least_cost_is_proved_in_the_users_sign():
     assert np.ravel(full_information_bounds(model, plan)) == pytest.approx([1, 2])
     regret = proved(model, -3, -1, objective="regret", prior=ints(1))
     assert regret == (0, pytest.approx(2), None)
+
+
+def test_a_context_needs_claims_only_where_it_can_start():
+    model = from_arrays(np.eye(3)[[[[2], [2], [2]]] * 2], [[0]], np.eye(3)[:2])
+    values, ceilings = [[0, -NOWHERE, 0], [-NOWHERE, 0, 0]], [[0, NOWHERE, 0], [NOWHERE, 0, 0]]
+    assert proved(model, values, ceilings) == (0, 0, 0)
+    values[1][1], ceilings[1][1] = -1, 1
+    assert proved(model, values, ceilings) == (pytest.approx(-0.5), pytest.approx(0.5), None)
+
+
+def test_a_node_out_of_reach_needs_no_claim_and_may_make_none():
+    model = sure([[1], [1], [2]], reach=1)
+    assert proved(model, [0.1, 0.2, -NOWHERE, 0], [1.5, 1.25, 0, 0]) == (1, 1, 1)
+    plan = one_step_plan(model, [0.1, 0.2, 0, 0], 0)
+    fewer = replace(plan.ceilings, layer=ints(0, 0, 0), state=ints(0, 1, 3), value=floats(TOP))
+    with pytest.raises(CertificateError, match="node 2 claims a value"):
+        check(model, replace(plan, ceilings=fewer))
+
+
+def test_a_strict_step_needs_room_for_rounding():
+    model = sure([[1], [1]], paid=[[1], [0]])
+    share = shares(model).value
+    for claim in (1 + 2**-51, up(floats(1), share)[0]):
+        refused("step-state 0 is below", model, 0, [claim, 0])
+    assert proved(model, 0, [1 + 2 * share, 0])[1] == pytest.approx(1)
+    refused("step-state 0 is below", sure([[1], [1]], paid=[[1e-30], [0]]), 0, [1 + 2**-51, 1])
+    coin = from_arrays([[[0, 0.5, 0.5]], [[0, 1, 0]], [[0, 0, 1]]], [[0]], [1, 0, 0])
+    assert proved(coin, 0, [0.6, 1, 0])[1] == pytest.approx(0.6)
+
+
+def test_a_kept_regret_leaves_what_staying_is_worth():
+    *after, paid = wandering(0, 0)
+    model = sure(*after, paid=2 * paid)
+    assert with_regret(model, 0.99, ceilings=(1, 1, 0)) == pytest.approx(0.01)
+    most = 1 - shares(model).regret
+    assert with_regret(model, most, ceilings=(1, 1, 0)) < 1e-8
+    for regret in (most + 2**-52, 1.5):
+        with pytest.raises(CertificateError, match="point 0 claims more regret"):
+            with_regret(model, regret, ceilings=(1, 1, 0))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "points", "holds"),
+    [
+        (1, 1, [(0, 0.5, 0.4), (1, 0.5, 0.3)], False),
+        (1, 1, [(0, 0.5, 0.4)], False),
+        (1, 0, [(0, 0.5, 0.4), (1, 0.5, 0.4)], False),
+        (0, 1, [(0, 0.5, 0.4), (1, 0.5, 0.4)], False),
+        (0, 1, [(0, 0, 0.4)], True),
+        (1, 1, [(1, 0.25, 0), (0, 0.5, 0.4), (1, 0.5, 0.4)], True),
+    ],
+)
+def test_only_the_contexts_and_the_belief_of_a_point_count(first, second, points, holds):
+    *after, paid = wandering(first, second)
+    after[0][1][0] = after[1][1][0] = 1
+    step_state, weight, regret = zip(*points, strict=True)
+    given = Points(ints(*step_state), floats([0.5] * len(points), weight), floats(*regret))
+    claims = sure(*after, paid=paid), 0, (1, 1, 0)
+    if holds:
+        assert proved(*claims, points=given)[1] == pytest.approx(1)
+    else:
+        refused("point 0 claims more regret", *claims, points=given)
+
+
+def test_an_exact_cost_has_the_users_sign():
+    model = from_arrays([[[1]]], [[2]], [1], horizon=1, minimize=True)
+    walk = Expansion(ints(-1), ints())
+    assert proved(model, -3, -1, exact=walk) == (2, 2, 2)
+    assert proved(model, -3, -1, exact=walk, objective="worst", prior=ints(1))[2] is None
+
+
+def test_a_planners_view_of_a_least_probability_is_negative():
+    model = sure(WAIT_OR_GO, reach=1, minimize=True, horizon=1).maximising()
+    assert proved(model, -3, 3) == (-1, 0, None)
+    assert proved(model, -3, 3, objective="regret", prior=ints(1)) == (0, 1, None)
+
+
+def test_rows_must_be_equal_whichever_was_stored_first():
+    one, other, paid = wandering(0, 1)
+    model = sure(one, other, one, paid=paid[[0, 0, 1]])
+    points = Points(ints(0, 1), floats([0, 0], [0.5, 0.5], [0.5, 0.5]), floats(0.4, 0.4))
+    refused("point 0 claims more regret", model, 0, (1, 1, 0), points=points)

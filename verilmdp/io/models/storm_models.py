@@ -158,6 +158,8 @@ def _taken(model: Any, options: PrismOptions, needs_rewards: bool, offset: Fract
         shown_by = model.has_observation_valuations() and model.observation_valuations
         observations = _names(shown_by, model.nr_observations, "observation")
         if len(set(observations)) < len(observations):
+            if options.hidden:
+                raise InputError("its observations have no names, so it takes no `hidden`")
             observations = _names(False, model.nr_observations, "observation")
         seen = [observations[at] for at in model.observations]
     rows = list(map(model.transition_matrix.print_row, range(model.nr_choices)))
