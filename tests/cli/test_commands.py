@@ -90,7 +90,7 @@ def test_checking_loads_no_search_code_and_help_loads_no_numpy(tmp_path):
     [
         (["solve", "missing.json"], "missing.json: cannot read it"),
         (["solve", "model.docx"], "must end in .json, .csv, .xlsx"),
-        (["solve", TWO_DRUGS, "--horizon", "inf"], "the total is infinite"),
+        (["solve", TWO_DRUGS, "--horizon", "inf", "--discount", "0.9999999"], "no horizon"),
         (["solve", TWO_DRUGS, "--rewards", "seen"], "found 'seen'"),
         (["solve", TWO_DRUGS, "--out", "no/such/plan.json"], "cannot write it"),
         (["check", TWO_DRUGS, TWO_DRUGS], "verilmdp-plan/1"),
